@@ -1,0 +1,1 @@
+"""The bundled operators, each built on the public interface."""

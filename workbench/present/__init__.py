@@ -1,0 +1,1 @@
+"""Commands, figures, widgets and reports."""

@@ -1,0 +1,1 @@
+"""Searching, storing, reading other tools' files, and supervising workers."""

@@ -1,0 +1,1 @@
+"""What users ask for: tune, sweep, compare and the like."""

@@ -1,0 +1,1 @@
+"""Which configuration to try next: ask and tell, with no I/O."""

@@ -1,0 +1,22 @@
+"""The searches, by name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.model.errors import WorkbenchError
+from workbench.model.space import Config, Space
+from workbench.services.search.base import OrderedSearch, Search
+
+__all__ = ["STRATEGIES", "Search", "make_search"]
+
+STRATEGIES = ("exhaustive", "random", "model")
+
+
+def make_search(space: Space, *, strategy: str, seed: int, start: Sequence[Config] = ()) -> Search:
+    """A search of `space` that first tries those of `start` that are in it."""
+    if strategy == "exhaustive":
+        return OrderedSearch(space, iter(range(len(space))), start)
+    if strategy in ("random", "model"):
+        return OrderedSearch(space, iter(np.random.default_rng(seed).permutation(len(space))), start)
+    raise WorkbenchError(f"There is no strategy {strategy!r}: the choices are {', '.join(STRATEGIES)}.")

@@ -7,6 +7,7 @@ import numpy as np
 from workbench.model.errors import WorkbenchError
 from workbench.model.space import Config, Space
 from workbench.services.search.base import OrderedSearch, Search
+from workbench.services.search.model_search import ModelSearch
 
 __all__ = ["STRATEGIES", "Search", "make_search"]
 
@@ -17,6 +18,8 @@ def make_search(space: Space, *, strategy: str, seed: int, start: Sequence[Confi
     """A search of `space` that first tries those of `start` that are in it."""
     if strategy == "exhaustive":
         return OrderedSearch(space, iter(range(len(space))), start)
-    if strategy in ("random", "model"):
+    if strategy == "model":
+        return ModelSearch(space, seed, start)
+    if strategy == "random":
         return OrderedSearch(space, iter(np.random.default_rng(seed).permutation(len(space))), start)
     raise WorkbenchError(f"There is no strategy {strategy!r}: the choices are {', '.join(STRATEGIES)}.")

@@ -7,16 +7,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from workbench.model.errors import WorkbenchError
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """`test` takes the parameters in `names` by keyword. `text` is its wording, if it came from a file."""
+    """`test` takes the parameters in `names` by keyword.
+
+    text: its wording, if it came from a file.
+    test_columns: the same test on an array of values for each parameter, if there is one.
+    """
 
     test: Callable[..., Any]
     names: tuple[str, ...]
     text: str = ""
+    test_columns: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
 
     def holds(self, config: Mapping[str, Any]) -> bool:
         arguments = {name: config[name] for name in self.names}

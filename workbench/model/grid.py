@@ -7,6 +7,7 @@ for each distinct combination of them.
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,12 @@ Values = Mapping[str, tuple[Any, ...]]
 Columns = dict[str, np.ndarray]
 
 
-def list_codes(values: Values, constraints: Sequence[Constraint]) -> np.ndarray:
-    """The legal configurations in grid order: a row for each, a column for each parameter."""
-    columns: Columns = {}
-    count = 1
+def list_codes(values: Values, constraints: Sequence[Constraint], among: Columns) -> np.ndarray:
+    """The legal configurations in grid order: a row for each, a column for each parameter.
+
+    `among` holds the rows to start from; if it is empty, that is the whole grid.
+    """
+    columns, count = among, max(map(len, among.values()), default=1)
     waiting, retried = list(constraints), []
     while waiting:
         constraint = min(waiting, key=lambda rule: _growth(values, columns, rule.names))
@@ -87,15 +90,17 @@ def _verdicts(
     names = constraint.names
     keys = _keys(values, columns, count, names)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    choices = [np.array(values[name], dtype=object) for name in names]
+    choices = {name: np.array(values[name], dtype=object) for name in names}
     verdicts, undecided = np.ones(len(firsts), bool), False
     for start in range(0, len(firsts), _CALLS_AT_ONCE):
         rows = firsts[start : start + _CALLS_AT_ONCE]
-        arguments = [
-            choice[columns[name][rows]].tolist() for name, choice in zip(names, choices, strict=True)
-        ]
-        for position, point in enumerate(zip(*arguments, strict=True) if names else [()], start):
-            config = dict(zip(names, point, strict=True))
+        arguments = {name: choices[name][columns[name][rows]] for name in names}
+        if constraint.test_columns:
+            with suppress(WorkbenchError):  # The loop below finds the rows at fault.
+                verdicts[start : start + len(rows)] = constraint.test_columns(arguments)
+                continue
+        for position, point in enumerate(zip(*arguments.values(), strict=True) if names else [()], start):
+            config = dict(zip(names, point, strict=False))
             try:
                 if not constraint.test(**config):
                     verdicts[position] = False

@@ -1,12 +1,14 @@
 """The configurations that a kernel may be built in."""
 
 import bisect
+import copy
 import itertools
 import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from workbench.model.constraints import Constraint
 from workbench.model.errors import WorkbenchError
 from workbench.model.grid import list_codes
 from workbench.model.lambdas import named_parameters
+from workbench.model.t1 import read_t1
 
 Value = int | float | bool | str
 Config = dict[str, Any]
@@ -40,6 +43,29 @@ class Space:
         self._code_of = {
             name: {value: code for code, value in enumerate(listed)} for name, listed in self.values.items()
         }
+        self._among: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def from_t1(cls, path: str | PathLike[str]) -> "Space":
+        """The search space of a T1 problem file. Its expressions are interpreted, never run as Python."""
+        values, constraints = read_t1(path)
+        return cls(**values)._narrowed(*constraints)
+
+    @classmethod
+    def from_configs(cls, configs: Iterable[Mapping[str, Any]]) -> "Space":
+        """Just these configurations, however large the grid that they lie in."""
+        configs = list(configs)
+        if not configs or any(config.keys() != configs[0].keys() for config in configs):
+            raise WorkbenchError("A space needs one configuration or more, all with the same parameters.")
+        names = tuple(configs[0])
+        points = {tuple(_plain(name, config[name]) for name in names) for config in configs}
+        columns = dict(zip(names, zip(*points, strict=True), strict=True))
+        space = cls(**{name: set(column) for name, column in columns.items()})
+        for name, column in columns.items():
+            codes = space._code_of[name]
+            space._among[name] = np.array([codes[value] for value in column], np.min_scalar_type(len(codes)))
+        is_given = Constraint(lambda **config: tuple(config.values()) in points, names, "one of those given")
+        return space._narrowed(is_given)
 
     def where(self, test: Callable[..., Any]) -> "Space":
         """The configurations for which `test` is true. It receives the parameters that it names."""
@@ -48,15 +74,15 @@ class Space:
         return self._narrowed(Constraint(test, named_parameters(test, self.names, "A constraint")))
 
     def _narrowed(self, *constraints: Constraint) -> "Space":
-        space = object.__new__(Space)
-        space.values, space.names, space._code_of = self.values, self.names, self._code_of
+        space = copy.copy(self)
+        vars(space).pop("codes", None)
         space.constraints = (*self.constraints, *constraints)
         return space
 
     @cached_property
     def codes(self) -> np.ndarray:
         """A row for each configuration, holding the position of each of its values in `values`."""
-        return list_codes(self.values, self.constraints)
+        return list_codes(self.values, self.constraints, self._among)
 
     def require(self, config: Mapping[str, Any]) -> Config:
         """`config` in the space's order and with the listed values; an error if it isn't in the space."""

@@ -8,8 +8,8 @@ from scipy import linalg, optimize
 from workbench.services.search.distances import Distances
 
 # Log-normal priors keep a fit to a dozen points sane.
-_TYPICAL_TOTAL_WEIGHT = 3.0
-_TYPICAL_NOISE = 0.02
+_TYPICAL_TOTAL_WEIGHT = 0.6
+_TYPICAL_NOISE = 0.005
 _PRIOR_SPREAD = 1.5
 _FIT_STEPS = 15  # Each fit starts from the last, so it needs few.
 

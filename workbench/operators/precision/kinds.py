@@ -1,0 +1,54 @@
+"""What the pass knows about ONNX operators, by name."""
+
+# Nodes of our own graph that stand for something other than an ONNX node.
+INPUT = "Input"
+OUTPUT = "Output"
+INITIALIZER = "Initializer"
+PASSED = "Passed"  # one value that enters or leaves the body of an If, Loop or Scan
+CARRIED = "Carried"  # one value that a Loop or Scan hands from each iteration to the next
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+PERIODIC = _names("Sin Cos Tan")
+CONSTANTS = frozenset({INITIALIZER, "Constant"})
+# These can make their result in either type at no cost, so their readers decide.
+SOURCES = CONSTANTS | _names("ConstantOfShape Cast")
+SHAPE_READERS = _names("Shape Size")
+
+# The list in OpenVINO's pass, in ONNX's names.
+UPSTREAM_MOVERS = _names(
+    "Reshape Flatten Transpose Squeeze Unsqueeze Expand Tile Concat Split Slice Pad Identity "
+    "Gather GatherElements GatherND Scatter ScatterElements ScatterND"
+)
+MOVERS = (
+    UPSTREAM_MOVERS
+    | {PASSED, CARRIED}
+    | _names(
+        "Cast Where Trilu Compress ReverseSequence DepthToSpace SpaceToDepth CenterCropPad Dropout "
+        "TensorScatter SplitToSequence SequenceAt SequenceConstruct SequenceInsert SequenceErase "
+        "ConcatFromSequence Optional OptionalGetElement"
+    )
+)
+ARITHMETIC = _names(
+    "Add Sub Sum Mean Mul Div Neg Abs Mod Floor Ceil Round Pow Sqrt Exp Reciprocal Min Max Clip "
+    "CumSum Resize Upsample"
+)
+PRODUCTS = _names("MatMul Gemm Einsum")
+LAYERS = _names("Conv ConvTranspose DeformConv LSTM GRU RNN Attention")
+
+SUMS_OF_MAGNITUDES = _names("ReduceSumSquare ReduceL1 ReduceL2")
+SUMS = SUMS_OF_MAGNITUDES | _names("ReduceMean ReduceSum")
+NORMALISATIONS = _names(
+    "LayerNormalization RMSNormalization InstanceNormalization GroupNormalization BatchNormalization "
+    "LpNormalization MeanVarianceNormalization LRN"
+)
+# Whatever goes in, the result fits f16.
+BOUNDED = _names("Softmax Hardmax Sigmoid HardSigmoid Tanh Softsign Erf Sign Atan Sin Cos Log")
+
+# The schema allows f16, but it would change what these mean: bit patterns and quantization steps.
+TYPE_BOUND = _names("BitCast QuantizeLinear DequantizeLinear QLinearMatMul")
+# Float inputs that are coordinates, counts or settings rather than data.
+SETTINGS = {"Resize": (1,), "OneHot": (0, 1), "Dropout": (1,), "Range": (0, 1, 2)}

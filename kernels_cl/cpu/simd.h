@@ -1,7 +1,7 @@
 // One vector of LANES floats, `vf32`, over the fixed-width instruction sets of isa.h.
 // The operators + - * work on it as they are. Loads and stores need no alignment.
 //
-// vf_max may drop a NaN or keep it: that differs between instruction sets.
+// vf_max(a, b) keeps a NaN in b. One in a, or in vf_max_lanes, is kept only by some instruction sets.
 // vf_stream bypasses the cache where the processor can. It needs an address aligned to the vector, and
 // vf_stream_fence before another thread reads the result.
 #ifndef WORKBENCH_SIMD_H

@@ -61,9 +61,7 @@ def _read_samples(path: Path) -> dict[str, Any]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return dict(archive)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise WorkbenchError(
-            f"Can't read {path} as numpy.savez(path, name=array) writes it: {error}"
-        ) from error
+        raise WorkbenchError(f"Can't read {path} as numpy.savez(path, name=array) writes it: {error}") from error
 
 
 def _print_summary(frame: "pd.DataFrame") -> None:

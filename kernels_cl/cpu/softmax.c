@@ -1,0 +1,141 @@
+// Softmax over contiguous rows: y = exp(x - max) / sum(exp(x - max)), summed in f32.
+//
+// Threads take whole rows, in three passes: find the maximum; put the exponentials in the thread's scratch row
+// and sum them; scale them into y. The second pass is arithmetic on cached data, so it fetches the next row
+// meanwhile. A row that isn't a whole number of vectors ends in one that overlaps the one before:
+//
+//   | x x x x | x x x x | x x
+//                   | x x x x |
+//
+// The maximum may ignore NaN. NaN, +inf and a row of -inf all make x - max NaN somewhere, and so the sum.
+
+#include "simd.h"  // ISA
+#include "workbench.h"
+
+#ifndef HALF
+#define HALF 0  // 1: the data is f16
+#endif
+#ifndef THREADS
+#define THREADS 0  // 0: one for each core
+#endif
+#ifndef STREAM
+#define STREAM 0  // 1: write f32 results past the cache, which pays when they wouldn't fit
+#endif
+
+#if HALF
+typedef f16 element;
+#define load_elements vf_load_f16
+#define store_elements vf_store_f16
+#else
+typedef float element;
+#define load_elements vf_load
+#define store_elements vf_store
+#endif
+
+#define ELEMENTS_PER_PIECE 16384
+#define SUM_BLOCK 4096  // added to the total this often, so that the terms of a long sum stay of a size
+#define SCRATCH_ALIGNMENT 32  // floats: keeps threads' scratch rows on cache lines of their own
+
+typedef struct {
+    element *y;
+    const element *x;
+    float *scratch;
+    size_t cols;
+} Job;
+
+// exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Exactly 0 below -87.7; NaN stays NaN.
+INLINE vf32 exponential(vf32 x) {
+    typedef uint32_t bits __attribute__((vector_size(sizeof(vf32))));
+    // Adding this rounds to a whole number, and leaves n + 127, the exponent of 2^n, in the low bits.
+    const vf32 rounder = vf_splat(0x1.8p23f + 127);
+    x = vf_max(vf_splat(-88.0f), x);
+    union {
+        vf32 value;
+        bits bits;
+    } power = {vf_fma(x, vf_splat(1.44269504f), rounder)};
+    vf32 n = power.value - rounder;
+    power.bits <<= 23;
+    vf32 r = vf_fma(n, vf_splat(2.12194440e-4f), vf_fma(n, vf_splat(-0.693359375f), x));  // ln 2 in two parts
+
+    vf32 series = vf_fma(r, vf_splat(1.0f / 720), vf_splat(1.0f / 120));
+    series = vf_fma(r, series, vf_splat(1.0f / 24));
+    series = vf_fma(r, series, vf_splat(1.0f / 6));
+    series = vf_fma(r, series, vf_splat(1.0f / 2));
+    series = vf_fma(r, series, vf_splat(1.0f));
+    return vf_fma(r * power.value, series, power.value);
+}
+
+INLINE float row_maximum(const element *x, size_t cols) {
+    vf32 last = load_elements(x + cols - LANES), tops[4] = {last, last, last, last};
+    size_t at = 0;
+    for (; at + 4 * LANES <= cols; at += 4 * LANES)
+        for (int i = 0; i < 4; i++) tops[i] = vf_max(tops[i], load_elements(x + at + i * LANES));
+    for (; at + LANES <= cols; at += LANES) tops[0] = vf_max(tops[0], load_elements(x + at));
+    return vf_max_lanes(vf_max(vf_max(tops[0], tops[1]), vf_max(tops[2], tops[3])));
+}
+
+INLINE float exponentiate(float *powers, const element *x, size_t cols, vf32 top) {
+    static const float overlap_mask[32] = {[16 ... 31] = 1};
+    size_t body = cols - cols % LANES;
+    vf32 sums = vf_splat(0);
+    if (body < cols) {
+        vf32 power = exponential(load_elements(x + cols - LANES) - top);
+        vf_store(powers + cols - LANES, power);
+        sums = power * vf_load(overlap_mask + 16 - LANES + (cols - body));
+    }
+    for (size_t block = 0; block < body; block += SUM_BLOCK) {
+        size_t end = block + SUM_BLOCK < body ? block + SUM_BLOCK : body;
+        vf32 block_sums = vf_splat(0);
+#pragma GCC unroll 2
+        for (size_t at = block; at < end; at += LANES) {
+            __builtin_prefetch(x + cols + at, 0, 2);
+            vf32 power = exponential(load_elements(x + at) - top);
+            vf_store(powers + at, power);
+            block_sums += power;
+        }
+        sums += block_sums;
+    }
+    return vf_sum_lanes(sums);
+}
+
+INLINE void write_scaled(element *y, const float *powers, size_t cols, vf32 scale) {
+    size_t at = 0;
+#if STREAM && !HALF
+    at = -(uintptr_t)y % sizeof(vf32) / sizeof(float);
+    if (at) vf_store(y, vf_load(powers) * scale);
+    for (; at + LANES <= cols; at += LANES) vf_stream(y + at, vf_load(powers + at) * scale);
+#else
+    for (; at + LANES <= cols; at += LANES) store_elements(y + at, vf_load(powers + at) * scale);
+#endif
+    if (at < cols) store_elements(y + cols - LANES, vf_load(powers + cols - LANES) * scale);
+}
+
+// `cols` is at least LANES.
+INLINE void softmax_row(element *y, const element *x, float *powers, size_t cols) {
+    float sum = exponentiate(powers, x, cols, vf_splat(row_maximum(x, cols)));
+    write_scaled(y, powers, cols, vf_splat(1 / sum));
+}
+
+static void softmax_narrow_row(element *y, const element *x, float *powers, size_t cols) {
+    element padded[LANES];
+    for (size_t i = 0; i < LANES; i++) padded[i] = i < cols ? x[i] : (element)-__builtin_inff();
+    float sum = exponentiate(powers, padded, LANES, vf_splat(row_maximum(padded, LANES)));
+    for (size_t i = 0; i < cols; i++) y[i] = (element)(powers[i] / sum);
+}
+
+static void softmax_piece(void *context, size_t begin, size_t end, int thread) {
+    const Job job = *(const Job *)context;
+    float *powers = job.scratch + thread * (job.cols + -job.cols % SCRATCH_ALIGNMENT);
+    for (size_t row = begin; row < end; row++) {
+        size_t start = row * job.cols;
+        if (job.cols < LANES) softmax_narrow_row(job.y + start, job.x + start, powers, job.cols);
+        else softmax_row(job.y + start, job.x + start, powers, job.cols);
+    }
+    if (STREAM) vf_stream_fence();
+}
+
+// `scratch` has a row of floats, rounded up to SCRATCH_ALIGNMENT, for each thread that gets a row.
+void softmax(element *y, const element *x, float *scratch, int rows, int cols) {
+    Job job = {y, x, scratch, cols};
+    if (cols > 0) wb_parallel_for(THREADS, rows, ELEMENTS_PER_PIECE / cols + 1, softmax_piece, &job);
+}

@@ -1,0 +1,227 @@
+// Softmax over contiguous rows: y = exp(x - max) / sum(exp(x - max)), summed in f32.
+//
+//   softmax_rows                  a team of work-items takes a row: the whole group, or part of it for short rows
+//   softmax_measure, _normalize   for a few long rows, split into parts: each group finds its part's maximum
+//                                 and sum, then in a second launch combines them and writes its part
+//   softmax_serial                for processors: one work-item takes a row, in vectors of 16
+//
+// A team covers its span of elements in aligned vectors, dealt out in turn, and one item takes each element
+// that is left over at the edges. With VEC = 4 and a team of 4:
+//
+//   elements   . . x x | x x x x | x x x x | x x x x | x x x x | x x x x | x . . .
+//   item           0 1 |    0    |    1    |    2    |    3    |    0    | 2
+//
+// Each item keeps its first KEEP vectors in registers, so memory is read once and written once. Only what a
+// longer span has beyond those is read again.
+//
+// The maximum starts at -FLT_MAX and ignores NaN. So -inf gives 0; NaN and +inf make the sum NaN; and a row of
+// -inf sums to 0, which gives 0 * inf.
+
+#include "team.h"
+#include "vector.h"  // HALF and VEC
+
+#ifndef WG
+#define WG 128  // work-items in a group, a power of two
+#endif
+#ifndef TEAM
+#define TEAM 0  // work-items that share a row, at least 2 * (VEC - 1); 0 for the whole group
+#endif
+#ifndef FIXED_GROUP
+#define FIXED_GROUP 1  // 0: ask for the group size at run time
+#endif
+#ifndef REQD
+#define REQD 0  // 1: promise the group size with reqd_work_group_size
+#endif
+#ifndef STATIC_COLS
+#define STATIC_COLS 0  // the row length of a static build; 0: take it from the argument
+#endif
+#ifndef SERIAL
+#define SERIAL 0  // 1: build softmax_serial in place of the others
+#endif
+
+#define MAX_GROUP 1024
+#define GROUP_SIZE (FIXED_GROUP ? WG : (int)get_local_size(0))
+#define TEAM_SIZE (TEAM ? TEAM : GROUP_SIZE)
+#define SHARED_FLOATS (FIXED_GROUP ? WG : MAX_GROUP)
+
+#if STATIC_COLS
+#define COLS STATIC_COLS
+#define TEAM_ELEMENTS ((TEAM ? TEAM : WG) * VEC)
+#define VECTORS_PER_ITEM ((STATIC_COLS - 1) / TEAM_ELEMENTS + 1)
+#define KEEP (VECTORS_PER_ITEM < 64 / VEC ? VECTORS_PER_ITEM : 64 / VEC)
+#else
+#define COLS cols
+#define KEEP (32 / VEC)
+#endif
+
+#if REQD
+#define GROUP_ATTRIBUTE __attribute__((reqd_work_group_size(WG, 1, 1)))
+#else
+#define GROUP_ATTRIBUTE
+#endif
+
+#ifdef __NV_CL_C_VERSION
+#define exponential(x) native_exp2((x) * M_LOG2E_F)  // within 2 ulp there; elsewhere native_ promises nothing
+#else
+#define exponential(x) exp(x)
+#endif
+
+#if !SERIAL
+
+// One item's share of a span.
+typedef struct {
+    size_t first;  // its first vector, in elements from the start of the buffer
+    int vectors;   // in the span, counted from that one
+    size_t edge;
+    bool has_edge;
+} Share;
+
+INLINE Share share_of(size_t start, int length, int lane) {
+    int head = min((int)(-start % VEC), length);
+    int vectors = (length - head) / VEC;
+    int edge = lane < head ? lane : lane + vectors * VEC;
+    bool has_edges = VEC > 1 && !(STATIC_COLS && STATIC_COLS % VEC == 0);
+    return (Share){start + head + lane * VEC, vectors - lane, start + edge, has_edges && edge < length};
+}
+
+// `at` counts vectors from the item's first.
+#define FOR_KEPT(k, at) UNROLL for (int k = 0, at = 0; k < KEEP; k++, at += TEAM_SIZE) if (at < share.vectors)
+#define FOR_REST(at, from) for (int at = (from) * TEAM_SIZE; at < share.vectors; at += TEAM_SIZE)
+#define FOR_LANES(i) UNROLL for (int i = 0; i < VEC; i++)
+
+// The span's maximum and its sum of exponentials, which are left in `kept` and `edge`.
+INLINE float2 measure(__global const element *x, Share share, float kept[KEEP][VEC], float *edge,
+                      __local float *shared) {
+    float rest[VEC];
+    FOR_KEPT(k, at) load_vector(kept[k], x + share.first + at * VEC);
+    *edge = share.has_edge ? load_element(x + share.edge) : -INFINITY;
+
+    float top = fmax(-FLT_MAX, *edge);
+    FOR_KEPT(k, at) FOR_LANES(i) top = fmax(top, kept[k][i]);
+    FOR_REST(at, KEEP) {
+        load_vector(rest, x + share.first + at * VEC);
+        FOR_LANES(i) top = fmax(top, rest[i]);
+    }
+    top = team_reduce(TEAM_MAX, top, TEAM_SIZE, shared);
+
+    float sum = *edge = share.has_edge ? exponential(*edge - top) : 0;
+    FOR_KEPT(k, at) FOR_LANES(i) sum += kept[k][i] = exponential(kept[k][i] - top);
+    FOR_REST(at, KEEP) {
+        load_vector(rest, x + share.first + at * VEC);
+        FOR_LANES(i) sum += exponential(rest[i] - top);
+    }
+    return (float2)(top, team_reduce(TEAM_SUM, sum, TEAM_SIZE, shared));
+}
+
+// Writes the item's vectors from number `from` on, reading them again.
+INLINE void write_rest(__global element *y, __global const element *x, Share share, int from, float top,
+                       float scale) {
+    float rest[VEC];
+    FOR_REST(at, from) {
+        load_vector(rest, x + share.first + at * VEC);
+        FOR_LANES(i) rest[i] = exponential(rest[i] - top) * scale;
+        store_vector(y + share.first + at * VEC, rest);
+    }
+}
+
+__kernel GROUP_ATTRIBUTE void softmax_rows(__global element *restrict y, __global const element *restrict x,
+                                           int rows, int cols) {
+    __local float shared[SHARED_FLOATS];
+    int item = get_local_id(0);
+    size_t row = TEAM ? get_global_id(0) / TEAM_SIZE : get_group_id(0);
+    // A team past the last row still meets the others at the barriers.
+    Share share = share_of(row * COLS, !TEAM || row < rows ? COLS : 0, item & (TEAM_SIZE - 1));
+
+    float kept[KEEP][VEC], edge;
+    float2 top_and_sum = measure(x, share, kept, &edge, shared);
+    float scale = 1 / top_and_sum.y;
+    FOR_KEPT(k, at) {
+        FOR_LANES(i) kept[k][i] *= scale;
+        store_vector(y + share.first + at * VEC, kept[k]);
+    }
+    write_rest(y, x, share, KEEP, top_and_sum.x, scale);
+    if (share.has_edge) store_element(y + share.edge, edge * scale);
+}
+
+// Group g takes part g % parts of row g / parts. Parts are whole vectors long, and the last ones may be empty.
+INLINE Share share_of_part(int cols, int parts) {
+    uint group = get_group_id(0);
+    int length = ((COLS - 1) / (parts * VEC) + 1) * VEC;
+    int start = group % parts * length;
+    return share_of((size_t)(group / parts) * COLS + start, clamp(COLS - start, 0, length), get_local_id(0));
+}
+
+__kernel void softmax_measure(__global float2 *restrict partials, __global const element *restrict x, int cols,
+                              int parts) {
+    __local float shared[SHARED_FLOATS];
+    float kept[KEEP][VEC], edge;
+    float2 top_and_sum = measure(x, share_of_part(cols, parts), kept, &edge, shared);
+    if (get_local_id(0) == 0) partials[get_group_id(0)] = top_and_sum;
+}
+
+// A row has no more parts than a group has items.
+__kernel void softmax_normalize(__global element *restrict y, __global const element *restrict x,
+                                __global const float2 *restrict partials, int cols, int parts) {
+    __local float shared[SHARED_FLOATS];
+    uint item = get_local_id(0), group = get_group_id(0);
+    float2 part = item < parts ? partials[group - group % parts + item] : (float2)(-FLT_MAX, 0);
+    float top = team_reduce(TEAM_MAX, part.x, TEAM_SIZE, shared);
+    float scale = 1 / team_reduce(TEAM_SUM, part.y * exponential(part.x - top), TEAM_SIZE, shared);
+
+    Share share = share_of_part(cols, parts);
+    write_rest(y, x, share, 0, top, scale);
+    if (share.has_edge) store_element(y + share.edge, exponential(load_element(x + share.edge) - top) * scale);
+}
+
+#else
+
+#if HALF
+#define load16(from) vload_half16(0, from)
+#define store16(to, values) vstore_half16(values, 0, to)
+#else
+#define load16(from) vload16(0, from)
+#define store16(to, values) vstore16(values, 0, to)
+#endif
+
+// Added to the total this often, so that the terms of a long sum stay of a size.
+#define SUM_BLOCK 4096
+
+INLINE float fold16(team_operation operation, float16 v) {
+    float8 eight = operation == TEAM_SUM ? v.lo + v.hi : fmax(v.lo, v.hi);
+    float4 four = operation == TEAM_SUM ? eight.lo + eight.hi : fmax(eight.lo, eight.hi);
+    return team_combine(operation, team_combine(operation, four.x, four.y), team_combine(operation, four.z, four.w));
+}
+
+__kernel void softmax_serial(__global element *restrict y, __global const element *restrict x, int rows, int cols) {
+    size_t row = get_global_id(0);
+    if (row >= rows) return;
+    x += row * COLS;
+    y += row * COLS;
+    int body = COLS / 16 * 16;
+    float lanes[16];
+    for (int i = 0; i < 16; i++) lanes[i] = body + i < COLS ? load_element(x + body + i) : -INFINITY;
+    float16 tail = vload16(0, lanes);
+
+    float16 tops = fmax(tail, -FLT_MAX);
+    for (int at = 0; at < body; at += 16) tops = fmax(tops, load16(x + at));
+    float top = fold16(TEAM_MAX, tops);
+
+    // f32 exponentials wait in y; f16 would round them twice, so there they are computed again.
+    float16 sums = tail = exp(tail - top);
+    for (int block = 0; block < body; block += SUM_BLOCK) {
+        float16 block_sums = 0;
+        for (int at = block; at < min(block + SUM_BLOCK, body); at += 16) {
+            float16 power = exp(load16(x + at) - top);
+            if (!HALF) store16(y + at, power);
+            block_sums += power;
+        }
+        sums += block_sums;
+    }
+    float scale = 1 / fold16(TEAM_SUM, sums);
+
+    for (int at = 0; at < body; at += 16) store16(y + at, (HALF ? exp(load16(x + at) - top) : load16(y + at)) * scale);
+    vstore16(tail * scale, 0, lanes);
+    for (int i = 0; body + i < COLS; i++) store_element(y + body + i, lanes[i]);
+}
+
+#endif

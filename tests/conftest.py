@@ -1,0 +1,79 @@
+import os
+import platform
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import workbench as wb
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# CI installs these, so there a missing one is a failure. Elsewhere the tests run on whichever exist.
+RUNTIMES = {"intel": "(Intel OpenCL)", "pocl": "(PoCL)"}
+if platform.machine() != "x86_64":
+    del RUNTIMES["intel"]
+
+
+def _runtime(name):
+    found = [device for device in wb.devices() if RUNTIMES[name] in device.name and device.kind == "cpu"]
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the OpenCL runtime '{name}' is not installed")
+    return found[0]
+
+
+@pytest.fixture(params=list(RUNTIMES))
+def each_opencl(request):
+    """Each OpenCL runtime for the processor."""
+    return _runtime(request.param)
+
+
+@pytest.fixture(params=[*RUNTIMES, "native"])
+def each_device(request):
+    """Each OpenCL runtime for the processor, and compiled C."""
+    return wb.find_device("native") if request.param == "native" else _runtime(request.param)
+
+
+@pytest.fixture(params=["cpu", "native"])
+def each_backend(request):
+    """One OpenCL runtime, and compiled C."""
+    return wb.find_device(request.param)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    """The default store is relative to the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `workbench ARGUMENTS` in this process, and returns its status and all that it printed."""
+    from workbench.present.commands.app import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["workbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, "".join(capsys.readouterr())
+
+    return run

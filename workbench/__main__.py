@@ -1,0 +1,3 @@
+from workbench.present.commands.app import main
+
+main()

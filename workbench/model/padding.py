@@ -1,0 +1,55 @@
+"""A tensor that sits inside a larger buffer."""
+
+import math
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.model.errors import WorkbenchError
+
+
+@dataclass(frozen=True)
+class Padding:
+    """Unused elements before and after a row-major tensor, along each axis.
+
+    The element at coordinates `c` lies at `offset(shape) + sum(c[i] * pitches(shape)[i])`.
+    """
+
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        try:
+            before, after = (tuple(map(operator.index, side)) for side in (self.before, self.after))
+        except TypeError:
+            raise WorkbenchError(f"Padding takes a whole number for each axis, not {self}.") from None
+        if len(before) != len(after) or min(before + after, default=0) < 0:
+            raise WorkbenchError(f"Padding needs as many sizes before as after, none negative, not {self}.")
+        object.__setattr__(self, "before", before)
+        object.__setattr__(self, "after", after)
+
+    def padded_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if len(shape) != len(self.before):
+            raise WorkbenchError(f"{self} has {len(self.before)} axes, but the shape {shape} has {len(shape)}.")
+        return tuple(map(sum, zip(self.before, shape, self.after, strict=True)))
+
+    def pitches(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Elements from one index to the next, along each axis."""
+        padded = self.padded_shape(shape)
+        return tuple(math.prod(padded[axis + 1 :]) for axis in range(len(padded)))
+
+    def offset(self, shape: tuple[int, ...]) -> int:
+        """Elements ahead of the tensor's first."""
+        return sum(map(operator.mul, self.before, self.pitches(shape)))
+
+    def pad(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
+        """A buffer that holds `array`, with `fill` round it."""
+        padded = np.full(self.padded_shape(array.shape), fill, array.dtype)
+        self.interior(padded)[...] = array
+        return padded
+
+    def interior(self, padded: np.ndarray) -> np.ndarray:
+        """A view of the tensor in its buffer."""
+        edges = zip(self.before, padded.shape, self.after, strict=True)
+        return padded[(*(slice(before, size - after) for before, size, after in edges), ...)]

@@ -1,0 +1,81 @@
+"""What a set of trials have in common, and so what they may be compared with."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.model.arguments import Constant, InOut, Out
+from workbench.model.device import Device
+from workbench.model.kernel import Kernel
+from workbench.model.keys import key_of
+from workbench.model.trial import Timing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    kernel: str
+    source: str = ""
+    """The file's name and the start of its digest."""
+    arguments: str = ""
+    """Tells problems apart where no `shape` does."""
+    shape: dict[str, Any] = field(default_factory=dict)
+    device: str = ""
+    driver: str = ""
+    emulated: bool = False
+    timing: Timing = "warm"
+    family: str = ""
+    """The key of the source and the device. Only results of one family can stand for each other."""
+
+    @classmethod
+    def of(cls, kernel: Kernel, device: Device, timing: Timing) -> "Problem":
+        described = ((name, _describe(value)) for name, value in kernel.args.items())
+        return cls(
+            kernel=kernel.name,
+            source=f"{kernel.source.name}@{kernel.source.digest[:8]}",
+            arguments=", ".join(f"{name}={text}" for name, text in described if text),
+            shape=plain_labels(kernel.shape),
+            device=device.model,
+            driver=device.driver,
+            emulated=device.emulated,
+            timing=timing,
+            family=family_of(kernel, device),
+        )
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.family, self.kernel, self.arguments, self.shape, self.timing)
+
+
+def family_of(kernel: Kernel, device: Device) -> str:
+    return key_of(kernel.source.digest, device.key)[:12]
+
+
+def plain_labels(labels: Mapping[str, Any]) -> dict[str, Any]:
+    """As they will read after a trip through the store: numbers, text, and tuples of those."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        return getattr(value, "__name__", None) or str(value)
+
+    def frozen(value: Any) -> Any:
+        if isinstance(value, dict):
+            return json.dumps(value)
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in json.loads(json.dumps(labels, default=plain)).items()}
+
+
+def _describe(argument: Any) -> str:
+    match argument:
+        case np.generic():
+            return str(argument)
+        case np.ndarray():
+            return f"{argument.dtype}{list(argument.shape)}"
+        case Constant(array) | InOut(array) | Out(array):
+            return _describe(array)
+    return ""

@@ -1,0 +1,48 @@
+"""The first, cheap look at each configuration, and who goes on to the final."""
+
+from collections.abc import Sequence
+
+from workbench.model.trial import Trial
+
+# Screenings of identical kernels differ by this much on a shared machine.
+CLOSE = 1.25
+# Beyond this, noise is no longer a likely explanation.
+HOPELESS = 2.0
+MAX_FINALISTS = 64
+
+_FEWEST, _USUAL, _MOST = 3, 5, 15
+_CHEAP_MS = 15.0
+_COSTLY_MS = 1000.0
+
+
+def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
+    count, spent_ms = len(samples_ms), sum(samples_ms)
+    if not count:
+        return False
+    hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
+    if hopeless and spent_ms > _COSTLY_MS:
+        return True
+    if hopeless or spent_ms > _COSTLY_MS:
+        return count >= _FEWEST
+    return count >= (_USUAL if spent_ms > _CHEAP_MS else _MOST)
+
+
+def finalists(trials: Sequence[Trial]) -> list[Trial]:
+    """Those that might be the fastest, likeliest first, and one for each distinct piece of work.
+
+    A machine's speed drifts, so a trial is set only against others of its own run, and one that trails is
+    kept if it held its own against the leader at the time.
+    """
+    timed = [trial for trial in trials if trial.status == "ok" and trial.samples_ms]
+    leaders: dict[str, float] = {}
+    for trial in timed:
+        leaders[trial.run_id] = min(leaders.get(trial.run_id, float("inf")), trial.time_ms or 0)
+
+    def lag(trial: Trial) -> float:
+        return min(trial.samples_ms) / leaders[trial.run_id]
+
+    kept = [trial for trial in timed if lag(trial) <= (CLOSE if trial.outpaced else HOPELESS)]
+    by_work: dict[str, Trial] = {}
+    for trial in sorted(kept, key=lambda trial: (lag(trial), trial.key)):
+        by_work.setdefault(trial.work, trial)
+    return list(by_work.values())[:MAX_FINALISTS]

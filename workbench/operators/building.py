@@ -1,0 +1,54 @@
+"""What the operators' kernels have in common: their sources, types, instruction sets and thread counts."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import workbench as wb
+from workbench.model.bundled import C_KERNELS, KERNELS
+
+_SHORT_NAMES = {"f16": "float16", "f32": "float32", "f64": "float64", "i8": "int8", "u8": "uint8"}
+_SHORT_NAMES |= {"i32": "int32", "i64": "int64"}
+
+# Widest first, with the processor flags that isa.h asks for.
+_INSTRUCTION_SETS = {
+    "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "avx2": {"avx2", "fma", "f16c"},
+    "sve": {"sve"},
+    "neon": {"asimd"},
+    "plain": set(),
+}
+
+
+@cache
+def bundled_source(stem: str, language: str) -> wb.Source:
+    """Read once in a process, since every call of an operator makes a kernel."""
+    return wb.Source.read(KERNELS / f"{stem}.cl" if language == "opencl" else C_KERNELS / f"{stem}.c")
+
+
+def supported_type(dtype: DTypeLike, choices: tuple[str, ...], operator: str) -> np.dtype:
+    """One of NumPy's `choices`, which may also be written f16, f32, i8 and so on."""
+    try:
+        name = np.dtype(_SHORT_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype).name
+    except TypeError:
+        name = str(dtype)
+    if name not in choices:
+        raise wb.WorkbenchError(f"{operator} takes {' or '.join(choices)}, not {name}. Convert with astype().")
+    return np.dtype(name)
+
+
+def require_sizes(limit: int = 2**31 - 1, /, **sizes: object) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, int | np.integer) or not 1 <= size <= limit:
+            raise wb.WorkbenchError(f"{name} is {size!r}; it must be a whole number from 1 to {limit:,}.")
+
+
+def instruction_sets(device: wb.Device, *, among: tuple[str, ...] = ("avx512", "avx2", "neon", "plain")) -> list[str]:
+    """The values of ISA that the device has, widest first."""
+    return [name for name, flags in _INSTRUCTION_SETS.items() if name in among and flags <= device.features]
+
+
+def thread_counts(device: wb.Device) -> list[int]:
+    """All cores first; half of them, in case cores share their arithmetic units; and one."""
+    return list(dict.fromkeys([device.compute_units, max(1, device.compute_units // 2), 1]))

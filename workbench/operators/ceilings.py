@@ -1,0 +1,84 @@
+"""A device's measured copy bandwidth and f32 arithmetic rate: the two lines of a roofline."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench.operators.building import bundled_source
+
+_COPY_BYTES = 256 << 20  # read, and as much written: far beyond any cache
+_STEPS = 4096
+_FACTOR = np.float32(0.5)
+_CHAINS = {"opencl": 8, "c": 12}
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    gb_per_s: float
+    """Counting bytes read and bytes written."""
+    gflop_per_s: float
+
+    def floor_ms(self, bytes_moved: float | None, flops: float | None) -> float:
+        return max((bytes_moved or 0) / self.gb_per_s, (flops or 0) / self.gflop_per_s) / 1e6
+
+
+def ceilings(device: "str | wb.Device | None" = None) -> Ceilings:
+    """Measured once in a process, and never taken from a store."""
+    return _measure(wb.find_device(device))
+
+
+@cache
+def _measure(device: wb.Device) -> Ceilings:
+    copying, computing = (
+        wb.tune(kernel, device=device, store=None, progress=False) for kernel in (_copy(device), _multiply_add(device))
+    )
+    _ = copying.best, computing.best  # each raises if nothing passed
+    return Ceilings(
+        float(copying.frame.query("best")["gb_per_s"].item()),
+        float(computing.frame.query("best")["gflop_per_s"].item()),
+    )
+
+
+def _copy(device: wb.Device) -> wb.Kernel:
+    count = min(_COPY_BYTES, 1 << (device.max_buffer_bytes.bit_length() - 2)) // 4
+    x = np.tile(np.random.default_rng(0).random(1 << 20, np.float32), count >> 20)
+    args: dict[str, Any] = {"y": wb.Out(x, rtol=0), "x": x}
+    source = bundled_source("ceilings", device.language)
+    if device.language == "c":
+        space = wb.Space(STREAM=[False, True])
+        return wb.Kernel(source, "copy", args={**args, "count": np.uint64(count)}, space=space, bytes_moved=8 * count)
+    return wb.Kernel(
+        source,
+        "copy",
+        args=args,
+        space=wb.Space(WIDTH=[4], PER_ITEM=[1, 4]) if device.kind == "gpu" else wb.Space(WIDTH=[16], PER_ITEM=[1, 64]),
+        global_size=lambda WIDTH, PER_ITEM: count // (WIDTH * PER_ITEM),
+        local_size=lambda PER_ITEM: min(256, device.max_group_size) if PER_ITEM < 64 else 1,
+        bytes_moved=8 * count,
+    )
+
+
+def _multiply_add(device: wb.Device) -> wb.Kernel:
+    count = device.compute_units * (16384 if device.kind == "gpu" else 4096)
+    args: dict[str, Any] = {
+        "y": wb.Out(np.full(count, 1 / (1 - _FACTOR), np.float32)),
+        "x": np.random.default_rng(0).random(count, np.float32),
+        "factor": _FACTOR,
+        "steps": np.int32(_STEPS),
+    }
+    source = bundled_source("ceilings", device.language)
+    flops = 2 * count * _STEPS * _CHAINS[device.language]
+    if device.language == "c":
+        return wb.Kernel(source, "multiply_add", args={**args, "count": np.uint64(count)}, flops=flops)
+    return wb.Kernel(
+        source,
+        "multiply_add",
+        args=args,
+        space=wb.Space(WIDTH=[2, 4] if device.kind == "gpu" else [8, 16]),
+        global_size=lambda WIDTH: count // WIDTH,
+        local_size=None if device.kind == "gpu" else 1,
+        flops=flops,
+    )

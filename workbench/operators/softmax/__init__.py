@@ -1,0 +1,1 @@
+"""Softmax, and the study of `reqd_work_group_size`."""

@@ -1,0 +1,41 @@
+"""`ops.softmax`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench.model.source import FilePath
+from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.softmax.kernels import MAX_COLS, TYPES, kernel_for
+from workbench.services.store import DEFAULT_STORE
+
+
+def softmax(
+    x: np.ndarray,
+    axis: int = -1,
+    *,
+    device: "str | wb.Device | None" = None,
+    store: FilePath | None = DEFAULT_STORE,
+    config: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """`exp(x - max) / sum(exp(x - max))` along `axis`, for float32 or float16, summed in float32.
+
+    -inf gives 0. A row that is all -inf, or that holds NaN or +inf, is all NaN.
+    """
+    x = np.asarray(x)
+    dtype = supported_type(x.dtype, TYPES, "softmax")
+    rank = max(x.ndim, 1)
+    if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
+        raise wb.WorkbenchError(f"axis is {axis!r}, but x has {x.ndim} axes: choose from {-rank} to {rank - 1}.")
+    found = wb.find_device(device)
+    if x.size == 0:
+        return np.empty(x.shape, dtype)
+    moved = np.moveaxis(np.atleast_1d(x), axis, -1)
+    require_sizes(MAX_COLS, the_axis_length=moved.shape[-1])
+    require_sizes(the_number_of_rows=x.size // moved.shape[-1])
+    rows = moved.reshape(-1, moved.shape[-1])
+    kernel = kernel_for(rows, wb.Out(shape=rows.shape, dtype=dtype), found)
+    y = wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"]
+    return np.ascontiguousarray(np.moveaxis(y.reshape(moved.shape), -1, axis)).reshape(x.shape)

@@ -1,0 +1,69 @@
+"""The measurements behind the notebooks: live on this machine, and recorded on others."""
+
+import gzip
+import re
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+import workbench as wb
+from workbench.model.bundled import REFERENCE_RESULTS
+from workbench.model.source import FilePath
+from workbench.operators.catalog import find_operator
+from workbench.services.frames import joined
+from workbench.services.store import DEFAULT_STORE, read_all
+from workbench.workflows.load import table_frame
+
+# The trials in the same file have these.
+_BULKY_COLUMNS = ["build_log", "environment", "samples_ms"]
+
+
+def study(
+    name: str,
+    *,
+    device: "str | wb.Device | None" = None,
+    quick: bool = False,
+    store: FilePath | None = DEFAULT_STORE,
+) -> dict[str, pd.DataFrame]:
+    """An operator's study, as named tables: rows measured now, then recorded ones.
+
+    The column `origin` reads "live: <device>" or "recorded: <device>".
+    """
+    live = find_operator(name).study(wb.find_device(device), quick=quick, store=store)
+    earlier = recorded(name)
+    labelled = {table: [_labelled(frame, "live")] for table, frame in live.items()}
+    for table, frame in earlier.items():
+        labelled.setdefault(table, []).append(frame)
+    return {table: joined(frames) for table, frames in labelled.items()}
+
+
+def recorded(name: str) -> dict[str, pd.DataFrame]:
+    """The tables that ship with the package under this name, from every device that has them."""
+    tables: dict[str, list[pd.DataFrame]] = {}
+    for file in sorted(REFERENCE_RESULTS.glob(f"{name}-*.jsonl.gz")):
+        for table in (table for run in read_all(file) for table in run.tables):
+            tables.setdefault(table.name, []).append(_labelled(table_frame(table), "recorded"))
+    return {table: joined(frames) for table, frames in tables.items()}
+
+
+def record_study(name: str, *, device: "str | wb.Device | None", folder: FilePath, quick: bool = False) -> Path:
+    """Runs a study afresh, and writes its trials and tables as one file that `recorded` can read."""
+    operator, found = find_operator(name), wb.find_device(device)
+    with tempfile.TemporaryDirectory() as store:
+        return record(operator.name, operator.study(found, quick=quick, store=store), found, folder, Path(store))
+
+
+def record(name: str, tables: dict[str, pd.DataFrame], device: wb.Device, folder: FilePath, store: Path) -> Path:
+    """Adds the tables to `store`, and packs all of it into one file in `folder`."""
+    for table, frame in tables.items():
+        wb.save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
+    target = Path(folder, f"{name}-{re.sub(r'[^a-z0-9]+', '-', device.model.lower()).strip('-')}.jsonl.gz")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lines = b"".join(file.read_bytes() for file in sorted(store.glob("*.jsonl")))
+    target.write_bytes(gzip.compress(lines, mtime=0))
+    return target
+
+
+def _labelled(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
+    return frame.assign(origin=origin + ": " + frame["device"].astype(str))

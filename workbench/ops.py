@@ -1,0 +1,7 @@
+"""The bundled operators as functions from NumPy arrays to a NumPy array.
+
+Each takes `device=`, `store=` and `config=`. It keeps one worker and its builds alive between calls, and uses
+the best configuration in the store for this device, type and shape, else a good default.
+"""
+
+from workbench.operators.softmax.function import softmax as softmax

@@ -1,0 +1,36 @@
+"""The list of subcommands, and how their errors end."""
+
+import sys
+
+import typer
+
+from workbench.model.errors import WorkbenchError
+from workbench.present.commands.bench import bench
+from workbench.present.commands.compare import compare
+from workbench.present.commands.devices import devices
+from workbench.present.commands.lab import lab
+from workbench.present.commands.precision import precision
+from workbench.present.commands.record import record
+from workbench.present.commands.report import report
+from workbench.present.commands.tune import tune
+
+# 1 is for a finding, such as a regression, so that CI can tell the two apart.
+ERROR_STATUS = 2
+
+app = typer.Typer(
+    help="Compile, check, time and tune OpenCL and C kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (devices, tune, compare, report, lab, bench, record, precision):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="workbench")
+    except (WorkbenchError, OSError) as error:
+        print(f"workbench: {error}", file=sys.stderr)
+        sys.exit(ERROR_STATUS)

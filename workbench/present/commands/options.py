@@ -1,0 +1,48 @@
+"""Options that several subcommands share, and reading `NAME=VALUE` lists."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from workbench.model.errors import WorkbenchError
+
+Target = Annotated[
+    str, typer.Argument(help="A bundled operator, such as softmax, or FILE.py[:NAME] that defines a kernel.")
+]
+DeviceName = Annotated[str | None, typer.Option("--device", help="gpu, cpu, native, or part of a device's name.")]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", help="Such as rows=4096,cols=4096 or 4096x4096. May be repeated."),
+]
+StoreFolder = Annotated[Path, typer.Option("--store", help="The results folder.")]
+Cold = Annotated[bool, typer.Option("--cold", help="Evict the caches before each sample.")]
+Seed = Annotated[int, typer.Option("--seed", min=0)]
+Timeout = Annotated[float, typer.Option("--timeout", help="Seconds for one launch.")]
+Quick = Annotated[bool, typer.Option("--quick", help="Small shapes and few samples.")]
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
+
+
+def parse_values(text: str, positional: tuple[str, ...] = ()) -> dict[str, Any]:
+    """`a=1,b=x` as a dict. Values without a name take the names in `positional`, in order."""
+    text = re.sub(
+        r"^[\dx]+", lambda sizes: sizes[0].replace("x", ",") if sizes[0][0] != "x" else sizes[0], text.strip()
+    )
+    values = {}
+    for position, item in enumerate(filter(None, map(str.strip, _COMMA_OUTSIDE_BRACKETS.split(text)))):
+        name, equals, value = item.partition("=")
+        if not equals and position >= len(positional):
+            raise WorkbenchError(f"Can't read '{item}' in '{text}': write NAME=VALUE, with commas between.")
+        values[name.strip() if equals else positional[position]] = parse_value(value.strip() if equals else item)
+    return values
+
+
+def parse_value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,57 @@
+"""`workbench tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import workbench as wb
+from workbench.present.commands import options
+from workbench.present.commands.tables import print_table
+
+_ROWS_SHOWN = 8
+
+
+def tune(
+    target: options.Target,
+    shape: options.Shapes = None,
+    device: options.DeviceName = None,
+    budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try at each shape.")] = None,
+    grid: Annotated[bool, typer.Option("--grid", help="Try all. An operator has a budget by default.")] = False,
+    cold: options.Cold = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
+    store: options.StoreFolder = Path("results"),
+    seed: options.Seed = 0,
+    timeout: options.Timeout = 10.0,
+) -> None:
+    """Find a kernel's fastest configuration. The same command resumes."""
+    from workbench.present.commands.targets import find_subject
+
+    subject = find_subject(target, device)
+    sweep = wb.sweep(
+        subject.make_kernel,
+        subject.shapes(shape),
+        device=subject.device,
+        budget=None if grid else budget or subject.budget,
+        timing="cold" if cold else "warm",
+        fresh=fresh,
+        store=store,
+        seed=seed,
+        timeout=timeout,
+    )
+    for run in sweep.runs:
+        _print_run(run)
+    for run in sweep.runs:
+        if not (run.frame["status"] == "ok").any():
+            _ = run.best  # raises with the commonest failure
+
+
+def _print_run(run: "wb.Run") -> None:
+    passed = run.frame.query("status == 'ok'").sort_values(["best", "tie", "time_ms"], ascending=[False, False, True])
+    if passed.empty:
+        return
+    shown = passed.head(_ROWS_SHOWN).dropna(axis="columns", how="all")
+    columns = [name for name in (*run.frame.attrs["parameters"], "time_ms", "gb_per_s", "gflop_per_s") if name in shown]
+    marks = ["best" if best else "tie" if tie else "" for best, tie in zip(shown["best"], shown["tie"], strict=True)]
+    print_table([*columns, ""], shown[columns].assign(**{"": marks}).itertuples(index=False))
+    print(f"{run!r}\n")

@@ -1,0 +1,80 @@
+"""Single launches for their results, with the worker, its builds and constant inputs kept between calls."""
+
+import itertools
+import threading
+import weakref
+
+import numpy as np
+
+from workbench.model.arguments import Constant
+from workbench.model.kernel import Variant
+from workbench.model.keys import bytes_of
+from workbench.model.plan import Job, Role
+from workbench.model.planning import Planner
+from workbench.services.rig import Rig
+from workbench.services.shared_memory import MemoryFile
+
+_ALIGNMENT = 64
+_SMALLEST_ARENA_BYTES = 1 << 20
+_ARENA = "arena"
+
+
+class Executor:
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self._lock = threading.Lock()
+        self._arena_file = MemoryFile(_SMALLEST_ARENA_BYTES)
+        self._arena = self._arena_file.mapped()
+        self._watched: weakref.WeakSet[Constant] = weakref.WeakSet()
+        self._unwanted: list[str] = []
+
+    def execute(self, variant: Variant) -> dict[str, np.ndarray]:
+        # Passing arrays are numbered, not hashed: nothing is looked up by their content.
+        numbers = itertools.count()
+        planner = Planner(identify=lambda array: str(next(numbers)))
+        job = planner.job(variant)
+        with self._lock:
+            for constant in planner.constants:
+                if constant not in self._watched:
+                    self._watched.add(constant)
+                    weakref.finalize(constant, self._unwanted.append, constant.digest)
+            return self.rig.supervisor.with_retry(lambda: self._attempt(job))
+
+    def _attempt(self, job: Job) -> dict[str, np.ndarray]:
+        supervisor, slots = self.rig.supervisor, job.plan.slots
+        self.rig.load(job)
+        while self._unwanted:
+            digest = self._unwanted.pop()
+            supervisor.resident.discard(digest)
+            supervisor.request("launch", "release", digest)
+
+        places, end = [], 0
+        for index, slot in enumerate(slots):
+            if slot.is_result or (slot.role is Role.INPUT and not slot.resident):
+                places.append((index, end))
+                end += slot.nbytes + -slot.nbytes % _ALIGNMENT
+        self._fit_arena(end)
+        shared = [(slots[index], self._arena[offset:][: slots[index].nbytes]) for index, offset in places]
+        for slot, place in shared:
+            if slot.content:
+                place[:] = bytes_of(job.arrays[slot.content.digest])
+
+        arriving = {slot.content.digest for slot in slots if slot.resident and slot.content} - supervisor.resident
+        try:
+            for digest in arriving:
+                supervisor.map(digest, supervisor.shared.share(digest, job.arrays[digest]))
+            supervisor.request("launch", "execute", job.plan, _ARENA, places)
+            supervisor.resident |= arriving
+        finally:
+            # The device has its own copy now.
+            for digest in arriving:
+                supervisor.shared.files.pop(digest, None)
+                supervisor.unmap(digest)
+        return {slot.name: slot.tensor(place).copy() for slot, place in shared if slot.is_result}
+
+    def _fit_arena(self, nbytes: int) -> None:
+        if nbytes > self._arena.size:
+            self.rig.supervisor.unmap(_ARENA)
+            self._arena_file = MemoryFile(max(nbytes, 2 * self._arena.size))
+            self._arena = self._arena_file.mapped()
+        self.rig.supervisor.map(_ARENA, self._arena_file, writable=True)

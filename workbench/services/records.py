@@ -1,0 +1,103 @@
+"""The store's file format, which docs/store.md describes: JSON Lines, each run starting with a header."""
+
+import gzip
+import json
+import zlib
+from dataclasses import MISSING, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from workbench.model.errors import WorkbenchError
+from workbench.model.problem import Problem, plain_labels
+from workbench.model.trial import Confirmation, Trial
+
+FORMAT = "kernel-workbench"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of any kind, such as a study's comparisons. They are kept to be shown, never reused."""
+
+    name: str
+    rows: list[dict[str, Any]]
+    attrs: dict[str, Any]
+
+
+@dataclass
+class StoredRun:
+    problem: Problem
+    started: str
+    environment: dict[str, Any]
+    trials: list[Trial] = field(default_factory=list)
+    confirmations: list[Confirmation] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+Record = Trial | Confirmation | Table
+
+
+def header_line(run: StoredRun) -> bytes:
+    header = {"type": "run", "format": FORMAT, "version": VERSION, "started": run.started}
+    return _line(header | {"problem": _fields(run.problem), "environment": run.environment})
+
+
+def record_line(record: Record) -> bytes:
+    return _line({"type": type(record).__name__.lower(), **_fields(record)})
+
+
+def _fields(record: Record | Problem) -> dict[str, Any]:
+    values = ((each, getattr(record, each.name)) for each in fields(record))
+    return {each.name: value for each, value in values if each.default is MISSING or value != each.default}
+
+
+def _line(record: dict[str, Any]) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def read_runs(path: Path) -> list[StoredRun]:
+    """A last line that was cut short is passed over. Damage anywhere else is an error."""
+    runs: list[StoredRun] = []
+    torn_at = None
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
+            for number, line in enumerate(lines, start=1):
+                if not line.strip():
+                    continue
+                if torn_at:
+                    raise WorkbenchError(f"Line {torn_at} of '{path}' is not JSON. Mend or delete that line.")
+                try:
+                    _add(json.loads(line), runs, path)
+                except json.JSONDecodeError:
+                    torn_at = number
+                    if not line.startswith(('{"type":'[: len(line.rstrip())], "\0")):
+                        raise WorkbenchError(f"Line {number} of '{path}' is not a workbench record.") from None
+                except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+                    raise WorkbenchError(f"Line {number} of '{path}' is not a workbench record ({error!r}).") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise WorkbenchError(f"Can't read '{path}': {getattr(error, 'strerror', None) or error}.") from None
+    return runs
+
+
+def _add(record: dict[str, Any], runs: list[StoredRun], path: Path) -> None:
+    if record.get("format") == FORMAT and record["version"] > VERSION:
+        raise WorkbenchError(
+            f"'{path}' was written by a newer kernel-workbench, in format version {record['version']}; "
+            f"this one reads up to version {VERSION}. Upgrade to open it."
+        )
+    match record.pop("type"):
+        case "run":
+            problem = record["problem"] | {"shape": plain_labels(record["problem"]["shape"])}
+            runs.append(StoredRun(Problem(**problem), record["started"], record["environment"]))
+        case "trial":
+            record["samples_ms"] = tuple(map(float, record.get("samples_ms", ())))
+            runs[-1].trials.append(Trial(**record))
+        case "confirmation":
+            samples = {trial: tuple(times) for trial, times in record["samples_ms"].items()}
+            runs[-1].confirmations.append(
+                Confirmation(**record | {"samples_ms": samples, "ties": tuple(record["ties"])})
+            )
+        case "table":
+            runs[-1].tables.append(Table(**record))
+        case other:
+            raise ValueError(f"unknown type {other}")

@@ -1,0 +1,60 @@
+"""The request loop: `python -m workbench.worker DESCRIPTOR`."""
+
+import ctypes
+import os
+import resource
+import signal
+import sys
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+
+from workbench.worker.watchdog import time_limit
+
+# For all that has no limit of its own. Only a worker with damaged memory takes this long.
+REQUEST_LIMIT_S = 600
+
+
+def import_numpy_quietly() -> None:
+    """OpenBLAS would start threads that spin beside the first timings. Kernels still see the user's setting."""
+    environment = dict(os.environ)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    import numpy  # noqa: F401
+
+    del os.environ["OPENBLAS_NUM_THREADS"]
+    os.environ.update(environment)
+
+
+def serve(channel: Connection) -> None:
+    from workbench.model.errors import WorkbenchError
+    from workbench.model.trial import Failure
+    from workbench.worker.requests import Requests
+
+    requests = Requests(lambda: recv_handle(channel))
+    libc = ctypes.CDLL(None)
+    while True:
+        name, arguments = channel.recv()
+        with time_limit(REQUEST_LIMIT_S):
+            try:
+                reply = getattr(requests, name)(*arguments)
+            except (Failure, WorkbenchError) as error:
+                reply = error
+            libc.fflush(None)  # what a kernel printed belongs to this request
+        channel.send(reply)
+
+
+def main() -> None:
+    # Both are inherited, and either would silence the watchdog.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    import_numpy_quietly()
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)  # a compiler that held it would hide this process's death
+    try:
+        serve(Connection(descriptor))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

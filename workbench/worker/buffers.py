@@ -1,0 +1,99 @@
+"""A worker's device memory, kept between requests and shared between plans wherever their layouts match."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.model.plan import Plan, Role, Slot
+from workbench.model.trial import Failure
+from workbench.worker.backend import Backend, Buffer
+
+# A page, so that the kernel's bytes keep any alignment that it could ask for.
+GUARD_BYTES = 4096
+# Buffers that the last two plans don't use are freed beyond these.
+IDLE_BYTES = 1 << 30
+IDLE_BUFFERS = 128
+
+
+@dataclass(eq=False)
+class Allocation:
+    buffer: Buffer
+    nbytes: int
+    guard: np.ndarray | None = None
+    """What was last written to both guard zones."""
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A plan's memory, by slot. `initials` has the pristine copy of each in-place slot."""
+
+    allocations: dict[int, Allocation]
+    initials: dict[int, Allocation]
+
+    def buffers(self, plan: Plan) -> list[Buffer | None]:
+        return [self.allocations[index].buffer if slot.in_buffer else None for index, slot in enumerate(plan.slots)]
+
+    def restore(self) -> None:
+        for index, initial in self.initials.items():
+            self.allocations[index].buffer.copy(initial.buffer)
+
+
+class Buffers:
+    def __init__(self, backend: Backend, max_buffer_bytes: int, guard_bytes: int) -> None:
+        self.guard_bytes = guard_bytes
+        self._backend = backend
+        self._max_buffer_bytes = max_buffer_bytes
+        self._held: OrderedDict[tuple[str | int, int], Allocation] = OrderedDict()
+        self._last_used: list[Allocation] = []
+
+    def bind(self, plan: Plan, arrays: Mapping[str, np.ndarray], *, transient: bool = False) -> Binding:
+        """With `transient`, only resident inputs are filled in, and those stay until they are released."""
+        # Two arguments never share memory, even if they are equal.
+        uses: Counter[str | int] = Counter()
+
+        def take(slot: Slot, digest: str | None) -> Allocation:
+            identity = digest or slot.nbytes
+            pinned = transient and slot.resident
+            uses[identity] += 1
+            key = (identity, 0 if pinned else uses[identity])
+            if key not in self._held:
+                allocation = Allocation(self._allocate(slot), slot.nbytes, pinned=pinned)
+                if digest:
+                    allocation.buffer.write(self.guard_bytes, arrays[digest])
+                self._held[key] = allocation
+            self._held.move_to_end(key)
+            return self._held[key]
+
+        binding = Binding({}, {})
+        for index, slot in enumerate(plan.slots):
+            digest = slot.content.digest if slot.content and (slot.resident or not transient) else None
+            if slot.in_buffer:
+                binding.allocations[index] = take(slot, digest if slot.role is Role.INPUT else None)
+            if slot.role is Role.IN_PLACE and digest:
+                binding.initials[index] = take(slot, digest)
+        self._free_idle([*binding.allocations.values(), *binding.initials.values()])
+        return binding
+
+    def release(self, digest: str) -> None:
+        self._held.pop((digest, 0), None)
+
+    def _allocate(self, slot: Slot) -> Buffer:
+        try:
+            if slot.nbytes > self._max_buffer_bytes:
+                raise MemoryError(f"the device's limit is {self._max_buffer_bytes:,}")
+            return self._backend.allocate(slot.nbytes, self.guard_bytes)
+        except (MemoryError, OSError) as error:
+            message = f"Can't allocate {slot.nbytes:,} bytes for '{slot.name}': {error}."
+            raise Failure("launch_error", message, phase="allocate") from None
+
+    def _free_idle(self, in_use: list[Allocation]) -> None:
+        wanted, self._last_used = {*in_use, *self._last_used}, in_use
+        idle = [key for key, each in self._held.items() if not each.pinned and each not in wanted]
+        idle_bytes = sum(self._held[key].nbytes for key in idle)
+        for freed, key in enumerate(idle):
+            if idle_bytes <= IDLE_BYTES and len(idle) - freed <= IDLE_BUFFERS:
+                break
+            idle_bytes -= self._held.pop(key).nbytes

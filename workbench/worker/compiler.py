@@ -1,0 +1,92 @@
+"""The C compiler: `CC` if set, else ziglang, else `cc`."""
+
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from workbench.model.c_caller import caller_complaint
+from workbench.model.errors import WorkbenchError
+from workbench.model.plan import Build, Built
+from workbench.model.trial import Failure
+from workbench.worker.build_log import build_failure
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+
+    @property
+    def is_zig(self) -> bool:
+        return any(Path(word).name in ("zig", "ziglang") for word in self.command)
+
+    @cached_property
+    def version(self) -> str:
+        """With the options in `CC`, which change the code as much as the version does."""
+        answer = self.run(["--version"]).partition("\n")[0]
+        return " ".join([answer, *(word for word in self.command if word.startswith("-"))])
+
+    def shared_library(self, build: Build) -> Built:
+        tuning = "-march=native" if platform.machine() == "x86_64" and not self.is_zig else "-mcpu=native"
+        with tempfile.TemporaryDirectory() as folder:
+            source, code, library = (Path(folder, name) for name in ("kernel.c", "kernel.o", "kernel.so"))
+            source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+            options = ["-O3", "-g0", "-fPIC", tuning, *command_line_options(build)]
+            # The kernel's own functions must win over those of the same name in the worker's libraries.
+            linking = ["-shared", "-Wl,-Bsymbolic", "-o", str(library)]
+            if self.is_zig:
+                # Zig would spend many seconds building a libc. The worker's own serves when the library loads.
+                libraries = [flag for flag in build.flags if flag.startswith(("-l", "-L", "-Wl,")) and flag != "-lm"]
+                log = self.run(["-c", str(source), "-o", str(code), *options])
+                log += self.run([str(code), "-nostdlib", *linking, *libraries])
+            else:
+                log = self.run([str(source), *linking, *options, "-lm"])
+            return Built(library.read_bytes(), log)
+
+    def run(self, arguments: Sequence[str]) -> str:
+        """Returns what the compiler printed, or raises it as a failure."""
+        done = subprocess.run(
+            [*self.command, *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode < 0:
+            raise Failure("crashed", f"The compiler died: {signal.strsignal(-done.returncode)}. {done.stdout}")
+        if done.returncode and (complaint := caller_complaint(done.stdout)):
+            raise Failure(
+                "build_error",
+                f"The entry point or args don't fit the C source: {complaint}. "
+                "Check the entry point's name, and list its arguments in order, with their types.",
+                misfit=True,
+            )
+        if done.returncode:
+            raise build_failure(done.stdout)
+        return done.stdout
+
+
+def command_line_options(build: Build) -> list[str]:
+    return [*(f"-D{name}={value}" for name, value in build.defines), *build.flags]
+
+
+@cache
+def find_compiler() -> Compiler | None:
+    if chosen := shlex.split(os.environ.get("CC", "")):
+        compiler = Compiler(tuple(chosen))
+        try:
+            compiler.run(["--version"])
+        except (OSError, Failure) as error:
+            raise WorkbenchError(f"CC is '{os.environ['CC']}', which doesn't run ({error}). Fix or unset it.") from None
+        return compiler
+    if (ziglang := importlib.util.find_spec("ziglang")) and ziglang.origin:
+        return Compiler((str(Path(ziglang.origin).with_name("zig")), "cc"))
+    return Compiler(("cc",)) if shutil.which("cc") else None

@@ -1,0 +1,198 @@
+"""OpenCL kernels, through pyopencl."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pyopencl as cl
+from pyopencl._cl import _Program as Program  # the public class adds a disk cache that loses argument types
+
+from workbench.model.device import Device
+from workbench.model.plan import Build, Built, Call, Parameter, Plan, Role
+from workbench.model.source import Source
+from workbench.model.trial import Clock, Failure, Status
+from workbench.worker.backend import Buffer, Launcher
+from workbench.worker.build_log import build_failure
+from workbench.worker.host import eviction_bytes
+from workbench.worker.opencl_devices import platforms, quirks_of
+from workbench.worker.opencl_memory import OpenCLBuffer, Staging
+
+# Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
+GPU_EVICTION_BYTES = 256 << 20
+# About 50 us on a large GPU: more than the host needs to queue one launch.
+_DELAY_STEPS_PER_CALL = 20_000
+_LAUNCH_GRACE_S = 5.0
+
+
+class OpenCLBackend:
+    can_repeat = False
+
+    def __init__(self, device: Device) -> None:
+        # Some drivers look for includes in the working folder, where they would escape the source's key.
+        os.chdir(tempfile.gettempdir())
+        platform_number, number = device.address
+        self._device = device
+        self._handle = platforms()[platform_number].get_devices()[number]
+        self._quirks = quirks_of(self._handle)
+        self.first_launch_grace_s = _LAUNCH_GRACE_S if self._quirks.compiles_at_launch else 0.0
+        self._context = cl.Context([self._handle])
+        self._programs: dict[str, Program] = {}
+        self._kernels: dict[tuple[str, int, str], cl.Kernel] = {}
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    @cached_property
+    def _staging(self) -> Staging | None:
+        return Staging(self._queue) if self._device.kind == "gpu" else None
+
+    def build(self, build: Build) -> Built:
+        program = self._programs[build.key] = self._compile(build)
+        binary = b"" if self._quirks.compiles_at_launch else bytes(program.get_info(cl.program_info.BINARIES)[0])
+        signatures = {kernel.function_name: _signature(kernel) for kernel in program.all_kernels()}
+        return Built(binary, self._log(program), signatures)
+
+    def load(self, build: Build, built: Built) -> None:
+        if build.key in self._programs:
+            return
+        if not built.binary:
+            self._programs[build.key] = self._compile(build)
+            return
+        with _reported("build_error"):
+            program = Program(self._context, [self._handle], [built.binary])
+            program._build(options=_options(build))
+        self._programs[build.key] = program
+
+    def _compile(self, build: Build) -> Program:
+        # As text, not as -D options: drivers disagree about quoting a value with spaces.
+        defines = "".join(f"#define {name} {value}\n" for name, value in build.defines)
+        program = Program(self._context, defines + build.source.text)
+        try:
+            program._build(options=_options(build))
+        except cl.Error as error:
+            raise build_failure(self._log(program) or str(error)) from None
+        return program
+
+    def _log(self, program: Program) -> str:
+        return str(program.get_build_info(self._handle, cl.program_build_info.LOG)).strip()
+
+    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
+        with _reported("launch_error", phase="allocate"):
+            return OpenCLBuffer(self._queue, self._staging, nbytes, guard_bytes)
+
+    def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
+        with _reported("launch_error"):
+            bound = [(self._bound_kernel(plan, position, buffers), call) for position, call in enumerate(plan.calls)]
+
+        def launch(clock: Clock, repeats: int) -> float:
+            with _reported("launch_error"):
+                if clock == "device" and self._device.kind == "gpu":
+                    self._run_support("delay", 1, np.uint32(_DELAY_STEPS_PER_CALL * len(bound)))
+                else:
+                    self._queue.finish()
+                start_ns = time.perf_counter_ns()
+                events = [self._enqueue(kernel, call) for kernel, call in bound]
+            with _reported("crashed"):
+                self._queue.finish()
+                host_ns = time.perf_counter_ns() - start_ns
+                if not events:
+                    return 0.0
+                cl.wait_for_events(events)  # raises for a launch that ended in a fault
+                return (host_ns if clock == "host" else events[-1].profile.end - events[0].profile.start) / 1e6
+
+        return launch
+
+    def _bound_kernel(self, plan: Plan, position: int, buffers: Sequence[Buffer | None]) -> cl.Kernel:
+        call = plan.calls[position]
+        key = (plan.build_key, position, call.entry)
+        if key not in self._kernels:
+            self._kernels[key] = cl.Kernel(self._programs[plan.build_key], call.entry)
+        kernel = self._kernels[key]
+        local_bytes = 0
+        for number, index in enumerate(call.slots):
+            slot = plan.slots[index]
+            if slot.role is Role.LOCAL:
+                local_bytes += slot.nbytes
+                kernel.set_arg(number, cl.LocalMemory(max(slot.nbytes, 1)))
+            else:
+                kernel.set_arg(number, cast(OpenCLBuffer, buffers[index]).handle if slot.in_buffer else slot.scalar)
+        reported = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
+        self._refuse_oversized(call, max(local_bytes, reported))
+        return kernel
+
+    def _refuse_oversized(self, call: Call, local_bytes: int) -> None:
+        """Some drivers abort on these. The kernel's own group limit is not asked: NVIDIA's understates it."""
+        device = self._device
+        if local_bytes > device.local_bytes:
+            raise Failure(
+                "launch_error",
+                f"{call.entry} needs {local_bytes:,} bytes of local memory; the device has {device.local_bytes:,}.",
+            )
+        if call.local_size and not 1 <= np.prod(call.local_size, dtype=float) <= device.max_group_size:
+            raise Failure(
+                "launch_error",
+                f"The work-group size {call.local_size} is illegal: the limit is {device.max_group_size} items.",
+            )
+
+    def _enqueue(self, kernel: cl.Kernel, call: Call) -> cl.Event:
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size)
+
+    def evict_caches(self) -> None:
+        self._run_support("evict", self._ballast.size // 16, self._ballast)
+        self._queue.finish()
+
+    def _run_support(self, entry: str, items: int, argument: cl.Buffer | np.generic) -> None:
+        self._support[entry].set_arg(1, argument)
+        cl.enqueue_nd_range_kernel(self._queue, self._support[entry], (items,), None)
+
+    @cached_property
+    def _support(self) -> dict[str, cl.Kernel]:
+        program = self._compile(Build(Source.read(Path(__file__).with_name("support.cl")), (), ()))
+        self._sink = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
+        kernels = {entry: cl.Kernel(program, entry) for entry in ("delay", "evict")}
+        for kernel in kernels.values():
+            kernel.set_arg(0, self._sink)
+        return kernels
+
+    @cached_property
+    def _ballast(self) -> cl.Buffer:
+        wanted = GPU_EVICTION_BYTES if self._device.kind == "gpu" else eviction_bytes()
+        size = min(wanted, self._device.max_buffer_bytes) >> 20 << 20
+        ballast = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        cl.enqueue_fill_buffer(self._queue, ballast, np.ones(4, np.uint32), 0, size)
+        return ballast
+
+
+def _options(build: Build) -> bytes:
+    return " ".join(["-cl-kernel-arg-info", *build.flags]).encode()
+
+
+def _signature(kernel: cl.Kernel) -> tuple[Parameter, ...] | None:
+    info = cl.kernel_arg_info
+    try:
+        return tuple(
+            Parameter(
+                kernel.get_arg_info(number, info.NAME),
+                kernel.get_arg_info(number, info.TYPE_NAME).replace(" *", "*"),
+                kernel.get_arg_info(number, info.ADDRESS_QUALIFIER) == cl.kernel_arg_address_qualifier.LOCAL,
+            )
+            for number in range(kernel.num_args)
+        )
+    except cl.Error:
+        return None
+
+
+@contextmanager
+def _reported(status: Status, phase: str = "") -> Iterator[None]:
+    """A driver's error as a row. After one, a context may refuse everything."""
+    try:
+        yield
+    except cl.Error as error:
+        raise Failure(status, str(error), phase=phase, damaging=True) from None

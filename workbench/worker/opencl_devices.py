@@ -1,0 +1,88 @@
+"""Finding OpenCL devices, and what is peculiar to their drivers."""
+
+import ctypes
+import importlib.metadata
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyopencl as cl
+
+from workbench.model.device import Device
+
+_UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
+
+
+@dataclass(frozen=True)
+class Quirks:
+    compiles_at_launch: bool
+    """PoCL does, for each group size. Asking it for a binary compiles once more, for nothing."""
+
+
+def quirks_of(device: cl.Device) -> Quirks:
+    return Quirks(compiles_at_launch=device.platform.name == "Portable Computing Language")
+
+
+def platforms() -> list[cl.Platform]:
+    _announce_intel_runtime()
+    try:
+        return cl.get_platforms()
+    except cl.Error:
+        return []
+
+
+def _announce_intel_runtime() -> None:
+    """The `cpu` extra's runtime doesn't register itself. This variable adds to the system's drivers."""
+    with suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("intel-opencl-rt") or ():
+            if file.name == "libintelocl.so":
+                known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+                paths = dict.fromkeys([*filter(None, known), os.path.normpath(str(file.locate()))])
+                os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(paths)
+
+
+def opencl_devices() -> list[Device]:
+    """Each device once, though a driver may be registered twice. Oclgrind, a simulator, is left out."""
+    found: dict[object, Device] = {}
+    for platform_number, platform in enumerate(platforms()):
+        if platform.name == "Oclgrind":
+            continue
+        with suppress(cl.Error):
+            for number, device in enumerate(platform.get_devices()):
+                described = describe_device(device, (platform_number, number))
+                found.setdefault((described.name, described.driver, described.uuid or number), described)
+    seen: Counter[str] = Counter()
+    devices = []
+    for described in found.values():
+        seen[described.name] += 1
+        suffix = f" #{seen[described.name]}" if seen[described.name] > 1 else ""
+        devices.append(replace(described, name=described.name + suffix))
+    return devices
+
+
+def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
+    platform = device.platform.name.replace("Portable Computing Language", "PoCL").replace("(R)", "")
+    features = frozenset(device.extensions.split())
+    return Device(
+        name=f"{device.name.strip()} ({platform})",
+        kind="cpu" if device.type & cl.device_type.CPU else "gpu",
+        driver=f"{platform} {device.driver_version}",
+        vendor=device.vendor,
+        compute_units=device.max_compute_units,
+        max_group_size=device.max_work_group_size,
+        local_bytes=device.local_mem_size,
+        cache_bytes=device.global_mem_cache_size,
+        max_buffer_bytes=device.max_mem_alloc_size,
+        features=features,
+        address=address,
+        uuid=_uuid(device) if "cl_khr_device_uuid" in features else "",
+    )
+
+
+def _uuid(device: cl.Device) -> str:
+    """pyopencl has no query for it, so this asks the OpenCL library that pyopencl is linked to."""
+    uuid = ctypes.create_string_buffer(16)
+    get_info = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = get_info(ctypes.c_void_p(device.int_ptr), _UUID_QUERY, ctypes.c_size_t(len(uuid)), uuid, None)
+    return "" if failed else uuid.raw.hex()

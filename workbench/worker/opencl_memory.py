@@ -1,0 +1,76 @@
+"""OpenCL buffers with guard zones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+import pyopencl as cl
+
+from workbench.worker.host_memory import fenced_bytes
+
+_READ_WRITE = cl.mem_flags.READ_WRITE
+
+
+class Staging:
+    """Pinned host memory, into which a GPU's buffers are read several times faster than into any other."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self._queue = queue
+        self._bytes = np.empty(0, np.uint8)
+
+    def take(self, count: int) -> np.ndarray:
+        if count > self._bytes.size:
+            pinned = cl.Buffer(self._queue.context, _READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, count)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            self._bytes = cl.enqueue_map_buffer(self._queue, pinned, access, 0, (count,), np.uint8)[0]
+        return self._bytes[:count]
+
+
+class OpenCLBuffer:
+    """`staging` is None on a processor, where the buffer is fenced host memory and is read in place."""
+
+    def __init__(self, queue: cl.CommandQueue, staging: Staging | None, nbytes: int, guard_bytes: int) -> None:
+        self._queue = queue
+        self._staging = staging
+        self._nbytes = nbytes
+        self._guard_bytes = guard_bytes
+        self._total = nbytes + 2 * guard_bytes
+        size = max(self._total, 1)
+        if staging:
+            self._whole = cl.Buffer(queue.context, _READ_WRITE, size)
+        else:
+            self._whole = cl.Buffer(queue.context, _READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=fenced_bytes(size))
+        self.handle = self._whole.get_sub_region(guard_bytes, max(nbytes, 1)) if guard_bytes else self._whole
+
+    def write(self, offset: int, data: np.ndarray) -> None:
+        if data.size:
+            cl.enqueue_copy(self._queue, self._whole, data, dst_offset=offset)
+
+    def read(self, offset: int, into: np.ndarray) -> None:
+        if into.size:
+            cl.enqueue_copy(self._queue, into, self._whole, src_offset=offset)
+
+    def fill(self, byte: int) -> None:
+        if self._nbytes:
+            # Drivers fill much faster with a wide pattern.
+            pattern = np.full(np.gcd(self._nbytes, 16), byte, np.uint8)
+            cl.enqueue_fill_buffer(self._queue, self._whole, pattern, self._guard_bytes, self._nbytes)
+
+    def copy(self, other: Self) -> None:
+        if self._nbytes:
+            offsets = {"src_offset": self._guard_bytes, "dst_offset": self._guard_bytes}
+            cl.enqueue_copy(self._queue, self._whole, other._whole, byte_count=self._nbytes, **offsets)
+
+    @contextmanager
+    def view(self) -> Iterator[np.ndarray]:
+        if self._staging:
+            copy = self._staging.take(self._total)
+            self.read(0, copy)
+            yield copy
+        else:
+            mapped, _ = cl.enqueue_map_buffer(self._queue, self._whole, cl.map_flags.READ, 0, (self._total,), np.uint8)
+            try:
+                yield mapped
+            finally:
+                mapped.base.release(self._queue)

@@ -1,0 +1,108 @@
+"""What a worker can be asked. Each public method is one request."""
+
+import mmap
+import os
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from workbench.model.device import Device
+from workbench.model.plan import Build, Built, Plan, Role
+from workbench.model.screening import screened_enough
+from workbench.model.trial import Accuracy, Clock, Failure, Timing
+from workbench.worker.auditing import Auditor
+from workbench.worker.backend import list_devices, open_backend
+from workbench.worker.buffers import GUARD_BYTES, Buffers
+from workbench.worker.guards import POISON
+from workbench.worker.measuring import Bound, Stopwatch
+from workbench.worker.watchdog import time_limit
+
+_MAX_BAD_READINGS = 10
+
+
+class Requests:
+    def __init__(self, receive_descriptor: Callable[[], int]) -> None:
+        self._receive_descriptor = receive_descriptor
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def devices(self, language: str) -> list[Device]:
+        return list_devices(language)
+
+    def open(self, device: Device, timeout_s: float, guarded: bool) -> None:
+        guard_bytes = GUARD_BYTES if guarded else 0
+        self._backend = open_backend(device)
+        self._buffers = Buffers(self._backend, device.max_buffer_bytes, guard_bytes)
+        self._auditor = Auditor(self._arrays, guard_bytes)
+        self._stopwatch = Stopwatch(self._backend, timeout_s)
+
+    def build(self, build: Build, limit_s: float) -> Built:
+        with time_limit(limit_s):
+            return self._backend.build(build)
+
+    def load(self, build: Build, built: Built, limit_s: float) -> None:
+        with time_limit(limit_s):
+            self._backend.load(build, built)
+
+    def map(self, name: str, nbytes: int, writable: bool) -> None:
+        """Followed by a file descriptor. What is mapped read-only, no stray write can change."""
+        descriptor = self._receive_descriptor()
+        access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+        self._arrays[name] = np.frombuffer(mmap.mmap(descriptor, nbytes, access=access) if nbytes else b"", np.uint8)
+        os.close(descriptor)
+
+    def unmap(self, name: str) -> None:
+        del self._arrays[name]
+
+    def release(self, digest: str) -> None:
+        self._buffers.release(digest)
+
+    def check(self, plan: Plan) -> Accuracy:
+        bound = self._bind(plan)
+        return self._auditor.check(plan, bound.binding, lambda: self._stopwatch.launch(bound))
+
+    def screen(self, plan: Plan, timing: Timing, leader_ms: float | None) -> list[float]:
+        """Follows `check` of the same plan. Samples until the stopping rule is met, then checks once more."""
+        bound = self._bind(plan)
+        samples: list[float] = []
+        while not screened_enough(samples, leader_ms):
+            samples.append(self._positive_sample(bound, timing, "device", disturbed=False))
+        self._auditor.recheck(plan, bound.binding)
+        return samples
+
+    def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
+        return self._positive_sample(self._bind(plan), timing, clock, disturbed)
+
+    def evict(self) -> None:
+        self._backend.evict_caches()
+
+    def execute(self, plan: Plan, arena_name: str, places: Sequence[tuple[int, int]]) -> None:
+        """One launch. `places` gives the offset in the arena of each slot that comes or goes through it."""
+        bound = self._bind(plan, transient=True)
+        arena, start = self._arrays[arena_name], self._buffers.guard_bytes
+        crossing = [
+            (
+                plan.slots[index],
+                bound.binding.allocations[index].buffer,
+                arena[offset:][: plan.slots[index].nbytes],
+            )
+            for index, offset in places
+        ]
+        for slot, buffer, shared in crossing:
+            if slot.role is Role.OUTPUT:
+                buffer.fill(POISON[0])  # never an earlier call's result
+            else:
+                buffer.write(start, shared)
+        self._stopwatch.launch(bound)
+        for slot, buffer, shared in crossing:
+            if slot.is_result:
+                buffer.read(start, shared)
+
+    def _bind(self, plan: Plan, *, transient: bool = False) -> Bound:
+        binding = self._buffers.bind(plan, self._arrays, transient=transient)
+        return Bound(plan, binding, self._backend.bind(plan, binding.buffers(plan)))
+
+    def _positive_sample(self, bound: Bound, timing: Timing, clock: Clock, disturbed: bool) -> float:
+        for _ in range(_MAX_BAD_READINGS):
+            if (elapsed_ms := self._stopwatch.sample(bound, timing, clock, disturbed=disturbed)) > 0:
+                return float(f"{elapsed_ms:.6g}")  # finer than any clock, and short in the store
+        raise Failure("launch_error", "The clock keeps reading zero or less: the launch is empty or too short.")

@@ -1,0 +1,103 @@
+"""What comparing returns."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from workbench.model.kernel import describe
+from workbench.model.statistics import Ratio, Verdict, geometric_mean
+from workbench.model.trial import Clock, Timing
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Judged:
+    ratio: Ratio
+    margin: float
+
+    @property
+    def speedup(self) -> float:
+        """time(a) / time(b)."""
+        return self.ratio.estimate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Holds the true speed-up at least 95 times in 100."""
+        return self.ratio.low, self.ratio.high
+
+    @property
+    def verdict(self) -> Verdict:
+        """What b is, beside a: faster, slower, same (within the margin) or inconclusive."""
+        return self.ratio.verdict(self.margin)
+
+    @property
+    def finding(self) -> str:
+        words = {
+            "same": "the same as a",
+            "inconclusive": "not clearly different from a, nor clearly the same",
+        }
+        return (
+            f"b is {words.get(self.verdict, f'{self.verdict} than a')}: speed-up {self.speedup:.3f} "
+            f"(95 % interval {self.ratio.low:.3f} to {self.ratio.high:.3f}, margin {self.margin * 100:g} %)"
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(_Judged):
+    a: str
+    b: str
+    a_samples_ms: tuple[float, ...]
+    b_samples_ms: tuple[float, ...]
+    device: str
+    clock: Clock
+    timing: Timing
+    checked: bool
+    """Whether both sides' answers were checked against a reference."""
+    shape: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def a_ms(self) -> float:
+        return statistics.median(self.a_samples_ms)
+
+    @property
+    def b_ms(self) -> float:
+        return statistics.median(self.b_samples_ms)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        figures = {"speedup": self.speedup, "speedup_low": self.ratio.low, "speedup_high": self.ratio.high}
+        names = ("verdict", "a_ms", "b_ms", "a", "b", "device", "clock", "timing", "margin", "checked")
+        facts = {name: getattr(self, name) for name in names} | {"pairs": len(self.a_samples_ms)}
+        labels = {f"shape_{name}" if name in facts | figures else name: value for name, value in self.shape.items()}
+        return pd.DataFrame([labels | figures | facts])
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.finding}.\na: {self.a}, {self.a_ms:.4g} ms\nb: {self.b}, {self.b_ms:.4g} ms\n"
+            f"{len(self.a_samples_ms)} pairs on {self.device}; {self.clock} clock, {self.timing}"
+            f"{'' if self.checked else '; unchecked'}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparisons(_Judged):
+    """One comparison for each shape, with intervals that hold all together. The figures are their geometric mean."""
+
+    each: tuple[Comparison, ...]
+
+    @classmethod
+    def of(cls, each: list[Comparison]) -> "Comparisons":
+        return cls(ratio=geometric_mean([one.ratio for one in each]), margin=each[0].margin, each=tuple(each))
+
+    @property
+    def geometric_mean(self) -> float:
+        return self.speedup
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.concat([one.frame for one in self.each], ignore_index=True)
+
+    def __repr__(self) -> str:
+        lines = [f"{describe(one.shape)}: {one.finding}" for one in self.each]
+        return "\n".join([*lines, f"Geometric mean: {self.finding}"])

@@ -1,0 +1,36 @@
+"""Stored results as DataFrames, and DataFrames into the store."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.model.errors import WorkbenchError
+from workbench.model.problem import Problem, plain_labels
+from workbench.model.source import FilePath
+from workbench.services.frames import frame_of, stored_rows
+from workbench.services.records import Table
+from workbench.services.store import DEFAULT_STORE, Journal, Store, read_all
+
+
+def load(path: FilePath = DEFAULT_STORE, *, table: str | None = None) -> pd.DataFrame:
+    """Every trial in a file or under a folder, a row each. With `table`, the latest saved under that name."""
+    runs = read_all(Path(path).expanduser())
+    if table is None:
+        return frame_of(stored_rows(runs))
+    tables = {each.name: each for run in runs for each in run.tables}
+    if table not in tables:
+        raise WorkbenchError(f"'{path}' has no table '{table}'; it has {', '.join(tables) or 'none'}.")
+    return table_frame(tables[table])
+
+
+def table_frame(table: Table) -> pd.DataFrame:
+    frame = pd.DataFrame(table.rows)
+    frame.attrs = table.attrs
+    return frame
+
+
+def save_table(frame: pd.DataFrame, name: str, *, store: FilePath = DEFAULT_STORE) -> None:
+    """Keeps any frame, such as a comparison's, beside the trials. Its index is left out."""
+    rows = json.loads(frame.to_json(orient="records", double_precision=15, date_format="iso"))
+    Journal(Store(store), Problem(kernel=name)).append(Table(name, rows, plain_labels(frame.attrs)))

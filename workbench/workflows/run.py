@@ -1,0 +1,65 @@
+"""What tuning returns."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from workbench.model.device import Device
+from workbench.model.errors import WorkbenchError
+from workbench.model.kernel import Kernel, describe
+from workbench.model.space import Config
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """`frame` has a row for each of `configs`, in the order tried."""
+
+    frame: pd.DataFrame
+    configs: tuple[Config, ...]
+    kernel: Kernel | None = None
+    device: Device | None = None
+    shape: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def best(self) -> Config:
+        """The winner of the final, in which the likeliest were timed again, interleaved."""
+        return dict(self.configs[self._best_row])
+
+    @property
+    def time_ms(self) -> float:
+        """The winner's median in the final."""
+        return float(self.frame["time_ms"].iloc[self._best_row])
+
+    @property
+    def ties(self) -> list[Config]:
+        """The configurations that can't be told from the best, which comes first."""
+        best = self._best_row
+        others = self.frame.reset_index(drop=True).query("tie and not best").sort_values("time_ms", kind="stable")
+        return [dict(self.configs[row]) for row in (best, *others.index)]
+
+    @property
+    def _best_row(self) -> int:
+        if not self.frame["best"].any():
+            raise WorkbenchError(self._why_no_winner())
+        return int(self.frame["best"].argmax())
+
+    def _why_no_winner(self) -> str:
+        failed = self.frame[self.frame["status"] != "ok"]
+        if len(failed) < len(self.frame):
+            return "There is no best: emulated rows are checked but not timed. Tune on real hardware."
+        if failed.empty:
+            return "There is no best: no configuration was tried."
+        status, count = Counter(failed["status"]).most_common(1)[0]
+        message = Counter(failed["message"][failed["status"] == status]).most_common(1)[0][0]
+        return f"No configuration passed. The commonest failure, in {count} of {len(failed)}, is {status}: {message}"
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())
+        names = self.frame[["kernel", "device"]].head(1).to_numpy().flatten()
+        heading = f"{' on '.join(map(str, names))}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."
+        if not self.frame["best"].any():
+            return f"{heading}\n{self._why_no_winner()}"
+        tied = f", tied with {len(self.ties) - 1} more" if len(self.ties) > 1 else ""
+        unchecked = "" if self.frame["checked"].iloc[self._best_row] else " Unchecked: there is no reference."
+        return f"{heading}\nBest: {describe(self.best) or 'the only one'} at {self.time_ms:.4g} ms{tied}.{unchecked}"

@@ -52,4 +52,5 @@ class Padding:
     def interior(self, padded: np.ndarray) -> np.ndarray:
         """A view of the tensor in its buffer."""
         edges = zip(self.before, padded.shape, self.after, strict=True)
-        return padded[(*(slice(before, size - after) for before, size, after in edges), ...)]
+        slices = tuple(slice(before, size - after) for before, size, after in edges)
+        return padded[slices] if slices else padded

@@ -93,10 +93,9 @@ def _add(record: dict[str, Any], runs: list[StoredRun], path: Path) -> None:
             record["samples_ms"] = tuple(map(float, record.get("samples_ms", ())))
             runs[-1].trials.append(Trial(**record))
         case "confirmation":
-            samples = {trial: tuple(times) for trial, times in record["samples_ms"].items()}
-            runs[-1].confirmations.append(
-                Confirmation(**record | {"samples_ms": samples, "ties": tuple(record["ties"])})
-            )
+            record["samples_ms"] = {trial: tuple(times) for trial, times in record["samples_ms"].items()}
+            record["ties"] = tuple(record["ties"])
+            runs[-1].confirmations.append(Confirmation(**record))
         case "table":
             runs[-1].tables.append(Table(**record))
         case other:

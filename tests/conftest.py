@@ -48,6 +48,12 @@ def each_backend(request):
     return wb.find_device(request.param)
 
 
+@pytest.fixture(params=["qemu-neon", "qemu-sve128", "qemu-sve256", "qemu-sve512"])
+def each_arm(request):
+    """Each emulated Arm processor. A missing emulator fails the test, with the package to install."""
+    return wb.find_device(request.param)
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     """The default store is relative to the working folder."""

@@ -7,6 +7,8 @@ from typing import Literal
 from workbench.model.keys import key_of
 from workbench.model.source import Language
 
+EMULATOR = "qemu-aarch64"
+
 
 @dataclass(frozen=True)
 class Device:

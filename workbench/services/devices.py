@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from workbench.model.device import Device
+from workbench.model.device import EMULATOR, Device
 from workbench.model.errors import WorkbenchError
 from workbench.model.source import Language
 from workbench.model.trial import Failure
@@ -16,11 +16,15 @@ _INSTALL = {
     '(pip install ".[cpu]" in a clone) on x86-64, or the system package pocl-opencl-icd on Arm.',
     "c": 'No C compiler was found. Install the `cpu` extra (pip install ".[cpu]" in a clone), or set CC.',
 }
+_INSTALL_EMULATOR = (
+    f"The emulated Arm devices need {EMULATOR} on the PATH (the system package qemu-user) and a compiler for Arm: "
+    'the `cpu` extra (pip install ".[cpu]" in a clone) or the system package gcc-aarch64-linux-gnu.'
+)
 _LANGUAGE_NAMES = {"opencl": "OpenCL", "c": "C"}
 
 
 def devices() -> list[Device]:
-    """Everything that kernels can run on: GPUs, then OpenCL on the processor, then compiled C."""
+    """Everything that kernels can run on: GPUs, then OpenCL on the processor, then compiled C, then emulated Arm."""
     return [*devices_for("opencl"), *devices_for("c")]
 
 
@@ -58,12 +62,16 @@ def _lookup(wanted: str | None, language: Language | None) -> Device:
         if language:
             return _available(language)[0]
         gpus = [device for device in devices_for("opencl") if device.kind == "gpu"]
-        return (gpus or devices_for("c") or _available("opencl"))[0]
+        return (gpus or _real("c") or _available("opencl"))[0]
     if not isinstance(wanted, str):
         raise WorkbenchError(f'A device is "gpu", "cpu", "native" or part of a name, not {wanted!r}.')
     text = wanted.strip().casefold()
     if text in ("gpu", "cpu", "native"):
         matches = [device for device in _available("c" if text == "native" else "opencl") if device.kind == text][:1]
+    elif text.startswith("qemu"):
+        if not any(device.emulated for device in devices_for("c")):
+            raise WorkbenchError(f"There is no device '{wanted}'. {_INSTALL_EMULATOR}")
+        matches = _named(text, devices_for("c"))
     else:
         matches = (_named(text, devices_for(language)) if language else []) or _named(text, tuple(devices()))
     if len(matches) == 1:
@@ -80,7 +88,12 @@ def _named(text: str, candidates: tuple[Device, ...]) -> list[Device]:
     return exact or (partial[:1] if len({device.key for device in partial}) == 1 else partial)
 
 
-def _available(language: Language) -> tuple[Device, ...]:
-    if not (found := devices_for(language)):
+def _real(language: Language) -> list[Device]:
+    """An emulated device is used only when it is named."""
+    return [device for device in devices_for(language) if not device.emulated]
+
+
+def _available(language: Language) -> list[Device]:
+    if not (found := _real(language)):
         raise WorkbenchError(_INSTALL[language])
     return found

@@ -58,6 +58,10 @@ def open_backend(device: Device) -> Backend:
         from workbench.worker.opencl import OpenCLBackend
 
         return OpenCLBackend(device)
+    if device.emulated:
+        from workbench.worker.emulated import EmulatedBackend
+
+        return EmulatedBackend(device)
     from workbench.worker.native import NativeBackend
 
     return NativeBackend(device)
@@ -68,6 +72,7 @@ def list_devices(language: str) -> list[Device]:
         from workbench.worker.opencl_devices import opencl_devices
 
         return opencl_devices()
+    from workbench.worker.emulator import emulated_devices
     from workbench.worker.host import native_devices
 
-    return native_devices()
+    return [*native_devices(), *emulated_devices()]

@@ -87,6 +87,10 @@ def find_compiler() -> Compiler | None:
         except (OSError, Failure) as error:
             raise WorkbenchError(f"CC is '{os.environ['CC']}', which doesn't run ({error}). Fix or unset it.") from None
         return compiler
+    return zig_compiler() or (Compiler(("cc",)) if shutil.which("cc") else None)
+
+
+def zig_compiler() -> Compiler | None:
     if (ziglang := importlib.util.find_spec("ziglang")) and ziglang.origin:
         return Compiler((str(Path(ziglang.origin).with_name("zig")), "cc"))
-    return Compiler(("cc",)) if shutil.which("cc") else None
+    return None

@@ -26,10 +26,14 @@ def native_devices() -> list[Device]:
         vendor=facts.get("vendor_id", facts.get("CPU implementer", "")),
         compute_units=len(os.sched_getaffinity(0)),
         cache_bytes=last_level_cache_bytes(),
-        max_buffer_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2,
+        max_buffer_bytes=max_buffer_bytes(),
         features=frozenset(facts.get("flags", facts.get("Features", "")).split()),
     )
     return [device]
+
+
+def max_buffer_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 
 def last_level_cache_bytes() -> int:

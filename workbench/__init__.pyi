@@ -13,7 +13,9 @@ from .model.kernel import Variant as Variant
 from .model.padding import Padding as Padding
 from .model.source import Source as Source
 from .model.space import Space as Space
+from .operators.ceilings import Ceilings as Ceilings
 from .operators.ceilings import ceilings as ceilings
+from .operators.ceilings import with_ceilings as with_ceilings
 from .operators.studies import recorded as recorded
 from .operators.studies import study as study
 from .present import figures as figures
@@ -30,6 +32,7 @@ from .workflows.function import Function as Function
 from .workflows.load import load as load
 from .workflows.load import save_table as save_table
 from .workflows.run import Run as Run
+from .workflows.sanitize import sanitize as sanitize
 from .workflows.sweep import Sweep as Sweep
 from .workflows.sweep import sweep as sweep
 from .workflows.tune import tune as tune

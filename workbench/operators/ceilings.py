@@ -1,13 +1,18 @@
 """A device's measured copy bandwidth and f32 arithmetic rate: the two lines of a roofline."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import workbench as wb
 from workbench.operators.building import bundled_source
+from workbench.services.store import environment
+
+CEILING_COLUMNS = ("ceiling_gb_per_s", "ceiling_gflop_per_s")
 
 _COPY_BYTES = 256 << 20  # read, and as much written: far beyond any cache
 _STEPS = 4096
@@ -28,6 +33,36 @@ class Ceilings:
 def ceilings(device: "str | wb.Device | None" = None) -> Ceilings:
     """Measured once in a process, and never taken from a store."""
     return _measure(wb.find_device(device))
+
+
+def with_ceilings(frame: pd.DataFrame, given: Mapping[str, Ceilings] | None = None) -> pd.DataFrame:
+    """The frame with its rows' own ceilings in two columns, which a saved or recorded table keeps.
+
+    A row that has none gets those `given` for its device's name, or else measured ones if it came from a
+    device of this machine. Any other row gets NaN.
+    """
+    values = frame.reindex(columns=list(CEILING_COLUMNS)).to_numpy(float, copy=True)
+    facts = frame.reindex(columns=["device", "driver", "origin", "environment"])
+    facts["cores"] = [each.get("cores") if isinstance(each, dict) else None for each in facts.pop("environment")]
+    for (name, driver, origin, cores), rows in facts.groupby(list(facts), dropna=False).indices.items():
+        lacking = rows[np.isnan(values[rows]).any(axis=1)]
+        if len(lacking) and (found := (given or {}).get(name) or _measured_here(name, driver, origin, cores)):
+            values[lacking] = astuple(found)
+    return frame.assign(**dict(zip(CEILING_COLUMNS, values.T, strict=True)))
+
+
+def device_at_hand(name: str, driver: str, origin: object = "", cores: float | None = None) -> wb.Device | None:
+    """The device that such rows were measured on, if this machine has it."""
+    if str(origin).startswith("recorded"):
+        return None
+    same_cores = pd.isna(cores) or cores == environment()["cores"]
+    alike = (each for each in wb.devices() if (each.model, each.driver) == (name, driver) and not each.emulated)
+    return next((each for each in alike if each.kind == "gpu" or same_cores), None)
+
+
+def _measured_here(*facts: Any) -> Ceilings | None:
+    device = device_at_hand(*facts)
+    return ceilings(device) if device else None
 
 
 @cache

@@ -1,13 +1,20 @@
 """The one look that all figures share."""
 
 import io
+import math
 import textwrap
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
@@ -18,6 +25,8 @@ VERDICT_COLOURS = {"faster": COLOURS[0], "slower": COLOURS[5], "same": "#333333"
 PANEL_WIDTH_INCHES = 5.0
 _CHARACTERS_PER_INCH = 10.5
 _DPI = 110
+_MOST_TICKS = 16
+_MOST_DOTS = 4000
 
 
 class Plot(Figure):
@@ -40,13 +49,41 @@ def new_plot(panels: int = 1, *, height_inches: float = 3.8, **sharing: Any) -> 
     """Panels side by side. `sharing` goes to `Figure.subplots`."""
     figure = Plot(figsize=(max(7.0, PANEL_WIDTH_INCHES * panels), height_inches), layout="constrained")
     axes = list(figure.subplots(1, max(1, panels), squeeze=False, **sharing)[0])
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-        each.grid(color="#E6E6E6", linewidth=0.7)
-        each.set_axisbelow(True)
-        each.set_prop_cycle(color=COLOURS)
-        each.tick_params(labelsize=9)
-    return figure, axes
+    return figure, list(map(_styled, axes))
+
+
+def panel_plot(
+    panels: Sequence[tuple[str, pd.DataFrame]],
+    draw: Callable[[Axes, pd.DataFrame], str],
+    *,
+    height_inches: float = 4.0,
+) -> Plot:
+    """Two panels to a row. `draw` returns a panel's finding, and the title is made from those."""
+    columns = min(len(panels), 2)
+    rows = math.ceil(len(panels) / columns)
+    size = (8.0, height_inches) if len(panels) == 1 else (11.0, (height_inches + 0.2) * rows)
+    figure = Plot(figsize=size, layout="constrained")
+    findings = []
+    for position, (title, frame) in enumerate(panels, start=1):
+        axes = _styled(figure.add_subplot(rows, columns, position))
+        findings.append(draw(axes, frame))
+        set_panel_title(axes, title if rows == 1 else f"{title}\n{findings[-1]}")
+    if len(set(findings)) == 1:
+        set_finding(figure, findings[0])
+    elif rows == 1:
+        set_finding(figure, f"Left: {findings[0]}\nRight: {findings[1]}")
+    else:
+        set_finding(figure, f"Top left: {findings[0]}")
+    return figure
+
+
+def _styled(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#E6E6E6", linewidth=0.7)
+    axes.set_axisbelow(True)
+    axes.set_prop_cycle(color=COLOURS)
+    axes.tick_params(labelsize=9)
+    return axes
 
 
 def set_finding(figure: Figure, finding: str) -> None:
@@ -56,8 +93,81 @@ def set_finding(figure: Figure, finding: str) -> None:
 
 
 def set_panel_title(axes: Axes, title: str) -> None:
-    lines = "\n".join(textwrap.fill(line, 56) for line in title.splitlines())
+    lines = "\n".join(textwrap.fill(line, int(_panel_inches(axes) * 11), max_lines=3) for line in title.splitlines())
     axes.set_title(literal(lines), loc="left", fontsize=9, color="#444444")
+
+
+def set_key(axes: Axes, entries: Sequence[Artist] | None = None) -> Legend | None:
+    """A legend under the axes, where it hides no data. By default, of whatever has a label."""
+    entries = axes.get_legend_handles_labels()[0] if entries is None else entries
+    if not entries:
+        return None
+    longest = max(len(str(entry.get_label())) for entry in entries)
+    slanted = [label.get_text() for label in axes.get_xticklabels() if label.get_rotation()]
+    below_points = 32 + 2.8 * max(map(len, slanted), default=0)
+    return axes.legend(
+        handles=entries,
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        bbox_transform=offset_copy(axes.transAxes, axes.figure, y=-below_points, units="points"),  # type: ignore[arg-type]
+        ncols=max(1, int(_panel_inches(axes) * 12.5 / (longest + 7))),
+        frameon=False,
+        fontsize=8.5,
+        borderpad=0,
+        columnspacing=1.2,
+    )
+
+
+def set_levels(axis: Axis, name: str, labels: Sequence[str]) -> None:
+    """Evenly spaced values from 0, thinned out and slanted as they need to be."""
+    step = max(1, math.ceil(len(labels) / _MOST_TICKS))
+    texts = [literal(shortened(label, 36)) for label in labels[::step]]
+    room = _panel_inches(axis.axes) * 9
+    crowded = axis is axis.axes.xaxis and len(texts) * (max(map(len, texts), default=0) + 1) > room
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(0, len(labels), step), texts, **slant)
+    axis.set_label_text(literal(name))
+
+
+def set_log(axes: Axes, which: Literal["x", "y"], suffix: str = "") -> None:
+    """A logarithmic scale with plain numbers. Call it after drawing."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = sorted(axis.get_view_interval())
+    steps = (1, 2, 5) if high / low < 50 else (1, 3) if high / low < 1000 else (1,)
+    axis.set_major_locator(MaxNLocator(4) if high / low < 5 else LogLocator(subs=steps))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}{suffix}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def draw_crowd(axes: Axes, x: np.ndarray, y: np.ndarray, label: str) -> None:
+    """Faint dots. Of a great many, an even sample through the range of `y` looks the same and draws faster."""
+    kept = np.argsort(y)[np.linspace(0, len(y) - 1, min(len(y), _MOST_DOTS)).astype(int)]
+    axes.plot(x[kept], y[kept], ".", color="#BBBBBB", markersize=4, label=label, zorder=1, rasterized=len(kept) > 500)
+
+
+def leave_empty(axes: Axes, reason: str) -> str:
+    """Returns `reason`, to be the finding."""
+    axes.set_axis_off()
+    return reason
+
+
+def _panel_inches(axes: Axes) -> float:
+    place = axes.get_subplotspec()
+    return axes.figure.bbox.width / axes.figure.dpi / (place.get_gridspec().ncols if place else 1)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def number(value: float) -> str:
+    """Three digits, and no exponent for thousands."""
+    return f"{value:,.0f}" if 999 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}x" if value < 10 else f"{number(value)}x"
 
 
 def literal(text: object) -> str:
@@ -81,4 +191,4 @@ def time_unit(typical_ms: float) -> tuple[str, float]:
 
 def duration(time_ms: float) -> str:
     unit, scale = time_unit(time_ms)
-    return f"{time_ms * scale:.3g} {unit}" if time_ms * scale < 999 else f"{time_ms * scale:,.0f} {unit}"
+    return f"{number(time_ms * scale)} {unit}"

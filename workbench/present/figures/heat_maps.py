@@ -1,0 +1,150 @@
+"""A metric over two parameters."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from workbench.present.figures import style
+from workbench.present.figures.levels import Levels, levels_of
+from workbench.present.figures.metrics import Metric, flag, leaders, metric_for, outcomes, ranking, why_empty
+from workbench.present.figures.problems import assignments, problems_of
+
+_MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text
+_MOST_COLOURED_RATIO = 5  # hopeless configurations would otherwise use up the colours
+_FAILED = "#E4E4E4"
+_MARK = style.COLOURS[5]
+_STATUS_MARKERS = {
+    "wrong": "x",
+    "build_error": "1",
+    "launch_error": "2",
+    "unsupported": "_",
+    "crashed": "+",
+    "timeout": "|",
+}
+
+
+def heat_map(frame: pd.DataFrame, x: str, y: str | None = None, *, metric: str = "time_ms") -> style.Plot:
+    """Each cell shows the best over the other parameters, or else its commonest failure.
+
+    The confirmed winner and its ties are outlined. Each device, source and shape gets a panel of its own.
+    """
+    panels = problems_of(frame, shown=[x, y])
+    most_rows = max(len(levels_of(rows, y).labels) for _, rows in panels) if y else 1
+    height = float(np.clip(2.3 + 0.36 * most_rows, 3.2, 6.0))
+    return style.panel_plot(panels, lambda axes, rows: draw_heat_map(axes, rows, x, y, metric), height_inches=height)
+
+
+def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column: str = "time_ms") -> str:
+    """Returns the finding."""
+    metric = metric_for(rows, column)
+    if rows.empty:
+        return style.leave_empty(axes, why_empty(rows))
+    across = levels_of(rows, x)
+    up = levels_of(rows, y) if y else Levels(np.zeros(len(rows), int), [""])
+    size = (len(up.labels), len(across.labels))
+    cells = up.codes * size[1] + across.codes
+    shown = leaders(rows, cells, metric)
+    grid = np.full(size, np.nan)
+    grid.flat[cells[shown]] = metric.values(rows)[shown]
+    labelled = size[1] <= _MOST_LABELLED[0] and size[0] <= _MOST_LABELLED[1]
+
+    key = _outline_winners(axes, rows, cells, size[1]) if metric.follows_time else []
+    key += _draw_failures(axes, rows, cells, grid, labelled)
+    if len(np.unique(cells)) < grid.size:
+        key.append(Patch(facecolor="white", edgecolor="#BBBBBB", label="not tried"))
+    if len(shown):
+        _draw_values(axes, grid, metric, labelled)
+    axes.set(xlim=(-0.5, size[1] - 0.5), ylim=(-0.5, size[0] - 0.5))
+    style.set_levels(axes.xaxis, x, across.labels)
+    style.set_levels(axes.yaxis, y or "", up.labels)
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    style.set_key(axes, key)
+    return _finding(rows, grid, list(dict.fromkeys(filter(None, [x, y]))), metric)
+
+
+def _draw_values(axes: Axes, grid: np.ndarray, metric: Metric, labelled: bool) -> None:
+    low, high = np.nanmin(grid), np.nanmax(grid)
+    extend = "neither"
+    if metric.follows_time and 0 < low * _MOST_COLOURED_RATIO < high:
+        extend = "max" if metric.better == "low" else "min"
+        low, high = (low, low * _MOST_COLOURED_RATIO) if extend == "max" else (high / _MOST_COLOURED_RATIO, high)
+    # A span of at least 25 % keeps noise from looking like a landscape.
+    if 0 < high < low * 1.25:
+        low, high = (high / 1.25, high) if metric.better == "high" else (low, low * 1.25)
+    norm = LogNorm(low, high) if low > 0 else Normalize(low, max(high, low + 1e-30))
+    colours = colormaps["viridis_r" if metric.better == "low" else "viridis"]
+    image = axes.imshow(grid, cmap=colours, norm=norm, origin="lower", aspect="auto", interpolation="nearest")
+    bar = axes.figure.colorbar(image, ax=axes, extend=extend, pad=0.02, aspect=25)
+    ticks = np.geomspace(low, high, 4) if low > 0 else np.unique(np.linspace(low, high, 4))
+    bar.set_ticks(list(ticks), labels=[style.number(tick) for tick in ticks], fontsize=8)
+    bar.minorticks_off()
+    bar.set_label(metric.label, fontsize=9)
+    bar.outline.set_visible(False)
+    if labelled:
+        is_light = colours(norm(grid))[..., :3] @ [0.3, 0.59, 0.11] > 0.5
+        for row, column in np.argwhere(~np.isnan(grid)):
+            _label(axes, column, row, style.number(grid[row, column]), "black" if is_light[row, column] else "white")
+
+
+def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, labelled: bool) -> list:
+    """Returns the legend's entries."""
+    in_empty_cell = np.isnan(grid.flat[cells])
+    failed = pd.DataFrame({"cell": cells, "status": outcomes(rows).replace("ok", "no value").array})[in_empty_cell]
+    commonest = failed.value_counts().reset_index().drop_duplicates("cell")
+    axes.add_collection(PolyCollection(_squares(commonest["cell"], grid.shape[1], 0.5), color=_FAILED, linewidth=0))
+    key = []
+    for status, group in commonest.groupby("status"):
+        up, across = np.divmod(group["cell"].to_numpy(), grid.shape[1])
+        if labelled and grid.shape[1] <= 6:
+            for column, row in zip(across, up, strict=True):
+                _label(axes, column, row, style.literal(status).replace("_", "\n"), "#333333")
+        else:
+            marker = _STATUS_MARKERS.get(str(status), ".")
+            points = min(7.0, 150 / max(grid.shape))
+            axes.plot(across, up, marker, color="#333333", markersize=points)
+            key.append(Line2D([], [], marker=marker, color="#333333", linestyle="", label=style.literal(status)))
+    return key
+
+
+def _outline_winners(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, columns: int) -> list:
+    best = np.unique(cells[flag(rows, "best")])
+    key = []
+    for label, chosen, line in (
+        ("winner", best, {"linewidth": 3.0}),
+        ("ties with it", np.setdiff1d(cells[flag(rows, "tie")], best), {"linewidth": 1.6, "linestyle": "--"}),
+    ):
+        if len(chosen):
+            look: dict = {"facecolor": "none", "edgecolor": _MARK, **line}
+            axes.add_collection(PolyCollection(_squares(chosen, columns, 0.46), zorder=4, **look))
+            key.append(Patch(label=label, **look))
+    return key
+
+
+def _squares(cells: "np.ndarray | pd.Series", columns: int, half_side: float) -> list[np.ndarray]:
+    up, across = np.divmod(np.asarray(cells), columns)
+    return list(np.column_stack([across, up])[:, None] + half_side * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
+
+
+def _label(axes: Axes, column: int, row: int, text: str, colour: str) -> None:
+    axes.text(column, row, text, ha="center", va="center", size=8, color=colour, in_layout=False, linespacing=0.9)
+
+
+def _finding(rows: pd.DataFrame, grid: np.ndarray, names: list[str], metric: Metric) -> str:
+    order = ranking(rows, metric)
+    if not len(order):
+        return why_empty(rows, metric)
+    where, value = assignments(rows.iloc[order[0]], names), metric.text(metric.values(rows)[order[0]])
+    if not metric.follows_time:
+        claim = f"has the lowest {metric.name}:" if metric.better else f"is fastest, with {metric.name}"
+        return f"{where} {claim} {value}"
+    low, high = np.nanmin(grid), np.nanmax(grid)
+    spread = f"; cells differ by up to {style.ratio(high / low)}" if 0 < low < high else ""
+    won = flag(rows, "best")[order[0]]
+    return f"{where} {'wins' if won else 'leads, unconfirmed,'} at {value}{spread}"

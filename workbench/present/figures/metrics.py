@@ -1,0 +1,98 @@
+"""What a figure can measure trials by, and which trial stands for a group of them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from workbench.model.columns import COLUMNS
+from workbench.present.figures import style
+from workbench.present.figures.levels import require_columns
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    name: str
+    unit: str = ""
+    better: Literal["low", "high"] | None = None
+    """Unknown for another tuner's own metric, which is then shown for the fastest configuration."""
+    follows_time: bool = False
+    scale: float = 1.0
+
+    @property
+    def label(self) -> str:
+        return style.literal(f"{self.name} ({self.unit})" if self.unit else self.name)
+
+    def values(self, rows: pd.DataFrame) -> np.ndarray:
+        """In `unit`. A row that failed has none, whatever its columns hold."""
+        values = rows[self.column].to_numpy(float, na_value=np.nan) * self.scale
+        return np.where((rows["status"] == "ok").to_numpy(bool) & np.isfinite(values), values, np.nan)
+
+    def text(self, value: float) -> str:
+        if self.column == "time_ms":
+            return style.duration(value / self.scale)
+        return f"{style.number(value)} {self.unit}".strip()
+
+
+_KNOWN = (
+    Metric("time_ms", "time", "ms", "low", follows_time=True),
+    Metric("gb_per_s", "bandwidth", "GB/s", "high", follows_time=True),
+    Metric("gflop_per_s", "arithmetic rate", "GFLOP/s", "high", follows_time=True),
+    Metric("max_error", "largest error", better="low"),
+    Metric("rms_error", "RMS error", better="low"),
+)
+TIME = _KNOWN[0]
+
+
+def metric_for(rows: pd.DataFrame, column: str) -> Metric:
+    """With the unit that suits these rows."""
+    require_columns(rows, "status", "time_ms", column)
+    if column == "time_ms":
+        unit, scale = style.time_unit(rows["time_ms"].min())
+        return replace(TIME, unit=unit, scale=scale)
+    return next((metric for metric in _KNOWN if metric.column == column), Metric(column, column))
+
+
+def metrics_in(frame: pd.DataFrame) -> list[Metric]:
+    """Time, and whatever else has values."""
+    later = frame.iloc[:0, list(frame.columns).index("status") :].select_dtypes("number")
+    others = [Metric(name, name) for name in later if name not in COLUMNS and not name.startswith("ceiling_")]
+    return [TIME, *(each for each in (*_KNOWN[1:], *others) if each.column in frame and frame[each.column].count())]
+
+
+def flag(rows: pd.DataFrame, column: str) -> np.ndarray:
+    return (rows[column] == 1).to_numpy(bool, na_value=False) if column in rows else np.zeros(len(rows), bool)
+
+
+def ranking(rows: pd.DataFrame, metric: Metric = TIME) -> np.ndarray:
+    """Positions of the rows that have a value, best first.
+
+    By speed, the confirmed winner and its ties lead: a lower time from a single screening is likely luck.
+    """
+    values = metric.values(rows)
+    score = {"low": values, "high": -values, None: TIME.values(rows)}[metric.better]
+    keys = [score, ~flag(rows, "tie"), ~flag(rows, "best")] if metric.follows_time else [score]
+    order = np.lexsort(keys)
+    return order[~np.isnan(values[order])]
+
+
+def leaders(rows: pd.DataFrame, codes: np.ndarray, metric: Metric = TIME) -> np.ndarray:
+    """The position of the best row for each code that has one, in the codes' order."""
+    order = ranking(rows, metric)
+    return order[np.unique(codes[order], return_index=True)[1]]
+
+
+def outcomes(rows: pd.DataFrame) -> pd.Series:
+    """The status, with "untimed" for a row that passed and has no time, as an emulated one."""
+    return rows["status"].astype(str).mask((rows["status"] == "ok") & rows["time_ms"].isna(), "untimed")
+
+
+def why_empty(rows: pd.DataFrame, metric: Metric = TIME) -> str:
+    if rows.empty:
+        return "There are no results to show"
+    if len(ranking(rows)):
+        return f"No configuration has a value for {metric.name}"
+    counts = ", ".join(f"{count} {name}" for name, count in outcomes(rows).value_counts().items())
+    return f"No configuration was timed: {counts}"

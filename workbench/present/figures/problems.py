@@ -1,0 +1,121 @@
+"""Which trials may be set against each other: those of one source and shape, timed one way on one device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from workbench.model.errors import WorkbenchError
+from workbench.present.figures.levels import NOT_SET, combined, count_of, levels_of, require_columns, text_of
+
+SETTING_COLUMNS = ("origin", "device", "driver", "kernel", "source", "timing")
+MOST_PANELS = 12
+
+Panel = tuple[str, pd.DataFrame]
+
+
+def parameters_of(frame: pd.DataFrame) -> list[str]:
+    """Those that these rows use. Where pandas has dropped `attrs`, they are the columns before `status`."""
+    require_columns(frame, "status", "time_ms")
+    names = frame.attrs.get("parameters", frame.columns[: list(frame.columns).index("status")])
+    shape_keys = shape_keys_of(frame)
+    return [name for name in names if name in frame and name not in shape_keys and frame[name].notna().any()]
+
+
+def shape_keys_of(frame: pd.DataFrame) -> list[str]:
+    """A name can be one kernel's shape key and another's parameter. As a parameter, it varies within a run."""
+
+    def is_tuned(name: str) -> bool:
+        shared = name in frame.attrs.get("parameters", ()) and "run_id" in frame
+        return shared and frame.groupby("run_id")[name].nunique().max() > 1
+
+    names = frame.attrs.get("shape_keys", ())
+    return [name for name in names if name in frame and frame[name].notna().any() and not is_tuned(name)]
+
+
+def shape_columns(frame: pd.DataFrame) -> list[str]:
+    return [*shape_keys_of(frame), *["arguments"] * ("arguments" in frame)]
+
+
+def tell_apart(
+    frame: pd.DataFrame, columns: Sequence[str], *, given: Sequence[str] = ()
+) -> tuple[np.ndarray, list[str]]:
+    """A code for each row, and the columns that it took: those that the earlier ones and `given` don't settle."""
+    codes = np.zeros(len(frame), int)
+    known = combined(codes, *(levels_of(frame, name).codes for name in given))
+    needed = []
+    for name in (name for name in columns if name in frame):
+        levels = levels_of(frame, name)
+        if len(levels.labels) > 1 and count_of(finer := combined(known, levels.codes)) > count_of(known):
+            known, codes = finer, combined(codes, levels.codes)
+            needed.append(name)
+    return codes, needed
+
+
+def groups_of(frame: pd.DataFrame, codes: np.ndarray) -> list[pd.DataFrame]:
+    return [frame] if count_of(codes) <= 1 else [rows for _, rows in frame.groupby(codes)]
+
+
+def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
+    """A titled panel for each device, source and way of timing, unless the figure has `shown` that column."""
+    given = [name for name in shown if name in SETTING_COLUMNS]
+    codes, needed = tell_apart(frame, SETTING_COLUMNS, given=given)
+    place = [name for name in ("origin", "device") if name in frame][:1]
+    named = list(dict.fromkeys([*place, *needed]))
+    return _limited([(" · ".join(_constants(rows, named).values()), rows) for rows in groups_of(frame, codes)])
+
+
+def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
+    """As `settings_of`, with a panel for each shape too, unless a column that is `shown` names the shape."""
+    given = [name for name in shown if name and name not in frame.attrs.get("parameters", ())]
+    panels = []
+    for setting, together in settings_of(frame, shown=shown):
+        codes, needed = tell_apart(together, shape_columns(together), given=given)
+        for rows in groups_of(together, codes):
+            panels.append((f"{setting}\n{shape_text(rows, with_arguments='arguments' in needed)}".strip(), rows))
+            _limited(panels)
+    return panels
+
+
+def shapes_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """A code for each row's shape, small shapes first, and a label for each code from what tells them apart."""
+    codes, needed = tell_apart(frame, shape_columns(frame))
+    firsts = frame.iloc[np.unique(codes, return_index=True)[1]]
+    if len(firsts) == 1:
+        return codes, [shape_text(firsts) or "the only shape"]
+    varying = [name for name in shape_keys_of(firsts) if len(levels_of(firsts, name).labels) > 1]
+    arguments = _differing_arguments(firsts) if "arguments" in needed else [""] * len(firsts)
+    keys = (assignments(row, varying) for _, row in firsts.iterrows())
+    return codes, [", ".join(filter(None, parts)) or "no arguments" for parts in zip(keys, arguments, strict=True)]
+
+
+def shape_text(rows: pd.DataFrame, *, with_arguments: bool = False) -> str:
+    """What all these rows have in common."""
+    keys = ", ".join(f"{name}={text}" for name, text in _constants(rows, shape_keys_of(rows)).items())
+    arguments = _constants(rows, ["arguments"]).values() if with_arguments and "arguments" in rows else ()
+    return ", ".join(filter(None, [keys, *arguments]))
+
+
+def assignments(row: pd.Series, names: Sequence[str]) -> str:
+    return ", ".join(f"{name}={text}" for name in names if (text := text_of(row[name])) != NOT_SET)
+
+
+def _constants(rows: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
+    labels = {name: levels_of(rows, name).labels for name in names}
+    return {name: each[0] for name, each in labels.items() if len(each) == 1 and each[0] not in ("", NOT_SET)}
+
+
+def _differing_arguments(firsts: pd.DataFrame) -> list[str]:
+    """An array's sizes have commas too, but no name follows those."""
+    listed = firsts["arguments"].fillna("").astype(str).str.split(r", (?=\w+=)", regex=True).tolist()
+    common = set.intersection(*map(set, listed)) if listed else set()
+    return [", ".join(part for part in parts if part not in common) for parts in listed]
+
+
+def _limited(panels: list[Panel]) -> list[Panel]:
+    if len(panels) > MOST_PANELS:
+        raise WorkbenchError(
+            f"These rows come from more than {MOST_PANELS} devices, sources or shapes, and each needs its own panel. "
+            "Select some of them with frame.query(...), or browse them with wb.explore(frame)."
+        )
+    return panels

@@ -176,8 +176,16 @@ __kernel void softmax_normalize(__global element *restrict y, __global const ele
 #else
 
 #if HALF
-#define load16(from) vload_half16(0, from)
-#define store16(to, values) vstore_half16(values, 0, to)
+// By way of a private copy, since PoCL's vload_half16 faults on an address that isn't aligned to the vector.
+INLINE float16 load16(__global const half *from) {
+    ushort16 bits = vload16(0, (__global const ushort *)from);
+    return vload_half16(0, (const half *)&bits);
+}
+INLINE void store16(__global half *to, float16 values) {
+    ushort16 bits;
+    vstore_half16(values, 0, (half *)&bits);
+    vstore16(bits, 0, (__global ushort *)to);
+}
 #else
 #define load16(from) vload16(0, from)
 #define store16(to, values) vstore16(values, 0, to)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from workbench.model.device import Device
 from workbench.model.plan import Build, Built, Job
@@ -33,9 +33,9 @@ class Screening:
 class Rig:
     """Its methods raise `Failure` for a job's own faults, and leave the rig ready for the next job."""
 
-    def __init__(self, device: Device, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+    def __init__(self, device: Device, timeout_s: float = DEFAULT_TIMEOUT_S, **supervision: Any) -> None:
         self.device = device
-        self.supervisor = Supervisor(device, timeout_s)
+        self.supervisor = Supervisor(device, timeout_s, **supervision)
         self.parallel_builds = min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
         self._builds_asked = 0
         self._builders = [self.supervisor]

@@ -11,6 +11,7 @@ import pyopencl as cl
 
 from workbench.model.device import Device
 
+_SIMULATOR = "Oclgrind"
 _UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
 
 
@@ -46,7 +47,7 @@ def opencl_devices() -> list[Device]:
     """Each device once, though a driver may be registered twice. Oclgrind, a simulator, is left out."""
     found: dict[object, Device] = {}
     for platform_number, platform in enumerate(platforms()):
-        if platform.name == "Oclgrind":
+        if platform.name == _SIMULATOR:
             continue
         with suppress(cl.Error):
             for number, device in enumerate(platform.get_devices()):
@@ -59,6 +60,11 @@ def opencl_devices() -> list[Device]:
         suffix = f" #{seen[described.name]}" if seen[described.name] > 1 else ""
         devices.append(replace(described, name=described.name + suffix))
     return devices
+
+
+def oclgrind_device() -> Device | None:
+    numbers = (number for number, platform in enumerate(platforms()) if platform.name == _SIMULATOR)
+    return next((describe_device(platforms()[number].get_devices()[0], (number, 0)) for number in numbers), None)
 
 
 def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:

@@ -28,6 +28,11 @@ class Requests:
     def devices(self, language: str) -> list[Device]:
         return list_devices(language)
 
+    def oclgrind(self) -> Device | None:
+        from workbench.worker.opencl_devices import oclgrind_device
+
+        return oclgrind_device()
+
     def open(self, device: Device, timeout_s: float, guarded: bool) -> None:
         guard_bytes = GUARD_BYTES if guarded else 0
         self._backend = open_backend(device)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+
+SOURCE = """
+    // FAULT 1 reads past the end; 2 leaves out a barrier.
+    __kernel void reverse(__global float *y, __global const float *x) {
+        __local float staged[8];
+        int i = get_local_id(0);
+        staged[i] = x[i];
+        if (FAULT == 1) staged[i] += 0 * x[i + 1];
+        if (FAULT != 2) barrier(CLK_LOCAL_MEM_FENCE);
+        y[i] = staged[7 - i];
+    }
+"""
+
+
+@pytest.fixture
+def kernel(write):
+    x = np.arange(8, dtype=np.float32)
+    args = {"y": wb.Out(x[::-1]), "x": x}
+    space = wb.Space(FAULT=[0, 1, 2])
+    return wb.Kernel(write("reverse.cl", SOURCE), "reverse", args=args, space=space, global_size=8, local_size=8)
+
+
+def test_a_sound_kernel_is_clean(kernel):
+    assert wb.sanitize(kernel.variant(FAULT=0)).empty
+
+
+def test_a_read_one_past_the_end_is_found_with_its_line(kernel):
+    found = wb.sanitize(kernel.variant(FAULT=1))
+    assert found[["kind", "file", "line", "work_item", "count"]].values.tolist() == [
+        ["out-of-bounds read", "reverse.cl", 6, "(7,0,0)", 1]
+    ]
+
+
+def test_a_missing_barrier_is_a_race_between_two_lines(kernel):
+    found = wb.sanitize(kernel.variant(FAULT=2))
+    assert found[["kind", "line", "other_line"]].values.tolist() == [["race", 5, 8]]
+
+
+def test_a_missing_simulator_is_named(kernel, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(wb.WorkbenchError, match="needs Oclgrind"):
+        wb.sanitize(kernel.variant(FAULT=0))

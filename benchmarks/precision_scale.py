@@ -30,14 +30,10 @@ WAYS = {
 
 def chain(op: str, constants: list[np.ndarray], length: int) -> onnx.ModelProto:
     """`length` nodes in a row and then a sine, so every node is visited by the search for the angle."""
-    nodes = [
-        helper.make_node(op, [f"v{at}", f"c{at % len(constants)}"], [f"v{at + 1}"]) for at in range(length)
-    ]
+    nodes = [helper.make_node(op, [f"v{at}", f"c{at % len(constants)}"], [f"v{at + 1}"]) for at in range(length)]
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, None]) for name in ("v0", "y"))
     weights = [numpy_helper.from_array(array, f"c{at}") for at, array in enumerate(constants)]
-    graph = helper.make_graph(
-        [*nodes, helper.make_node("Sin", [f"v{length}"], ["y"])], "chain", [x], [y], weights
-    )
+    graph = helper.make_graph([*nodes, helper.make_node("Sin", [f"v{length}"], ["y"])], "chain", [x], [y], weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
 
 

@@ -28,9 +28,7 @@ def export(folder: Path) -> None:
     class Logits(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.model = AutoModelForCausalLM.from_pretrained(
-                MODEL, dtype=torch.float32, attn_implementation="eager"
-            )
+            self.model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32, attn_implementation="eager")
 
         def forward(self, input_ids: torch.Tensor, position_ids: torch.Tensor) -> torch.Tensor:
             mask = torch.ones_like(input_ids)
@@ -69,6 +67,8 @@ def measure(folder: Path) -> None:
 
     def stock(target: Path, blocked: list[str]) -> None:
         model = convert_float_to_float16(onnx.load(source), keep_io_types=True, node_block_list=blocked)
+        if blocked:  # or each blocked node hands its result to the next through f16
+            OnnxModel(model).remove_cascaded_cast_nodes()
         OnnxModel.graph_topological_sort(model.graph)
         onnx.save(model, target)
 

@@ -37,9 +37,7 @@ def _assert_no_redundant_cast(model):
         for graph in graphs
         for info in (*graph.input, *graph.value_info, *graph.output)
     }
-    read = {name for node in nodes for name in node.input} | {
-        o.name for graph in graphs for o in graph.output
-    }
+    read = {name for node in nodes for name in node.input} | {o.name for graph in graphs for o in graph.output}
     casts = [
         (node.input[0], helper.get_node_attr_value(node, "to"), node.output[0])
         for node in nodes
@@ -78,16 +76,12 @@ class Converted:
 
     @property
     def stored(self):
-        return {
-            t.name: helper.tensor_dtype_to_np_dtype(t.data_type).name for t in self.model.graph.initializer
-        }
+        return {t.name: helper.tensor_dtype_to_np_dtype(t.data_type).name for t in self.model.graph.initializer}
 
     @property
     def f32_nodes(self):
         frame = precision.report(self.source, **self.options)
-        return set(
-            frame.node[(frame.precision == "f32") & ~frame.op.isin(["Input", "Output", "Initializer"])]
-        )
+        return set(frame.node[(frame.precision == "f32") & ~frame.op.isin(["Input", "Output", "Initializer"])])
 
     def count(self, op):
         return sum(node.op_type == op for graph in _graphs(self.model.graph) for node in graph.node)

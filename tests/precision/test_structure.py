@@ -15,9 +15,7 @@ LARGE = np.linspace(3000, 4000, 16)
 
 @pytest.mark.parametrize(("size", "stored"), [(16, ["float32", "float16"]), (2000, ["float32"])])
 def test_a_constant_shared_between_precisions(build, convert, rng, size, stored):
-    model = build(
-        "g (float[N] x) => (float[N] y) { a = Mul(x, c) s = Sin(a) y = Mul(s, c) }", c=rng.random(size)
-    )
+    model = build("g (float[N] x) => (float[N] y) { a = Mul(x, c) s = Sin(a) y = Mul(s, c) }", c=rng.random(size))
     result = convert(model, {"x": rng.uniform(0, 5000, size)})
     assert list(result.stored.values()) == stored
     assert result.error < 2e-3
@@ -78,7 +76,8 @@ def test_scan(build, convert):
     model = build(
         """g (float[T,1] x, float[1] start) => (float[T,1] y) {
             last, y = Scan(start, x) <num_scan_inputs=1, body = b
-                (float[1] p, float[1] d) => (float[1] q, float[1] o) { q = Add(p, d) s = Sin(q) o = Neg(s) }> }"""
+                (float[1] p, float[1] d) => (float[1] q, float[1] o)
+                { q = Add(p, d) s = Sin(q) o = Neg(s) }> }"""
     )
     assert convert(model, {"x": LARGE[:, None], "start": [0.0]}).error < 1e-3
 
@@ -143,9 +142,7 @@ def test_a_models_own_casts_and_names_are_worked_in(build, convert, rng, body):
 
 
 def test_outputs_that_are_inputs_constants_or_read_again(build, convert, rng):
-    model = build(
-        "g (float[N] x) => (float[N] y, float[N] h, float[N] x, float c) { h = Mul(x, c) y = Neg(h) }", c=0.1
-    )
+    model = build("g (float[N] x) => (float[N] y, float[N] h, float[N] x, float c) { h = Mul(x, c) y = Neg(h) }", c=0.1)
     result = convert(model, {"x": rng.random(9)})
     assert precision.evaluate(result.model, result.inputs)["c"] == np.float32(0.1)
     assert result.count("Cast") == 3
@@ -196,9 +193,7 @@ STEPS = [
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(
-    st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=8)
-)
+@given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=8))
 def test_random_graphs(build, convert, steps):
     rng = np.random.default_rng(0)
     body = " ".join(

@@ -33,8 +33,7 @@ MOVERS = (
     )
 )
 ARITHMETIC = _names(
-    "Add Sub Sum Mean Mul Div Neg Abs Mod Floor Ceil Round Pow Sqrt Exp Reciprocal Min Max Clip "
-    "CumSum Resize Upsample"
+    "Add Sub Sum Mean Mul Div Neg Abs Mod Floor Ceil Round Pow Sqrt Exp Reciprocal Min Max Clip CumSum Resize Upsample"
 )
 PRODUCTS = _names("MatMul Gemm Einsum")
 LAYERS = _names("Conv ConvTranspose DeformConv LSTM GRU RNN Attention")

@@ -80,9 +80,7 @@ def _checked(model: ModelProto, inputs: Samples) -> dict[str, Any]:
     declared = {info.name: info for info in model.graph.input}
     required = declared.keys() - {tensor.name for tensor in model.graph.initializer}
     if not required <= inputs.keys() <= declared.keys():
-        raise WorkbenchError(
-            f"The model's inputs are {sorted(required)}, but the samples are {sorted(inputs)}."
-        )
+        raise WorkbenchError(f"The model's inputs are {sorted(required)}, but the samples are {sorted(inputs)}.")
     return {name: _as_declared(declared[name], sample) for name, sample in inputs.items()}
 
 
@@ -97,7 +95,5 @@ def _as_declared(info: ValueInfoProto, sample: ArrayLike) -> Any:
     if len(shape) != array.ndim or any(
         isinstance(size, int) and size != given for size, given in zip(shape, array.shape, strict=True)
     ):
-        raise WorkbenchError(
-            f"Input {info.name!r} has shape {shape}, but its sample has {list(array.shape)}."
-        )
+        raise WorkbenchError(f"Input {info.name!r} has shape {shape}, but its sample has {list(array.shape)}.")
     return array.astype(dtype, copy=False)

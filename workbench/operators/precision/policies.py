@@ -51,17 +51,13 @@ class Plan:
             return value.dtype
         if reader.op == "Cast" and reader.outputs[0].dtype == F16:
             return F16
-        if reader.op in kinds.SHAPE_READERS or (
-            reader.op == "Cast" and value.producer.op not in kinds.SOURCES
-        ):
+        if reader.op in kinds.SHAPE_READERS or (reader.op == "Cast" and value.producer.op not in kinds.SOURCES):
             return None
         return F32 if reader in self.reasons or reader.op == "Cast" else F16
 
     def input_types(self, node: Node) -> list[int | None]:
         fixed = schemas.f32_only_inputs(node, self.graph.opset)
-        return [
-            F32 if index in fixed else self.read_as(value, node) for index, value in enumerate(node.inputs)
-        ]
+        return [F32 if index in fixed else self.read_as(value, node) for index, value in enumerate(node.inputs)]
 
     def readers_by_type(self) -> dict[tuple[Value, int | None], list[Node]]:
         readers: dict[tuple[Value, int | None], list[Node]] = {}
@@ -113,9 +109,7 @@ def _keep_what_needs_f32(plan: Plan, extents: Mapping[Node, Extent]) -> None:
 
     # f16 counts exactly only to 2,048.
     plan.keep((node for node, role in roles.items() if role & COUNT and not role & DATA), INTEGERS)
-    exact = [
-        node.inputs[at].producer for node in graph.nodes for at in schemas.f32_only_inputs(node, graph.opset)
-    ]
+    exact = [node.inputs[at].producer for node in graph.nodes for at in schemas.f32_only_inputs(node, graph.opset)]
     exact += [node for node in graph.nodes if node.op == "Cast" and not node.outputs[0].real]
     plan.keep(upstream(exact, lambda node: not roles[node] & ACTIVATION), INTEGERS)
 
@@ -126,14 +120,11 @@ def _keep_moves_between_f32(plan: Plan) -> None:
     for node in reversed(plan.graph.nodes):
         if node.op in kinds.MOVERS and node not in plan.reasons:
             sinks = [sink for sink in node.sinks if sink.op not in kinds.SHAPE_READERS]
-            if sinks and all(
-                sink in bound_for_f32 or plan.reasons.get(sink, INTERFACE) != INTERFACE for sink in sinks
-            ):
+            if sinks and all(sink in bound_for_f32 or plan.reasons.get(sink, INTERFACE) != INTERFACE for sink in sinks):
                 bound_for_f32.add(node)
     for node in plan.graph.nodes:
         if node in bound_for_f32 and all(
-            not is_large(source) and (source in plan.reasons or source.op in kinds.SOURCES)
-            for source in node.sources
+            not is_large(source) and (source in plan.reasons or source.op in kinds.SOURCES) for source in node.sources
         ):
             plan.reasons[node] = BETWEEN
 

@@ -41,9 +41,7 @@ def _literal(proto: NodeProto) -> TensorProto | None:
         return numpy_helper.from_array(np.zeros(1, np.float32))
     attribute = proto.attribute[0]
     if attribute.name in _LITERALS:
-        return numpy_helper.from_array(
-            np.array(helper.get_attribute_value(attribute), _LITERALS[attribute.name])
-        )
+        return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), _LITERALS[attribute.name]))
     return attribute.t if attribute.name == "value" else None
 
 
@@ -100,9 +98,7 @@ class _Reader:
             if tensor.name in scope.values.maps[0]:
                 scope.values[tensor.name].producer.tensor = tensor
             else:
-                define(
-                    tensor.name, self._add(scope, Node(kinds.INITIALIZER, tensor.name, path, tensor=tensor))
-                )
+                define(tensor.name, self._add(scope, Node(kinds.INITIALIZER, tensor.name, path, tensor=tensor)))
         for sparse in proto.sparse_initializer:
             self.nodes.append(node := Node(kinds.INPUT, sparse.values.name, path))
             define(sparse.values.name, node).name = sparse.values.name

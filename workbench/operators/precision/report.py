@@ -32,9 +32,7 @@ def report(
 
 def describe(conversion: Conversion, inputs: Samples | None) -> pd.DataFrame:
     plan = conversion.plan
-    nodes = [
-        node for node in conversion.graph.nodes if node.touches_f32 and node.op not in kinds.SHAPE_READERS
-    ]
+    nodes = [node for node in conversion.graph.nodes if node.touches_f32 and node.op not in kinds.SHAPE_READERS]
     read = plan.readers_by_type()
 
     def bytes_saved(node: Node) -> int:
@@ -43,9 +41,7 @@ def describe(conversion: Conversion, inputs: Samples | None) -> pd.DataFrame:
         half_bytes = 2 * math.prod(node.tensor.dims)
         if node not in plan.reasons:
             return half_bytes
-        return (
-            -half_bytes if (node.outputs[0], F16) in read and not is_large(node) else 0
-        )  # kept in both types
+        return -half_bytes if (node.outputs[0], F16) in read and not is_large(node) else 0  # kept in both types
 
     rows = [
         (
@@ -90,9 +86,7 @@ def _is_numeric(result: Any) -> bool:
 def _error(exact: np.ndarray, rounded: np.ndarray) -> tuple[float, float]:
     if exact.shape != rounded.shape:
         return np.inf, np.inf
-    exact, rounded = (
-        np.atleast_1d(array).astype(np.result_type(exact, np.float32)) for array in (exact, rounded)
-    )
+    exact, rounded = (np.atleast_1d(array).astype(np.result_type(exact, np.float32)) for array in (exact, rounded))
     with np.errstate(all="ignore"):
         gaps = np.abs(exact - rounded)
     gaps[(exact == rounded) | (np.isnan(exact) & np.isnan(rounded))] = 0

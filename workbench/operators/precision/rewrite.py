@@ -31,9 +31,7 @@ class Rewriter:
         dtype = self._plan.made_as(value) if dtype is None else dtype
         if (value, dtype) not in self._names:
             keeps_name = dtype == (value.dtype if value in self._results else self._plan.made_as(value))
-            self._names[value, dtype] = (
-                value.name if keeps_name else self._fresh(f"{value.name}_{_SUFFIXES[dtype]}")
-            )
+            self._names[value, dtype] = value.name if keeps_name else self._fresh(f"{value.name}_{_SUFFIXES[dtype]}")
         return self._names[value, dtype]
 
     def _write_scope(self, scope: Scope, graph: GraphProto, *, public: bool) -> None:

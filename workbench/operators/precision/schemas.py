@@ -70,7 +70,5 @@ def has_f16_form(node: Node, opset: int) -> bool:
         if value.dtype == F32 and index not in fixed
     }
     # A result whose type comes from an attribute, as in RandomNormal, doesn't follow the inputs.
-    made = {
-        constraint for value, (constraint, _) in _paired(node.outputs, signature[1]) if value.dtype == F32
-    }
+    made = {constraint for value, (constraint, _) in _paired(node.outputs, signature[1]) if value.dtype == F32}
     return bool(free) and made <= free

@@ -1,0 +1,118 @@
+"""The rotary embedding as a tunable kernel, whose parameters trade accuracy as well as time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import workbench as wb
+from workbench.model.space import Config
+from workbench.operators.building import bundled_source, instruction_sets, require_sizes, supported_type, thread_counts
+
+# For data within [-1, 1]. Rounding the result to f16 takes a quarter of this.
+TOLERANCE = 2e-3
+_THETA = 10_000.0
+_REFERENCE_BLOCK_ELEMENTS = 1 << 18
+
+
+def angles(positions: np.ndarray, frequencies: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """[tokens, pairs]. The f32 product is the definition, since models are trained with it."""
+    return np.outer(positions.astype(dtype), frequencies.astype(dtype))
+
+
+def reference(x: np.ndarray, token_angles: np.ndarray) -> np.ndarray:
+    """Turned in float64, a block of tokens at a time, and kept as float32."""
+    y = np.empty(x.shape, np.float32)
+    step = max(1, _REFERENCE_BLOCK_ELEMENTS // x[0].size)
+    for block in (slice(start, start + step) for start in range(0, len(x), step)):
+        angle = token_angles[block, None].astype(np.float64)
+        first, second = np.split(x[block].astype(np.float64), 2, axis=-1)
+        sine, cosine = np.sin(angle), np.cos(angle)
+        y[block] = np.concatenate([first * cosine - second * sine, first * sine + second * cosine], axis=-1)
+    return y
+
+
+def make_kernel(
+    device: wb.Device,
+    tokens: int = 2048,
+    heads: int = 9,
+    dim: int = 64,
+    last_position: int = 32767,
+    reference_angle: str = "float32",
+) -> wb.Kernel:
+    """With seeded data and its reference. The largest frequency is 1, so `last_position` is the largest angle.
+
+    With `reference_angle="float16"` the reference makes the mistake of an f16 angle too, so such a kernel can be timed.
+    """
+    angle_type = supported_type(reference_angle, ("float32", "float16"), "reference_angle")
+    require_sizes(tokens=tokens, heads=heads, dim=dim, last_position=last_position)
+    if dim % 2:
+        raise wb.WorkbenchError(f"dim is {dim}, but elements are turned in pairs, so it must be even.")
+    require_sizes(the_number_of_elements=tokens * heads * dim)
+    if 2 * tokens * heads * dim > device.max_buffer_bytes:
+        raise wb.WorkbenchError(f"The data is past this device's limit of {device.max_buffer_bytes:,} bytes.")
+    pairs = dim // 2
+    x = (2 * np.random.default_rng(0).random((tokens, heads, dim), np.float32) - 1).astype(np.float16)
+    # More tokens than positions are a batch of sequences.
+    positions = (np.arange(-tokens, 0) % (last_position + 1)).astype(np.int32)
+    frequencies = (_THETA ** (-np.arange(pairs) / pairs)).astype(np.float32)
+    expected = reference(x, angles(positions, frequencies, angle_type))
+    common: dict[str, Any] = {
+        "args": {
+            "y": wb.Out(expected, dtype=np.float16, rtol=0, atol=TOLERANCE),
+            "x": x,
+            "positions": positions,
+            "frequencies": frequencies,
+            **{"tokens": np.int32(tokens), "heads": np.int32(heads), "pairs": np.int32(pairs)},
+        },
+        "shape": {
+            "tokens": tokens,
+            "heads": heads,
+            "dim": dim,
+            "last_position": last_position,
+            "reference_angle": angle_type.name,
+        },
+        "bytes_moved": 2 * x.nbytes,
+    }
+    source = bundled_source("rope", device.language)
+    if device.language == "c":
+        layouts: dict[str, Any] = {"ISA": instruction_sets(device), "THREADS": thread_counts(device)}
+        space = wb.Space(ANGLE_BITS=[32, 16], NATIVE_SIN=[False, True], **layouts)
+        default = {name: values[0] for name, values in space.values.items()}
+        return wb.Kernel(source, "rope", space=space, default=default, **common)
+    space = _opencl_space(device, heads, pairs)
+    return wb.Kernel(
+        source,
+        "rope",
+        space=space,
+        default=_opencl_default(device, space),
+        global_size=lambda HEADS, VEC: tokens * -(-heads // HEADS) * (pairs // VEC),
+        local_size=lambda WG: WG,
+        **common,
+    )
+
+
+def _opencl_space(device: wb.Device, heads: int, pairs: int) -> wb.Space:
+    groups = [64, 128, 256] if device.kind == "gpu" else [1, 64]
+    return wb.Space(
+        ANGLE_BITS=[32, 16],
+        NATIVE_SIN=[False, True],
+        REDUCE=[False, True],
+        VEC=[vector for vector in (1, 4, 8) if pairs % vector == 0][-2:],
+        HEADS=[count for count in (1, 2, 4, 8, 16, 32) if count < 2 * heads],
+        WG=sorted({min(group, device.max_group_size) for group in groups}),
+    ).where(lambda ANGLE_BITS, NATIVE_SIN, REDUCE: not REDUCE or (NATIVE_SIN and ANGLE_BITS == 32))
+
+
+def _opencl_default(device: wb.Device, space: wb.Space) -> Config:
+    on_gpu = device.kind == "gpu"
+    # NVIDIA documents its native sine as good to 2^-21 within a turn. OpenCL itself promises nothing.
+    native = "NVIDIA" in device.vendor
+    return {
+        "ANGLE_BITS": 32,
+        "NATIVE_SIN": native,
+        "REDUCE": native,
+        "VEC": max(space.values["VEC"]),
+        "HEADS": min(max(space.values["HEADS"]), 2 if on_gpu else 16),
+        "WG": max(space.values["WG"]) if on_gpu else 1,
+    }

@@ -32,7 +32,7 @@ def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
     parameters = list(dict.fromkeys(name for row in rows for name in row.trial.config))
     shape_keys = list(dict.fromkeys(name for row in rows for name in row.problem.shape))
     columns = list(dict.fromkeys([*shape_keys, *parameters, *COLUMNS]))
-    frame = pd.DataFrame(list(map(_cells, rows)), columns=columns)
+    frame = pd.DataFrame(list(map(cells, rows)), columns=columns)
     frame = frame.astype(dict.fromkeys(_FLOATS, float) | dict.fromkeys(_FLAGS, bool))
     frame.attrs = {"parameters": parameters, "shape_keys": shape_keys}
     return frame
@@ -74,7 +74,7 @@ def stored_rows(runs: Iterable[StoredRun]) -> list[Row]:
     ]
 
 
-def _cells(row: Row) -> dict[str, Any]:
+def cells(row: Row) -> dict[str, Any]:
     problem, trial = row.problem, row.trial
     confirmation = row.confirmation if trial.status == "ok" else None
     fresh_ms = confirmation.samples_of(trial.id) if confirmation else ()

@@ -18,6 +18,8 @@ from workbench.model.space import Config
 from workbench.model.trial import Failure
 from workbench.services.devices import find_device
 from workbench.services.executor import Executor
+from workbench.services.learned import learned_config
+from workbench.services.records import StoredRun
 from workbench.services.rig import Rig
 from workbench.services.store import DEFAULT_STORE, Store
 
@@ -52,10 +54,14 @@ def tuned_variant(
     store: FilePath | None = DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> Variant:
-    """`config` if given, else the best stored for this source, device and `kernel.shape`, else the default."""
+    """`config` if given, else the best stored for this source, device and `kernel.shape`.
+
+    For a shape that wasn't tuned, a tree over the tuned ones chooses; far from them all, the default stands.
+    """
     found = find_device(device, kernel.source.language)
     if config is None and store is not None:
-        config = stored_config(kernel, found, store)
+        runs = _stored_runs(kernel, found, store)
+        config = _winner(kernel, runs) or learned_config(kernel, runs)
     return kernel.variant(**(config or {})).on(found)
 
 
@@ -64,7 +70,14 @@ _store = lru_cache(maxsize=8)(Store)
 
 def stored_config(kernel: Kernel, device: Device, store: FilePath) -> Config | None:
     """The fastest confirmed winner for this source, device and shape that is still in the space."""
-    runs = _store(Path(store).absolute()).family(family_of(kernel, device))
+    return _winner(kernel, _stored_runs(kernel, device, store))
+
+
+def _stored_runs(kernel: Kernel, device: Device, store: FilePath) -> list[StoredRun]:
+    return _store(Path(store).absolute()).family(family_of(kernel, device))
+
+
+def _winner(kernel: Kernel, runs: list[StoredRun]) -> Config | None:
     shape = plain_labels(kernel.shape).items() if runs else {}.items()
     runs = [run for run in runs if run.problem.kernel == kernel.name and shape <= run.problem.shape.items()]
     # Warm and cold times don't compare; the user's latest choice stands.

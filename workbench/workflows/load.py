@@ -8,14 +8,22 @@ import pandas as pd
 from workbench.model.errors import WorkbenchError
 from workbench.model.problem import Problem, plain_labels
 from workbench.model.source import FilePath
+from workbench.services.formats.frames import frame_of_results
+from workbench.services.formats.reading import read_results
 from workbench.services.frames import frame_of, stored_rows
 from workbench.services.records import Table
-from workbench.services.store import DEFAULT_STORE, Journal, Store, read_all
+from workbench.services.store import DEFAULT_STORE, SUFFIXES, Journal, Store, read_all
 
 
 def load(path: FilePath = DEFAULT_STORE, *, table: str | None = None) -> pd.DataFrame:
-    """Every trial in a file or under a folder, a row each. With `table`, the latest saved under that name."""
-    runs = read_all(Path(path).expanduser())
+    """Every trial in a file or under a folder, a row each. With `table`, the latest saved under that name.
+
+    A file whose name doesn't end in .jsonl is read as a Kernel Tuner cache or T4 results, plain or gzipped.
+    """
+    place = Path(path).expanduser()
+    if table is None and place.is_file() and not place.name.lower().endswith(SUFFIXES):
+        return frame_of_results(read_results(place))
+    runs = read_all(place)
     if table is None:
         return frame_of(stored_rows(runs))
     tables = {each.name: each for run in runs for each in run.tables}

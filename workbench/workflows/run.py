@@ -1,14 +1,20 @@
 """What tuning returns."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel, describe
+from workbench.model.objective import Metric
+from workbench.model.source import FilePath
 from workbench.model.space import Config
+from workbench.services.formats.exports import export
+from workbench.workflows.pareto import pareto
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +44,16 @@ class Run:
         others = self.frame.reset_index(drop=True).query("tie and not best").sort_values("time_ms", kind="stable")
         return [dict(self.configs[row]) for row in (best, *others.index)]
 
+    def pareto(
+        self, first: Metric = "time_ms", second: Metric = "max_error", *, maximize: Collection[Metric] = ()
+    ) -> pd.DataFrame:
+        """The rows that no other beats on both metrics. Each is a column's name or a function of columns."""
+        return pareto(self.frame, first, second, maximize=maximize)
+
+    def export(self, path: FilePath) -> Path:
+        """Writes T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`)."""
+        return export(self.frame, path)
+
     @property
     def _best_row(self) -> int:
         if not self.frame["best"].any():
@@ -57,9 +73,11 @@ class Run:
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())
         names = self.frame[["kernel", "device"]].head(1).to_numpy().flatten()
-        heading = f"{' on '.join(map(str, names))}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."
+        heading = f"{' on '.join(filter(None, map(str, names))) or 'A recorded run'}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."
         if not self.frame["best"].any():
             return f"{heading}\n{self._why_no_winner()}"
         tied = f", tied with {len(self.ties) - 1} more" if len(self.ties) > 1 else ""
         unchecked = "" if self.frame["checked"].iloc[self._best_row] else " Unchecked: there is no reference."
+        if "objective" in self.frame:
+            tied = f" with an objective of {self.frame['objective'].iloc[self._best_row]:.4g}{tied}"
         return f"{heading}\nBest: {describe(self.best) or 'the only one'} at {self.time_ms:.4g} ms{tied}.{unchecked}"

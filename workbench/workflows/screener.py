@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.model.errors import WorkbenchError
@@ -64,6 +64,11 @@ class Screener:
                 yield Outcome(trial, cached=old is not None and trial.status == "ok")
 
     def race(self, finalists: Sequence[Trial], seed: int) -> Race:
+        runners = [trial.id for trial in finalists]
+        return race(runners, self.sampler(finalists), limit_s=FINAL_LIMIT_S, seed=seed, now_s=time.monotonic)
+
+    def sampler(self, finalists: Sequence[Trial]) -> Callable[[str], float]:
+        """A function that times a finalist once, given its id."""
         runners = {trial.id: (trial, self._job(trial.config)) for trial in finalists}
         self._rig.prebuild(job.build for _, job in runners.values())
         self._rig.supervisor.make_room(job.build for _, job in runners.values())
@@ -78,7 +83,7 @@ class Screener:
         # Some drivers compile at the first launch, which must not eat the final's time.
         for runner in runners:
             sample(runner)
-        return race(list(runners), sample, limit_s=FINAL_LIMIT_S, seed=seed, now_s=time.monotonic)
+        return sample
 
     def _job(self, config: Config) -> Job:
         return self._planner.job(Variant(self._kernel, config))

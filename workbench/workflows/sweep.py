@@ -2,27 +2,40 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from workbench.model.dispatch.shapes import distance
+from workbench.model.dispatch.tree import MAX_LEAVES
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel, describe
+from workbench.model.source import FilePath
+from workbench.model.space import Config
+from workbench.services.formats.exports import export
 from workbench.services.frames import joined
 from workbench.services.rig import Rigs
 from workbench.services.store import Store
+from workbench.workflows.dispatch import Dispatch
+from workbench.workflows.dispatch_learning import learn_dispatch
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.run import Run
 from workbench.workflows.tune import TuneOptions, tune_with
 
 Shape = Mapping[str, Any]
 
+_NEIGHBOURS = 3  # Nearest shapes whose winners start a search.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
     runs: tuple[Run, ...]
+    shapes: tuple[Shape, ...]
+    make_kernel: Callable[..., Kernel]
+    options: TuneOptions
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -34,16 +47,39 @@ class Sweep:
         """The winning row at each shape that has one."""
         return self.frame[self.frame["best"]].reset_index(drop=True)
 
+    def dispatch(
+        self,
+        *,
+        baselines: Mapping[str, Callable[..., Config]] | None = None,
+        legal: Callable[..., Any] | None = None,
+        max_leaves: int = MAX_LEAVES,
+    ) -> Dispatch:
+        """Learns a small decision tree from shape to configuration, after timing the best ones at every shape.
+
+        baselines: hand-written rules to score beside it, by name. Each is a function of shape keys.
+        legal: a function of shape keys and parameters, for exports, where the constraints can't be traced.
+        """
+        return learn_dispatch(
+            self.runs, self.shapes, self.make_kernel, self.options, baselines or {}, legal, max_leaves
+        )
+
+    def export(self, path: FilePath) -> Path:
+        """Writes T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`)."""
+        return export(self.frame, path)
+
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.runs))
 
 
 def sweep(make_kernel: Callable[..., Kernel], shapes: Iterable[Shape], **options: Any) -> Sweep:
-    """Tunes `make_kernel(**shape)` for each shape, sharing builds between them. Takes `tune`'s options."""
+    """Tunes `make_kernel(**shape)` for each shape, sharing builds between them. Takes `tune`'s options.
+
+    A budget is for each shape. Each search starts from the winners of the nearest shapes before it.
+    """
     chosen = TuneOptions(**options)
     shapes = checked_shapes(shapes, make_kernel)
     store = Store(chosen.store)
-    runs = []
+    runs: list[Run] = []
     with (
         Rigs(chosen.timeout) as rigs,
         progress_bar("sweep", len(shapes), "shapes", shown=chosen.progress) as bar,
@@ -52,9 +88,18 @@ def sweep(make_kernel: Callable[..., Kernel], shapes: Iterable[Shape], **options
             kernel = make_kernel(**shape)
             if not isinstance(kernel, Kernel):
                 raise WorkbenchError(f"A sweep's function must return a wb.Kernel, not a {type(kernel).__name__}.")
-            runs.append(tune_with(kernel.with_shape(shape), chosen, rigs, store))
+            kernel = kernel.with_shape(shape)
+            runs.append(tune_with(kernel, _from_neighbours(chosen, kernel, runs), rigs, store))
             bar.update()
-    return Sweep(tuple(runs))
+    return Sweep(tuple(runs), tuple(shapes), make_kernel, chosen)
+
+
+def _from_neighbours(options: TuneOptions, kernel: Kernel, runs: list[Run]) -> TuneOptions:
+    if options.budget_s is None and (options.budget is None or options.budget >= len(kernel.space)):
+        return options
+    usable = [run for run in runs if run.frame["best"].any() and run.best in kernel.space]
+    nearest = sorted(usable, key=lambda run: distance(run.shape, kernel.shape))[:_NEIGHBOURS]
+    return replace(options, start=[*options.start, *(run.best for run in nearest)])
 
 
 def checked_shapes(shapes: Iterable[Shape], *makers: Callable[..., Any]) -> list[Shape]:

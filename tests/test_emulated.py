@@ -117,6 +117,6 @@ def test_another_processors_instructions_are_unsupported(write):
 
 def test_a_missing_emulator_is_a_clear_error(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(wb.WorkbenchError, match="qemu-aarch64.*qemu-user"):
+    with pytest.raises(wb.WorkbenchError, match=r"qemu-aarch64.*qemu-user"):
         wb.find_device("qemu-sve128")
     assert wb.find_device(None, "c").kind == "native"

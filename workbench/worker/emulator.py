@@ -1,6 +1,5 @@
 """The emulated Arm processors, and the tools that build and run programs for them."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -95,4 +94,4 @@ def emulator_command(device: Device) -> list[str]:
 
 
 def _library_root() -> str | None:
-    return next((root for root in _LIBRARY_ROOTS if os.path.exists(os.path.join(root, _LOADER))), None)
+    return next((root for root in _LIBRARY_ROOTS if Path(root, _LOADER).exists()), None)

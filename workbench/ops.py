@@ -4,4 +4,5 @@ Each takes `device=`, `store=` and `config=`. It keeps one worker and its builds
 the best configuration in the store for this device, type and shape, else a good default.
 """
 
+from workbench.operators.matmul.function import matmul as matmul
 from workbench.operators.softmax.function import softmax as softmax

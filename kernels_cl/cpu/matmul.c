@@ -1,0 +1,207 @@
+// out[b] = alpha * op(x[pairs[b][0]]) op(y[pairs[b][1]]), for f32, f16, and int8 with a scale for each column.
+//
+// A task is a block of up to MC rows by NC columns of one product. For each KC values of k it packs its block of y,
+// which then stays in the second-level cache while panels of x pass by, MR rows at a time:
+//
+//                       <---- NC ---->
+//                     ^ +----+----+----+
+//                    KC | NR |    |    |  y
+//                     v +----+----+----+
+//      <- KC ->
+//   MR [ panel ]        [tile|tile|tile]    One micro-kernel call makes a tile, in registers.
+//      [       ]        [    |    |    ]    Between blocks of k the sums wait in the thread's scratch,
+//          x                  out           so out is written once.
+//
+// Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed.
+
+#include "matmul_pack.h"  // ISA, MR, NV
+#include "matmul_vector.h"
+#include "workbench.h"
+
+#ifndef TRANS_X
+#define TRANS_X 0  // 1: x is stored as [k, m]
+#endif
+#ifndef TRANS_Y
+#define TRANS_Y 0  // 1: y is stored as [n, k]
+#endif
+#ifndef MC
+#define MC 1024  // most rows in a task; y is packed again for each
+#endif
+#ifndef NC
+#define NC 128  // most columns in a task
+#endif
+#ifndef KC
+#define KC 256  // most values of k in a packed block: a multiple of 8
+#endif
+#ifndef THREADS
+#define THREADS 0  // 0: one for each core
+#endif
+
+#define CACHE_LINE 64
+#define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
+#define EVEN_TASKS_PER_THREAD 8    // with this many, an odd one out costs little
+
+typedef struct {
+    result *out;
+    const element *x, *y;
+    const float *scale;
+    const int32_t (*pairs)[2];
+    size_t m, n, k;
+    float alpha;
+    size_t row_tiles, column_tiles, row_blocks, column_blocks;
+    size_t depth, k_blocks, x_pitch, y_pitch;  // the pitches are between panels
+    unit *packed_x;                            // [matrix][k block][row tile][x_pitch], or null
+    char *scratch;
+    size_t thread_bytes;
+} Job;
+
+typedef struct {
+    size_t first, count;
+} Range;
+
+// The share of `count` things that falls to one of `parts`.
+INLINE Range share(size_t count, size_t part, size_t parts) {
+    return (Range){part * count / parts, (part + 1) * count / parts - part * count / parts};
+}
+
+INLINE Block block_of(const Job *job, const element *matrix, size_t all_lines, bool along_k, size_t line, size_t lines,
+                      size_t k_block, int bias) {
+    size_t k = k_block * job->depth, stride = along_k ? job->k : all_lines;
+    const element *first = matrix + (along_k ? line * stride + k : k * stride + line);
+    return (Block){first, stride, smaller(lines, all_lines - line), smaller(job->depth, job->k - k), along_k, bias};
+}
+
+static void pack_x(const Job *job, unit *panel, size_t matrix, size_t k_block, size_t row_tile) {
+    Block block = block_of(job, job->x + matrix * job->m * job->k, job->m, !TRANS_X, row_tile * MR, MR, k_block, 0);
+    pack(panel, job->x_pitch, MR, block);
+    start_sums(panel, pieces_of(block.depth, KU));
+}
+
+INLINE unit *packed_x_panel(const Job *job, size_t matrix, size_t k_block, size_t row_tile) {
+    return job->packed_x + ((matrix * job->k_blocks + k_block) * job->row_tiles + row_tile) * job->x_pitch;
+}
+
+static void pack_rows_of_x(void *context, size_t begin, size_t end, int thread) {
+    const Job *job = context;
+    for (size_t index = begin; index < end; index++) {
+        size_t matrix = index / job->row_tiles, row_tile = index % job->row_tiles;
+        for (size_t k_block = 0; k_block < job->k_blocks; k_block++)
+            pack_x(job, packed_x_panel(job, matrix, k_block, row_tile), matrix, k_block, row_tile);
+    }
+}
+
+INLINE void prefetch(const void *first, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)first + at);
+}
+
+INLINE void write_tile(result *restrict out, size_t stride, const sum *restrict tile, size_t rows, size_t columns,
+                       const float *restrict scale, float alpha) {
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++)
+            out[row * stride + column] = scaled(tile[row * NR + column], scale + INT8 * column, alpha);
+}
+
+// The last block of k: the sums go to `out`, which is at the tile's corner.
+INLINE void finish_tile(const Job *job, result *out, size_t rows, size_t column, const sum *carried, const unit *x,
+                        const unit *y, size_t steps, sum *tile) {
+    for (size_t row = 0; row < rows; row++) prefetch(out + row * job->n, NR * sizeof(result));
+    multiply_tile(tile, carried, x, y, steps);
+    const float *scale = job->scale + INT8 * column;
+    if (column + NR <= job->n) write_tile(out, job->n, tile, rows, NR, scale, job->alpha);
+    else write_tile(out, job->n, tile, rows, job->n - column, scale, job->alpha);
+}
+
+static void multiply_block(void *context, size_t task, size_t end, int thread) {
+    const Job *job = context;
+    size_t batch = task / (job->row_blocks * job->column_blocks);
+    Range rows = share(job->row_tiles, task / job->column_blocks % job->row_blocks, job->row_blocks);
+    Range columns = share(job->column_tiles, task % job->column_blocks, job->column_blocks);
+    size_t x_matrix = job->pairs[batch][0];
+    const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
+
+    unit *packed_y = (unit *)(job->scratch + thread * job->thread_bytes);
+    sum *tile = (sum *)(packed_y + columns.count * job->y_pitch), *waiting = tile + MR * NR;
+    unit *own_x = (unit *)(waiting + (job->k_blocks > 1) * rows.count * columns.count * MR * NR);
+    size_t next_x_bytes = pieces_of(job->x_pitch * sizeof(unit), columns.count);
+
+    for (size_t k_block = 0; k_block < job->k_blocks; k_block++) {
+        Block block = block_of(job, y, job->n, TRANS_Y, columns.first * NR, columns.count * NR, k_block, Y_BIAS);
+        pack(packed_y, job->y_pitch, NR, block);
+        size_t steps = pieces_of(block.depth, KU);
+        sum *sums = waiting;
+        for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
+            unit *x_panel = job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x;
+            if (!job->packed_x) pack_x(job, x_panel, x_matrix, k_block, row_tile);
+            size_t row = row_tile * MR;
+            result *out = job->out + (batch * job->m + row) * job->n;
+            for (size_t index = 0; index < columns.count; index++, sums += MR * NR) {
+                const unit *y_panel = packed_y + index * job->y_pitch;
+                const sum *carried = k_block ? sums : NULL;
+                size_t column = (columns.first + index) * NR;
+                if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
+                if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
+                if (k_block + 1 < job->k_blocks) multiply_tile(sums, carried, x_panel, y_panel, steps);
+                else finish_tile(job, out + column, smaller(MR, job->m - row), column, carried, x_panel, y_panel, steps, tile);
+            }
+        }
+    }
+}
+
+// Cuts the blocks smaller until the tasks divide evenly among the threads. Cutting rows costs more: y is packed again.
+static void choose_blocks(Job *job, size_t batches, size_t threads) {
+    job->row_blocks = pieces_of(job->row_tiles, pieces_of(MC, MR));
+    job->column_blocks = pieces_of(job->column_tiles, pieces_of(NC, NR));
+    for (;;) {
+        size_t tasks = batches * job->row_blocks * job->column_blocks;
+        if (tasks % threads == 0 || tasks >= EVEN_TASKS_PER_THREAD * threads) return;
+        bool wide = 4 * job->n / job->column_blocks >= job->m / job->row_blocks;
+        bool more_rows = job->row_blocks < job->row_tiles, more_columns = job->column_blocks < job->column_tiles;
+        if (more_columns && (wide || !more_rows)) job->column_blocks++;
+        else if (more_rows) job->row_blocks++;
+        else return;
+    }
+}
+
+static void multiply_lines(void *context, size_t task, size_t end, int thread) {
+    const Job *job = context;
+    size_t batch = task / job->column_blocks, all_lines = job->m * job->n;
+    Range lines = share(all_lines, task % job->column_blocks, job->column_blocks);
+    const element *x = job->x + job->pairs[batch][0] * job->m * job->k;
+    const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
+    bool one_row = job->m == 1, along_k = all_lines == 1 || (one_row ? TRANS_Y : !TRANS_X);
+    const element *matrix = (one_row ? y : x) + lines.first * (along_k ? job->k : 1);
+    sum totals[MOST_LINES];
+    multiply_vector(totals, lines.count, matrix, along_k ? job->k : all_lines, along_k, one_row ? x : y, job->k);
+    result *out = job->out + batch * all_lines + lines.first;
+    for (size_t line = 0; line < lines.count; line++)
+        out[line] = scaled(totals[line], job->scale + INT8 * one_row * (lines.first + line), job->alpha);
+}
+
+// `scale` has n values, and is read for int8 only. `scratch` has `thread_bytes` for each thread, then room for
+// all `x_matrices` packed: see _c_scratch in the operator's kernels.py.
+void matmul(result *out, const element *x, const element *y, const float *scale, const void *pairs, int m, int n, int k,
+            float alpha, int batches, int x_matrices, char *scratch, int thread_bytes) {
+    Job job = {out, x, y, scale, pairs, m, n, k, alpha, .scratch = scratch, .thread_bytes = thread_bytes};
+    size_t most_threads = THREADS ? THREADS : wb_cores();
+    size_t threads = smaller(most_threads, 1 + (double)batches * m * n * k / PRODUCTS_PER_THREAD);
+    if (m == 1 || n == 1) {
+        size_t lines = job.m * job.n, parts = pieces_of(threads, batches);
+        job.column_blocks = smaller(lines, parts * pieces_of(lines, parts * MOST_LINES));
+        wb_parallel_for(threads, batches * job.column_blocks, 1, multiply_lines, &job);
+        return;
+    }
+
+    job.row_tiles = pieces_of(m, MR);
+    job.column_tiles = pieces_of(n, NR);
+    job.depth = 8 * pieces_of(k, 8 * pieces_of(k, KC));
+    job.k_blocks = pieces_of(k, job.depth);
+    // The extra step holds start_sums' values, and keeps panels of y from falling on the same cache sets.
+    job.x_pitch = (job.depth / KU + 1) * MR;
+    job.y_pitch = (job.depth / KU + 1) * NR;
+    choose_blocks(&job, batches, threads);
+    if (job.column_blocks > 1) {
+        job.packed_x = (unit *)(scratch + most_threads * thread_bytes);
+        wb_parallel_for(threads, x_matrices * job.row_tiles, 4, pack_rows_of_x, &job);
+    }
+    wb_parallel_for(threads, batches * job.row_blocks * job.column_blocks, 1, multiply_block, &job);
+}

@@ -1,0 +1,1 @@
+"""Matrix products: Paddle's matmul_v2."""

@@ -1,0 +1,80 @@
+"""What is to be multiplied: NumPy's rules for vectors and batch axes, reduced to a list of matrix products."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import workbench as wb
+from workbench.operators.building import require_sizes
+
+TYPES = ("float32", "float16", "int8")
+# One more product of -128 by -128 would pass int32.
+MAX_INT8_K = (2**31 - 1) // 128**2
+# The OpenCL kernels index within one matrix in 32 bits.
+MAX_MATRIX_ELEMENTS = 2**31 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product:
+    """`batch` products of [m, k] by [k, n]. `x_batch` and `y_batch` are the operands' own batch axes."""
+
+    m: int
+    n: int
+    k: int
+    dtype: np.dtype
+    trans_x: bool = False
+    trans_y: bool = False
+    x_batch: tuple[int, ...] = ()
+    y_batch: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_sizes(m=self.m, n=self.n, k=self.k, the_number_of_products=self.batch)
+        if self.is_int8 and self.k > MAX_INT8_K:
+            raise wb.WorkbenchError(
+                f"K is {self.k:,}: an int32 sum of int8 products can overflow above {MAX_INT8_K:,}. "
+                "Split K and add the results."
+            )
+        require_sizes(
+            MAX_MATRIX_ELEMENTS,
+            the_size_of_a_matrix_of_x=self.m * self.k,
+            the_size_of_a_matrix_of_y=self.k * self.n,
+        )
+
+    @property
+    def batch(self) -> int:
+        return math.prod(np.broadcast_shapes(self.x_batch, self.y_batch))
+
+    @property
+    def is_int8(self) -> bool:
+        return self.dtype == np.int8
+
+    @property
+    def has_vector(self) -> bool:
+        return self.m == 1 or self.n == 1
+
+    @property
+    def result_type(self) -> np.dtype:
+        return result_type(self.dtype)
+
+    def pairs(self) -> np.ndarray:
+        """For each product, which matrix of x and which of y. Broadcasting copies nothing else."""
+        pairs = np.empty((*np.broadcast_shapes(self.x_batch, self.y_batch), 2), np.int32)
+        for side, axes in enumerate((self.x_batch, self.y_batch)):
+            pairs[..., side] = np.arange(math.prod(axes)).reshape(axes)
+        return pairs
+
+
+def result_type(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.float32) if dtype == np.int8 else dtype
+
+
+def reference(
+    x: np.ndarray, y: np.ndarray, *, trans_x: bool, trans_y: bool, alpha: float, scale: np.ndarray | None
+) -> np.ndarray:
+    """For stacks of matrices, as float32. Summed in float64, which holds every int8 sum exactly."""
+    left, right = (each.swapaxes(-1, -2) if swap else each for each, swap in ((x, trans_x), (y, trans_y)))
+    sums = left.astype(np.float64) @ right.astype(np.float64)
+    if scale is None:
+        return (sums * alpha).astype(np.float32)
+    return sums.astype(np.float32) * scale * np.float32(alpha)

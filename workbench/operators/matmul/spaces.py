@@ -1,0 +1,142 @@
+"""Matmul's parameters on each kind of device, each with a good default."""
+
+from functools import lru_cache
+
+import workbench as wb
+from workbench.model.space import Config
+from workbench.operators.building import instruction_sets, thread_counts
+from workbench.operators.matmul.product import Product
+
+_EVERY_ISA = ("avx512", "avx2", "sve", "neon", "plain")
+_VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
+# (MR, NV) with as many sums as leave registers for the operands.
+_DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3), "plain": (4, 4)}
+_LARGEST_Y_BLOCK_BYTES = 1 << 20
+
+_OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE")
+# From the fastest on a large product to the one that fills a device with a small one.
+_GPU_DEFAULTS = (
+    (128, 128, 8, 8, 8, 4, True, True),
+    (64, 64, 16, 4, 4, 4, True, True),
+    (32, 64, 16, 4, 4, 4, True, True),
+    (32, 32, 16, 4, 4, 4, True, True),
+)
+_PROCESSOR_DEFAULTS = ((128, 128, 32, 4, 16, 8, False, False), (32, 32, 32, 4, 16, 8, False, False))
+_MOST_SUMS_PER_ITEM = 128
+_MOST_FETCHED_PER_ITEM = 32
+
+
+def space_for(device: wb.Device, product: Product) -> wb.Space:
+    if device.language == "c":
+        return _c_vector_space(device) if product.has_vector else _c_space(device, product.is_int8)
+    return _opencl_vector_space(device) if product.has_vector else _opencl_space(device)
+
+
+def default_for(device: wb.Device, product: Product) -> Config:
+    if device.language == "c":
+        return _c_default(device, product)
+    return _opencl_vector_default(device, product) if product.has_vector else _opencl_default(device, product)
+
+
+@lru_cache(maxsize=16)
+def _c_vector_space(device: wb.Device) -> wb.Space:
+    return wb.Space(ISA=instruction_sets(device, among=_EVERY_ISA), THREADS=thread_counts(device))
+
+
+@lru_cache(maxsize=16)
+def _c_space(device: wb.Device, int8: bool) -> wb.Space:
+    def fits_registers(ISA: str, MR: int, NV: int) -> bool:
+        if ISA == "plain":
+            return MR <= 8 and NV == 4
+        return (MR <= 8 or ISA in ("avx512", "neon")) and _VECTOR_REGISTERS[ISA] >= MR * NV
+
+    return (
+        wb.Space(
+            ISA=instruction_sets(device, among=_EVERY_ISA),
+            MR=[4, 6, 8, 12],
+            NV=[1, 2, 3, 4],
+            MC=[256, 1024],
+            NC=[64, 128, 256, 512],
+            KC=[256, 512, 1024] if int8 else [128, 256, 512],
+            THREADS=thread_counts(device),
+        )
+        .where(fits_registers)
+        .where(lambda NC, KC: NC * KC * (2 if int8 else 4) < _LARGEST_Y_BLOCK_BYTES)
+    )
+
+
+def _c_default(device: wb.Device, product: Product) -> Config:
+    isa = instruction_sets(device, among=_EVERY_ISA)[0]
+    config: Config = {"ISA": isa, "THREADS": device.compute_units}
+    if product.has_vector:
+        return config
+    rows, vectors = _DEFAULT_TILES[isa]
+    return config | {"MR": rows, "NV": vectors, "MC": 1024, "NC": 128, "KC": 512 if product.is_int8 else 256}
+
+
+def group_size(TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
+    return TILE_M // ITEM_M * (TILE_N // ITEM_N)
+
+
+def tile_count(product: Product, TILE_M: int, TILE_N: int) -> int:
+    return product.batch * -(-product.m // TILE_M) * -(-product.n // TILE_N)
+
+
+@lru_cache(maxsize=16)
+def _opencl_space(device: wb.Device) -> wb.Space:
+    gpu = device.kind == "gpu"
+
+    def fits_group(TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
+        group = group_size(TILE_M, TILE_N, ITEM_M, ITEM_N)
+        in_registers = group >= 64 and (TILE_M + TILE_N) * TILE_K <= _MOST_FETCHED_PER_ITEM * group
+        return group <= min(512, device.max_group_size) and (in_registers or not gpu)
+
+    def fits_local_memory(TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
+        return 4 * (1 + DOUBLE) * TILE_K * (TILE_M + TILE_N + PAD * (4 + max(4, VEC))) < device.local_bytes
+
+    return (
+        wb.Space(
+            TILE_M=[32, 64, 128, 256],
+            TILE_N=[32, 64, 128, 256],
+            TILE_K=[8, 16, 32] if gpu else [16, 32, 64],
+            ITEM_M=[4, 8, 16] if gpu else [4, 8],
+            ITEM_N=[4, 8, 16] if gpu else [8, 16, 32],
+            VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
+            PAD=[False, True],
+            DOUBLE=[False, True],
+        )
+        .where(lambda ITEM_M, ITEM_N, VEC: ITEM_M * ITEM_N <= _MOST_SUMS_PER_ITEM and VEC <= ITEM_N)
+        .where(fits_group)
+        .where(fits_local_memory)
+    )
+
+
+@lru_cache(maxsize=16)
+def _opencl_defaults(device: wb.Device) -> list[Config]:
+    tiles = _GPU_DEFAULTS if device.kind == "gpu" else _PROCESSOR_DEFAULTS
+    configs = (dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
+    return [config for config in configs if config in _opencl_space(device)]
+
+
+def _opencl_default(device: wb.Device, product: Product) -> Config:
+    """The largest tile that gives every compute unit work, and that the product's edges don't leave half empty."""
+
+    def suits(config: Config) -> bool:
+        tiles = tile_count(product, config["TILE_M"], config["TILE_N"])
+        used = product.batch * product.m * product.n / (tiles * config["TILE_M"] * config["TILE_N"])
+        return tiles >= device.compute_units and used > 0.6
+
+    choices = _opencl_defaults(device)
+    return next(filter(suits, choices), choices[-1])
+
+
+@lru_cache(maxsize=16)
+def _opencl_vector_space(device: wb.Device) -> wb.Space:
+    groups = [size for size in (16, 64, 256, 1024) if size <= device.max_group_size]
+    return wb.Space(WG=groups, SLICES=[1, 4, 16, 32, 64, 256]).where(lambda WG, SLICES: SLICES <= WG)
+
+
+def _opencl_vector_default(device: wb.Device, product: Product) -> Config:
+    group = max(size for size in _opencl_vector_space(device).values["WG"] if size <= 256)
+    along_k = product.trans_y if product.m == 1 else not product.trans_x
+    return {"WG": group, "SLICES": min(group, 32 if along_k else 16)}

@@ -7,6 +7,7 @@ from .model.arguments import Out as Out
 from .model.arguments import Scratch as Scratch
 from .model.device import Device as Device
 from .model.errors import WorkbenchError as WorkbenchError
+from .model.inspection import Inspection as Inspection
 from .model.kernel import Kernel as Kernel
 from .model.kernel import Launch as Launch
 from .model.kernel import Variant as Variant
@@ -20,6 +21,7 @@ from .operators.studies import recorded as recorded
 from .operators.studies import study as study
 from .present import figures as figures
 from .present.findings import findings as findings
+from .present.magics import load_ipython_extension as load_ipython_extension
 from .present.picker import pick as pick
 from .services.devices import devices as devices
 from .services.devices import find_device as find_device
@@ -31,6 +33,7 @@ from .workflows.dispatch import Dispatch as Dispatch
 from .workflows.execute import execute as execute
 from .workflows.execute import tuned_variant as tuned_variant
 from .workflows.function import Function as Function
+from .workflows.inspecting import inspect as inspect
 from .workflows.load import load as load
 from .workflows.load import save_table as save_table
 from .workflows.pareto import pareto as pareto

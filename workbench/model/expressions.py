@@ -27,8 +27,8 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow},
     **{ast.LShift: operator.lshift, ast.RShift: operator.rshift},
     **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
 }
+_UNARY: dict[type, Callable[..., Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
 _COMPARISONS: dict[type, Callable[..., Any]] = {
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt},
     **{ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
@@ -91,13 +91,11 @@ def _evaluate(node: ast.expr, columns: Columns, count: int) -> np.ndarray:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return (~_evaluate(operand, columns, count).astype(bool)).astype(object)
         case ast.UnaryOp(op=op, operand=operand):
-            return _ARITHMETIC[type(op)](numbers(operand))
+            return _UNARY[type(op)](numbers(operand))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
             first, second = numbers(left), numbers(right)
             if isinstance(op, ast.Pow):  # Refuse a huge power before working it out.
-                _bounded(
-                    [bits * power for bits, power in zip(map(_log2, first), second, strict=True)], MAX_BITS
-                )
+                _bounded([bits * power for bits, power in zip(map(_log2, first), second, strict=True)], MAX_BITS)
             if isinstance(op, ast.LShift):
                 _bounded(second, MAX_BITS)
             result = _ARITHMETIC[type(op)](first, second)

@@ -12,6 +12,7 @@ from workbench.model.arguments import Argument, Tunable
 from workbench.model.columns import COLUMNS
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
+from workbench.model.inspection import Inspection
 from workbench.model.lambdas import named_parameters
 from workbench.model.source import FilePath, Source
 from workbench.model.space import C_IDENTIFIER, Space
@@ -170,6 +171,12 @@ class Variant:
 
     def on(self, device: str | Device) -> Self:
         return replace(self, device=device)
+
+    def inspect(self, device: str | Device | None = None) -> Inspection:
+        """The build log, registers, spills and local memory where the driver gives them, and the PTX or assembly."""
+        import workbench  # The model can't build anything: this is shorthand for the public function.
+
+        return workbench.inspect(self, device=device)
 
     @cached_property
     def label(self) -> str:

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from workbench.model.device import Device
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Plan
 from workbench.model.trial import Clock
 
@@ -43,6 +44,8 @@ class Backend(Protocol):
 
     def load(self, build: Build, built: Built) -> None:
         """Makes a build, perhaps another process's, ready for `bind`."""
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection: ...
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer: ...
 

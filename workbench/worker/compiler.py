@@ -15,6 +15,7 @@ from pathlib import Path
 
 from workbench.model.c_caller import caller_complaint
 from workbench.model.errors import WorkbenchError
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built
 from workbench.model.trial import Failure
 from workbench.worker.build_log import build_failure
@@ -34,12 +35,24 @@ class Compiler:
         answer = self.run(["--version"]).partition("\n")[0]
         return " ".join([answer, *(word for word in self.command if word.startswith("-"))])
 
-    def shared_library(self, build: Build) -> Built:
+    @property
+    def native_options(self) -> list[str]:
         tuning = "-march=native" if platform.machine() == "x86_64" and not self.is_zig else "-mcpu=native"
+        return ["-O3", "-g0", "-fPIC", tuning]
+
+    def assembly(self, build: Build, options: Sequence[str]) -> Inspection:
+        with tempfile.TemporaryDirectory() as folder:
+            source, listing = Path(folder, "kernel.c"), Path(folder, "kernel.s")
+            source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+            quiet = ["-Wno-unused-command-line-argument"] if self.is_zig else []  # about a -c that zig adds itself
+            log = self.run(["-S", str(source), "-o", str(listing), *quiet, *options, *command_line_options(build)])
+            return Inspection(build_log=log.strip(), code=listing.read_text(errors="replace"), resources={})
+
+    def shared_library(self, build: Build) -> Built:
         with tempfile.TemporaryDirectory() as folder:
             source, code, library = (Path(folder, name) for name in ("kernel.c", "kernel.o", "kernel.so"))
             source.write_text(build.source.text + build.epilogue, encoding="utf-8")
-            options = ["-O3", "-g0", "-fPIC", tuning, *command_line_options(build)]
+            options = [*self.native_options, *command_line_options(build)]
             # The kernel's own functions must win over those of the same name in the worker's libraries.
             linking = ["-shared", "-Wl,-Bsymbolic", "-o", str(library)]
             if self.is_zig:

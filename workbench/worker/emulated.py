@@ -16,10 +16,11 @@ import numpy as np
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Plan
 from workbench.model.trial import Clock
 from workbench.worker.backend import Buffer, Launcher
-from workbench.worker.emulator import cross_compiler, emulator_command, link_program
+from workbench.worker.emulator import cross_compiler, emulator_command, link_program, target_option
 from workbench.worker.host_memory import HostBuffer
 
 # runner.c's Argument. A scalar has the descriptor -1.
@@ -57,6 +58,9 @@ class EmulatedBackend:
         program = self._folder / build.key
         program.write_bytes(built.binary)
         program.chmod(0o700)
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
+        return self._compiler.assembly(build, ["-O3", "-g0", target_option(self._compiler, self._device)])
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
         return SharedBuffer(nbytes, guard_bytes)

@@ -13,6 +13,7 @@ import numpy as np
 from workbench.model.c_caller import CALLER_NAME
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Plan
 from workbench.model.source import Source
 from workbench.model.trial import Clock, Failure
@@ -40,6 +41,9 @@ class NativeBackend:
         _ = self._runtime  # kernels link against it as they load
         caller = _open_library(built.binary, os.RTLD_LOCAL)[CALLER_NAME]
         self._callers[build.key] = ctypes.cast(caller, ctypes.c_void_p)
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
+        return self._compiler.assembly(build, self._compiler.native_options)
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
         return HostBuffer(nbytes, guard_bytes)

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -14,6 +15,7 @@ import pyopencl as cl
 from pyopencl._cl import _Program as Program  # the public class adds a disk cache that loses argument types
 
 from workbench.model.device import Device
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Call, Parameter, Plan, Role
 from workbench.model.source import Source
 from workbench.model.trial import Clock, Failure, Status
@@ -21,6 +23,7 @@ from workbench.worker.backend import Buffer, Launcher
 from workbench.worker.build_log import build_failure
 from workbench.worker.host import eviction_bytes
 from workbench.worker.opencl_devices import platforms, quirks_of
+from workbench.worker.opencl_inspection import inspect_program, verbose_flags
 from workbench.worker.opencl_memory import OpenCLBuffer, Staging
 
 # Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
@@ -69,6 +72,10 @@ class OpenCLBackend:
             program = Program(self._context, [self._handle], [built.binary])
             program._build(options=_options(build))
         self._programs[build.key] = program
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
+        program = self._compile(replace(build, flags=(*build.flags, *verbose_flags(self._handle))))
+        return inspect_program(program, self._handle, self._log(program), entries)
 
     def _compile(self, build: Build) -> Program:
         # As text, not as -D options: drivers disagree about quoting a value with spaces.

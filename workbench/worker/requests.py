@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench.model.device import Device
+from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Plan, Role
 from workbench.model.screening import screened_enough
 from workbench.model.trial import Accuracy, Clock, Failure, Timing
@@ -47,6 +48,10 @@ class Requests:
     def load(self, build: Build, built: Built, limit_s: float) -> None:
         with time_limit(limit_s):
             self._backend.load(build, built)
+
+    def inspect(self, build: Build, entries: Sequence[str], limit_s: float) -> Inspection:
+        with time_limit(limit_s):
+            return self._backend.inspect(build, entries)
 
     def map(self, name: str, nbytes: int, writable: bool) -> None:
         """Followed by a file descriptor. What is mapped read-only, no stray write can change."""

@@ -40,7 +40,9 @@ def probe_spaces(shapes: Sequence[Shape], make_kernel: Callable[..., Kernel]) ->
     """The spaces at small awkward shapes, where constraints show that a sweep of round sizes hides."""
 
     def sizes(shape: Shape) -> dict[str, int]:
-        return {name: size for name, size in shape.items() if isinstance(size, Integral) and not isinstance(size, bool)}
+        return {
+            name: int(size) for name, size in shape.items() if isinstance(size, Integral) and not isinstance(size, bool)
+        }
 
     smallest = min(shapes, key=lambda shape: np.prod(list(sizes(shape).values()), dtype=float))
     for name, size in sizes(smallest).items():

@@ -73,7 +73,8 @@ class Run:
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())
         names = self.frame[["kernel", "device"]].head(1).to_numpy().flatten()
-        heading = f"{' on '.join(filter(None, map(str, names))) or 'A recorded run'}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."
+        title = " on ".join(filter(None, map(str, names))) or "A recorded run"
+        heading = f"{title}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."
         if not self.frame["best"].any():
             return f"{heading}\n{self._why_no_winner()}"
         tied = f", tied with {len(self.ties) - 1} more" if len(self.ties) > 1 else ""

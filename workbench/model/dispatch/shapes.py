@@ -38,7 +38,7 @@ def typed(shape: Shape, types: dict[str, type]) -> dict[str, Any]:
 def distance(one: Shape, other: Shape) -> float:
     """The sum of the sizes' log ratios. Any other difference counts as a factor of about twenty."""
     one, other = flat(one), flat(other)
-    pairs = [(one.get(key), other.get(key)) for key in one | other]
+    pairs: list[tuple[Any, Any]] = [(one.get(key), other.get(key)) for key in one | other]
     return sum(abs(math.log(a / b)) if is_size(a) and is_size(b) else 3.0 * (a != b) for a, b in pairs)
 
 

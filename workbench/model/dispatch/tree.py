@@ -55,7 +55,7 @@ def fit_tree(shapes: Sequence[Shape], slowdowns: np.ndarray, *, max_leaves: int 
     losses = np.where(legal, losses, losses[np.arange(len(shapes)), rescue, None] + 1e-9)
 
     # A node is named by its path from the root. The leaf with the most to gain splits next.
-    members = {"": np.arange(len(shapes))}
+    members: dict[str, np.ndarray] = {"": np.arange(len(shapes))}
     offers = {"": _best_split(shapes, losses, members[""])}
     tests: dict[str, Formula] = {}
     while len(offers) < max_leaves or any(offer[0] > _FAILURE / 2 for offer in offers.values()):

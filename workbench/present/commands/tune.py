@@ -17,12 +17,15 @@ def tune(
     shape: options.Shapes = None,
     device: options.DeviceName = None,
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try at each shape.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="Time to search at each shape.")] = None,
     grid: Annotated[bool, typer.Option("--grid", help="Try all. An operator has a budget by default.")] = False,
     cold: options.Cold = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
     store: options.StoreFolder = Path("results"),
     seed: options.Seed = 0,
     timeout: options.Timeout = 10.0,
+    export: Annotated[Path | None, typer.Option(help="Write the results: .json (T4), .csv or .parquet.")] = None,
+    dispatch: Annotated[Path | None, typer.Option(help="Write a rule from shape to winner: .h, .py or .json.")] = None,
 ) -> None:
     """Find a kernel's fastest configuration. The same command resumes."""
     from workbench.present.commands.targets import find_subject
@@ -32,7 +35,8 @@ def tune(
         subject.make_kernel,
         subject.shapes(shape),
         device=subject.device,
-        budget=None if grid else budget or subject.budget,
+        budget=None if grid else budget or (None if seconds else subject.budget),
+        budget_s=seconds,
         timing="cold" if cold else "warm",
         fresh=fresh,
         store=store,
@@ -41,9 +45,15 @@ def tune(
     )
     for run in sweep.runs:
         _print_run(run)
+    if export:
+        print(f"Wrote {sweep.export(export)}")
     for run in sweep.runs:
         if not (run.frame["status"] == "ok").any():
             _ = run.best  # raises with the commonest failure
+    if dispatch:
+        rule = sweep.dispatch()
+        print(f"{rule!r}")
+        print(f"Wrote {rule.export(dispatch)}")
 
 
 def _print_run(run: "wb.Run") -> None:

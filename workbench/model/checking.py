@@ -53,7 +53,7 @@ def tolerance_for(
 
 
 def _typical_magnitudes(expect: np.ndarray) -> np.ndarray:
-    """Medians of a sample, without zeros and infinities: a mask of -1e38 must not excuse every other value."""
+    """Medians of a sample's distinct, finite, non-zero values: a mask of -1e38 must not excuse all the others."""
     long_rows = expect.ndim > 1 and expect.shape[-1] >= MIN_SCALED_ROW
     rows = expect.reshape(-1, expect.shape[-1] if long_rows else expect.size)
     if rows.shape[1] > _SCALE_SAMPLES:
@@ -61,10 +61,12 @@ def _typical_magnitudes(expect: np.ndarray) -> np.ndarray:
     magnitudes = np.abs(rows.astype(np.result_type(rows, np.float32)))
     magnitudes[(magnitudes == 0) | np.isnan(magnitudes)] = np.inf
     magnitudes.sort(axis=1)
+    magnitudes[:, 1:][magnitudes[:, 1:] == magnitudes[:, :-1]] = np.inf
+    magnitudes.sort(axis=1)
     usable = np.isfinite(magnitudes).sum(axis=1)
-    # The lower quartile caps the median, for rows that are more than half mask.
-    median, quartile = (magnitudes[np.arange(len(rows)), usable // part].astype(float) for part in (2, 4))
-    typical = np.minimum(median, 16 * quartile)
+    typical = magnitudes[np.arange(len(rows)), (usable - 1) // 2].astype(float)
+    # A value that stands alone may be a mask, with the data too rare for the sample.
+    typical = np.where(usable == 1, np.minimum(typical, 1), typical)
     return np.where(usable > 0, typical, np.median(typical[usable > 0]) if usable.any() else 0.0)
 
 

@@ -20,6 +20,7 @@ from .operators.ceilings import with_ceilings as with_ceilings
 from .operators.studies import recorded as recorded
 from .operators.studies import study as study
 from .present import figures as figures
+from .present.explorer.widget import explore as explore
 from .present.findings import findings as findings
 from .present.magics import load_ipython_extension as load_ipython_extension
 from .present.picker import pick as pick

@@ -28,10 +28,16 @@ def study(
 ) -> dict[str, pd.DataFrame]:
     """An operator's study, as named tables: rows measured now, then recorded ones.
 
-    The column `origin` reads "live: <device>" or "recorded: <device>".
+    The column `origin` reads "live: <device>" or "recorded: <device>". If a GPU is wanted and there is none,
+    it says so, and the tables hold recorded rows alone.
     """
-    live = find_operator(name).study(wb.find_device(device), quick=quick, store=store)
-    earlier = recorded(name)
+    operator, earlier = find_operator(name), recorded(name)
+    if earlier and device in (None, "gpu") and all(each.kind != "gpu" for each in wb.devices()):
+        shown = "only recorded results are shown" if device else "live results are from its processor"
+        print(f"This machine has no GPU, so {shown}.")
+        if device:
+            return earlier
+    live = operator.study(wb.find_device(device), quick=quick, store=store)
     labelled = {table: [_labelled(frame, "live")] for table, frame in live.items()}
     for table, frame in earlier.items():
         labelled.setdefault(table, []).append(frame)

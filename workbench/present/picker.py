@@ -1,14 +1,12 @@
 """A figure with drop-down lists that choose its rows."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
-import ipywidgets as widgets
 import pandas as pd
 
-from workbench.present.figures.style import Plot
-
-EVERYTHING = "all"
+from workbench.present.controls import EVERYTHING, Choice, FigureBox, row, settings_text
+from workbench.present.figures.levels import require_columns, text_of
+from workbench.present.figures.style import Plot, message_plot
 
 
 def pick(draw: Callable[[pd.DataFrame], Plot], frame: pd.DataFrame, **columns: str) -> "Picker":
@@ -20,39 +18,25 @@ def pick(draw: Callable[[pd.DataFrame], Plot], frame: pd.DataFrame, **columns: s
     return Picker(draw, frame, columns)
 
 
-class Picker(widgets.VBox):
+class Picker(FigureBox):
     def __init__(self, draw: Callable[[pd.DataFrame], Plot], frame: pd.DataFrame, columns: Mapping[str, str]) -> None:
-        self._draw = draw
+        super().__init__()
+        require_columns(frame, *columns.values())
+        self._draw_rows = draw
         self._frame = frame
-        self._updating = False
-        self.lists = {
-            column: widgets.Dropdown(
-                description=label, layout={"width": "auto"}, style={"description_width": "initial"}
-            )
-            for label, column in columns.items()
-        }
-        self._image = widgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
-        self._update()
-        for each in self.lists.values():
-            each.observe(self._update, "value")
-        super().__init__([widgets.HBox(list(self.lists.values()), layout={"flex_flow": "row wrap"}), self._image])
+        self.lists = {column: Choice(label) for label, column in columns.items()}
+        self.children = [row(*self.lists.values()), self.image]
+        self.redraw_on(*self.lists.values())
+        self.redraw()
 
-    def _update(self, _change: object = None) -> None:
-        if self._updating:
-            return
-        self._updating = True
-        try:
-            rows = self._frame
-            for column, choices in self.lists.items():
-                texts = rows[column].astype(str)
-                options = [EVERYTHING] * (column == "origin") + list(texts.unique())
-                kept = choices.value if choices.value in options else next(iter(options), None)
-                choices.options, choices.value = options, kept
-                rows = rows if kept == EVERYTHING else rows[texts == kept]
-            self.figure = self._draw(rows)
-            self._image.value = self.figure.as_bytes("png")
-        finally:
-            self._updating = False
+    def _draw(self) -> Plot:
+        rows = self._frame
+        for column, choice in self.lists.items():
+            texts = rows[column].map(text_of)
+            pooled = [EVERYTHING] * (column == "origin" and texts.nunique() > 1)
+            if (chosen := choice.offer([*pooled, *texts.unique()])) not in pooled:
+                rows = rows[texts == chosen]
+        return self._draw_rows(rows) if len(rows) else message_plot("There are no results to show")
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return {**super()._repr_mimebundle_(**options), **self.figure._repr_mimebundle_()}
+    def _caption(self) -> str:
+        return settings_text([each for each in self.lists.values() if len(each.options) > 1])

@@ -22,6 +22,9 @@ MAX_BUILDERS = 8
 BUILDS_PER_BUILDER = 3
 KEPT_BUILDS = 512
 
+# Every device that this process has had a rig on, with its driver, for a report to name.
+DEVICES_USED: dict[str, str] = {}
+
 
 @dataclass(frozen=True)
 class Screening:
@@ -34,6 +37,7 @@ class Rig:
     """Its methods raise `Failure` for a job's own faults, and leave the rig ready for the next job."""
 
     def __init__(self, device: Device, timeout_s: float = DEFAULT_TIMEOUT_S, **supervision: Any) -> None:
+        DEVICES_USED[device.model] = device.driver
         self.device = device
         self.supervisor = Supervisor(device, timeout_s, **supervision)
         self.parallel_builds = min(MAX_BUILDERS, len(os.sched_getaffinity(0)))

@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.model.kernel import describe
 from workbench.model.statistics import Ratio, Verdict, geometric_mean
 from workbench.model.trial import Clock, Timing
+from workbench.workflows.displays import card
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +73,9 @@ class Comparison(_Judged):
         labels = {f"shape_{name}" if name in facts | figures else name: value for name, value in self.shape.items()}
         return pd.DataFrame([labels | figures | facts])
 
+    def _repr_html_(self) -> str:
+        return card(repr(self).splitlines())
+
     def __repr__(self) -> str:
         return (
             f"{self.finding}.\na: {self.a}, {self.a_ms:.4g} ms\nb: {self.b}, {self.b_ms:.4g} ms\n"
@@ -97,6 +101,13 @@ class Comparisons(_Judged):
     @property
     def frame(self) -> pd.DataFrame:
         return pd.concat([one.frame for one in self.each], ignore_index=True)
+
+    def _repr_html_(self) -> str:
+        table = self.frame[["a_ms", "b_ms", "speedup", "speedup_low", "speedup_high", "verdict"]]
+        table.insert(0, "shape", [describe(one.shape) for one in self.each])
+        unchecked = "" if all(one.checked for one in self.each) else "; unchecked"
+        where = f"{len(self.each)} shapes on {self.each[0].device}{unchecked}. The intervals hold all together."
+        return card([f"Geometric mean: {self.finding}.", where], table)
 
     def __repr__(self) -> str:
         lines = [f"{describe(one.shape)}: {one.finding}" for one in self.each]

@@ -14,7 +14,10 @@ from workbench.model.objective import Metric
 from workbench.model.source import FilePath
 from workbench.model.space import Config
 from workbench.services.formats.exports import export
+from workbench.workflows.displays import card, trials_table
 from workbench.workflows.pareto import pareto
+
+_SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +72,14 @@ class Run:
         status, count = Counter(failed["status"]).most_common(1)[0]
         message = Counter(failed["message"][failed["status"] == status]).most_common(1)[0][0]
         return f"No configuration passed. The commonest failure, in {count} of {len(failed)}, is {status}: {message}"
+
+    def _repr_html_(self) -> str:
+        """The leading rows, the winner and its ties first."""
+        timed = self.frame.dropna(subset="time_ms")
+        leading = timed.sort_values(["best", "tie", "time_ms"], ascending=[False, False, True]).head(_SHOWN_ROWS)
+        standing = leading["tie"].map({True: "tie", False: ""}).mask(leading["best"], "winner")
+        table = trials_table(leading, self.frame.attrs.get("parameters", ())).assign(**{"": standing})
+        return card(repr(self).splitlines(), table)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())

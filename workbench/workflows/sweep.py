@@ -21,6 +21,7 @@ from workbench.services.rig import Rigs
 from workbench.services.store import Store
 from workbench.workflows.dispatch import Dispatch
 from workbench.workflows.dispatch_learning import learn_dispatch
+from workbench.workflows.displays import card, trials_table
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.run import Run
 from workbench.workflows.tune import TuneOptions, tune_with
@@ -66,6 +67,15 @@ class Sweep:
     def export(self, path: FilePath) -> Path:
         """Writes T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`)."""
         return export(self.frame, path)
+
+    def _repr_html_(self) -> str:
+        frame = self.frame
+        names = " on ".join(frame[["kernel", "device"]].head(1).to_numpy().flatten())
+        counts = ", ".join(f"{count} {status}" for status, count in frame["status"].value_counts().items())
+        lost = [repr(run).replace("\n", " ") for run in self.runs if not run.frame["best"].any()]
+        heading = f"{names}: {counts}, with a winner at {len(self.best)} of {len(self.runs)} shapes."
+        labels = [*frame.attrs["shape_keys"], *frame.attrs["parameters"]]
+        return card([heading, *lost[:3]], trials_table(self.best, labels))
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.runs))

@@ -11,7 +11,7 @@ from workbench.present.commands.devices import devices
 from workbench.present.commands.lab import lab
 from workbench.present.commands.precision import precision
 from workbench.present.commands.record import record
-from workbench.present.commands.report import report
+from workbench.present.commands.report import REPORT_SETTINGS, report
 from workbench.present.commands.tune import tune
 
 # 1 is for a finding, such as a regression, so that CI can tell the two apart.
@@ -25,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (devices, tune, compare, report, lab, bench, record, precision):
-    app.command()(command)
+    app.command(context_settings=REPORT_SETTINGS if command is report else None)(command)
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ def lab(
     """Open JupyterLab on editable copies of the notebooks. A copy that is already there is left as it is."""
     copy_notebooks(folder)
     arguments = [f"--ServerApp.root_dir={folder.absolute()}", "--ip=127.0.0.1", f"--port={port}"]
+    arguments += ["--MappingKernelManager.transport_encryption=auto"]
     arguments += ["--no-browser"] * (not browser) + ["--allow-root"] * (os.geteuid() == 0)
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *arguments])
 

@@ -11,7 +11,17 @@ from matplotlib.patches import Patch
 
 from workbench.present.figures import style
 from workbench.present.figures.levels import Levels, levels_of
-from workbench.present.figures.metrics import Metric, flag, leaders, metric_for, outcomes, ranking, why_empty
+from workbench.present.figures.metrics import (
+    Metric,
+    claim,
+    flag,
+    has_winner_by,
+    leaders,
+    metric_for,
+    outcomes,
+    ranking,
+    why_empty,
+)
 from workbench.present.figures.problems import assignments, problems_of
 
 _MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text
@@ -53,7 +63,7 @@ def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column:
     grid.flat[cells[shown]] = metric.values(rows)[shown]
     labelled = size[1] <= _MOST_LABELLED[0] and size[0] <= _MOST_LABELLED[1]
 
-    key = _outline_winners(axes, rows, cells, size[1]) if metric.follows_time else []
+    key = _outline_winners(axes, rows, cells, size[1]) if has_winner_by(rows, metric) else []
     key += _draw_failures(axes, rows, cells, grid, labelled)
     if len(np.unique(cells)) < grid.size:
         key.append(Patch(facecolor="white", edgecolor="#BBBBBB", label="not tried"))
@@ -66,7 +76,7 @@ def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     style.set_key(axes, key)
-    return _finding(rows, grid, list(dict.fromkeys(filter(None, [x, y]))), metric)
+    return _finding(rows, cells, grid, list(dict.fromkeys(filter(None, [x, y]))), metric)
 
 
 def _draw_values(axes: Axes, grid: np.ndarray, metric: Metric, labelled: bool) -> None:
@@ -136,15 +146,10 @@ def _label(axes: Axes, column: int, row: int, text: str, colour: str) -> None:
     axes.text(column, row, text, ha="center", va="center", size=8, color=colour, in_layout=False, linespacing=0.9)
 
 
-def _finding(rows: pd.DataFrame, grid: np.ndarray, names: list[str], metric: Metric) -> str:
+def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: list[str], metric: Metric) -> str:
     order = ranking(rows, metric)
     if not len(order):
         return why_empty(rows, metric)
-    where, value = assignments(rows.iloc[order[0]], names), metric.text(metric.values(rows)[order[0]])
-    if not metric.follows_time:
-        claim = f"has the lowest {metric.name}:" if metric.better else f"is fastest, with {metric.name}"
-        return f"{where} {claim} {value}"
     low, high = np.nanmin(grid), np.nanmax(grid)
-    spread = f"; cells differ by up to {style.ratio(high / low)}" if 0 < low < high else ""
-    won = flag(rows, "best")[order[0]]
-    return f"{where} {'wins' if won else 'leads, unconfirmed,'} at {value}{spread}"
+    spread = f"; cells differ by up to {style.ratio(high / low)}" if metric.follows_time and 0 < low < high else ""
+    return claim(rows, cells, order[0], assignments(rows.iloc[order[0]], names), metric) + spread

@@ -1,12 +1,13 @@
 """What a figure can measure trials by, and which trial stands for a group of them."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from workbench.model.columns import COLUMNS
+from workbench.model.statistics import RISK, fewest_pairs, paired_ratio
 from workbench.present.figures import style
 from workbench.present.figures.levels import require_columns
 
@@ -40,7 +41,7 @@ _KNOWN = (
     Metric("time_ms", "time", "ms", "low", follows_time=True),
     Metric("gb_per_s", "bandwidth", "GB/s", "high", follows_time=True),
     Metric("gflop_per_s", "arithmetic rate", "GFLOP/s", "high", follows_time=True),
-    Metric("max_error", "largest error", better="low"),
+    Metric("max_error", "max. error", better="low"),
     Metric("rms_error", "RMS error", better="low"),
 )
 TIME = _KNOWN[0]
@@ -52,7 +53,24 @@ def metric_for(rows: pd.DataFrame, column: str) -> Metric:
     if column == "time_ms":
         unit, scale = style.time_unit(rows["time_ms"].min())
         return replace(TIME, unit=unit, scale=scale)
+    if column == "objective" and (winners := rows[flag(rows, "best")][column]).notna().any():
+        values = rows[column]
+        is_low = (values > winners.iloc[0]).sum() >= (values < winners.iloc[0]).sum()
+        return Metric(column, column, better="low" if is_low else "high")
     return next((metric for metric in _KNOWN if metric.column == column), Metric(column, column))
+
+
+def claim(rows: pd.DataFrame, codes: np.ndarray, leader: int, subject: str, metric: Metric) -> str:
+    """What can be said of the row at the head of `ranking`, beside the rows of other codes."""
+    value = metric.text(metric.values(rows)[leader])
+    if has_winner_by(rows, metric) and flag(rows, "best")[leader] and flag(rows, "confirmed")[leader]:
+        rivals = len(np.setdiff1d(codes[flag(rows, "tie")], codes[leader]))
+        return f"{subject} wins at {value}" + (f", tied with {rivals} more" if rivals else "")
+    if metric.follows_time:
+        return f"{subject} leads at {value}, unconfirmed"
+    if metric.better:
+        return f"{subject} has the {metric.better}est {metric.name}: {value}"
+    return f"{subject} is fastest, with {metric.name} {value}"
 
 
 def metrics_in(frame: pd.DataFrame) -> list[Metric]:
@@ -66,14 +84,20 @@ def flag(rows: pd.DataFrame, column: str) -> np.ndarray:
     return (rows[column] == 1).to_numpy(bool, na_value=False) if column in rows else np.zeros(len(rows), bool)
 
 
+def has_winner_by(rows: pd.DataFrame, metric: Metric) -> bool:
+    """Whether the columns `best` and `tie` speak of this metric."""
+    has_objective = "objective" in rows and rows["objective"].notna().any()
+    return metric.column == "objective" if has_objective else metric.follows_time
+
+
 def ranking(rows: pd.DataFrame, metric: Metric = TIME) -> np.ndarray:
     """Positions of the rows that have a value, best first.
 
-    By speed, the confirmed winner and its ties lead: a lower time from a single screening is likely luck.
+    The confirmed winner and its ties lead: a lower time from a single screening is likely luck.
     """
     values = metric.values(rows)
     score = {"low": values, "high": -values, None: TIME.values(rows)}[metric.better]
-    keys = [score, ~flag(rows, "tie"), ~flag(rows, "best")] if metric.follows_time else [score]
+    keys = [score, ~flag(rows, "tie"), ~flag(rows, "best")] if has_winner_by(rows, metric) else [score]
     order = np.lexsort(keys)
     return order[~np.isnan(values[order])]
 
@@ -82,6 +106,20 @@ def leaders(rows: pd.DataFrame, codes: np.ndarray, metric: Metric = TIME) -> np.
     """The position of the best row for each code that has one, in the codes' order."""
     order = ranking(rows, metric)
     return order[np.unique(codes[order], return_index=True)[1]]
+
+
+def interval_ms(row: pd.Series) -> tuple[float, float]:
+    """95 % for the row's median. With too few samples for that, their range; with none, NaN."""
+    samples = samples_ms(row)
+    if len(samples) < fewest_pairs(RISK):
+        return (min(samples), max(samples)) if len(samples) > 1 else (np.nan, np.nan)
+    ratio = paired_ratio(samples, [1.0] * len(samples), RISK)
+    return ratio.low, ratio.high
+
+
+def samples_ms(row: pd.Series) -> list[float]:
+    samples: Any = row.get("samples_ms")
+    return [sample for sample in samples if sample > 0] if pd.api.types.is_list_like(samples) else []
 
 
 def outcomes(rows: pd.DataFrame) -> pd.Series:

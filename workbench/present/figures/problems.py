@@ -1,6 +1,7 @@
 """Which trials may be set against each other: those of one source and shape, timed one way on one device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,8 @@ def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> lis
     codes, needed = tell_apart(frame, SETTING_COLUMNS, given=given)
     place = [name for name in ("origin", "device") if name in frame][:1]
     named = list(dict.fromkeys([*place, *needed]))
-    return _limited([(" · ".join(_constants(rows, named).values()), rows) for rows in groups_of(frame, codes)])
+    in_order = groups_of(frame, pd.factorize(codes)[0])
+    return _limited([(" · ".join(_constants(rows, named).values()), rows) for rows in in_order])
 
 
 def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
@@ -78,15 +80,32 @@ def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> lis
 
 
 def shapes_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """A code for each row's shape, small shapes first, and a label for each code from what tells them apart."""
-    codes, needed = tell_apart(frame, shape_columns(frame))
+    """A code for each row's shape, small shapes first, and a label for each code from what tells them apart.
+
+    Where there are shape keys, an edit that adds an argument leaves the shape the same.
+    """
+    keys = shape_keys_of(frame)
+    codes, _ = tell_apart(frame, keys)
+    settled = [name for name in (*SETTING_COLUMNS, *keys) if name in frame] if keys else []
+    by_arguments = bool(tell_apart(frame, ["arguments"], given=settled)[1])
+    if by_arguments:
+        codes = combined(codes, levels_of(frame, "arguments").codes)
     firsts = frame.iloc[np.unique(codes, return_index=True)[1]]
     if len(firsts) == 1:
-        return codes, [shape_text(firsts) or "the only shape"]
-    varying = [name for name in shape_keys_of(firsts) if len(levels_of(firsts, name).labels) > 1]
-    arguments = _differing_arguments(firsts) if "arguments" in needed else [""] * len(firsts)
-    keys = (assignments(row, varying) for _, row in firsts.iterrows())
-    return codes, [", ".join(filter(None, parts)) or "no arguments" for parts in zip(keys, arguments, strict=True)]
+        return codes, [shape_text(firsts, with_arguments=not keys) or "the only shape"]
+    varying = [name for name in keys if len(levels_of(firsts, name).labels) > 1]
+    arguments = _differing_arguments(firsts) if by_arguments else [""] * len(firsts)
+    named = (assignments(row, varying) for row in firsts[[*varying, "status"]].to_dict("records"))
+    return codes, [", ".join(filter(None, parts)) or "no arguments" for parts in zip(named, arguments, strict=True)]
+
+
+def configurations_of(frame: pd.DataFrame, *, without: str | None = None) -> np.ndarray:
+    """A code for each row's configuration."""
+    return tell_apart(frame, [name for name in parameters_of(frame) if name != without])[0]
+
+
+def varying_parameters(frame: pd.DataFrame) -> list[str]:
+    return [name for name in parameters_of(frame) if len(levels_of(frame, name).labels) > 1]
 
 
 def shape_text(rows: pd.DataFrame, *, with_arguments: bool = False) -> str:
@@ -96,7 +115,7 @@ def shape_text(rows: pd.DataFrame, *, with_arguments: bool = False) -> str:
     return ", ".join(filter(None, [keys, *arguments]))
 
 
-def assignments(row: pd.Series, names: Sequence[str]) -> str:
+def assignments(row: "pd.Series | Mapping[Any, Any]", names: Sequence[str]) -> str:
     return ", ".join(f"{name}={text}" for name in names if (text := text_of(row[name])) != NOT_SET)
 
 

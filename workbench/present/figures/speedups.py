@@ -4,7 +4,6 @@ from collections import Counter
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from workbench.present.figures import style
 
@@ -19,13 +18,16 @@ def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> st
     for each, (name, rows) in zip(axes, panels, strict=True):
         draw_speedups(each, rows, label)
         style.set_panel_title(each, name)
-    style.set_finding(figure, f"{subject}: {tally(frame)}")
+    style.set_finding(figure, f"{subject}: {tally(frame)}" if len(frame) else "There are no comparisons to show")
     return figure
 
 
 def tally(frame: pd.DataFrame) -> str:
     counts = Counter(frame["verdict"]).most_common()
-    return ", ".join(f"{verdict} in {count}" for verdict, count in counts) + f" of {len(frame)} comparisons"
+    return (
+        ", ".join(f"{verdict} in {count}" for verdict, count in counts)
+        + f" of {len(frame)} comparison{'s' * (len(frame) != 1)}"
+    )
 
 
 def draw_speedups(axes: Axes, rows: pd.DataFrame, label: str) -> None:
@@ -37,15 +39,10 @@ def draw_speedups(axes: Axes, rows: pd.DataFrame, label: str) -> None:
         axes.plot([row["speedup_low"], row["speedup_high"]], [position] * 2, color=colour, linewidth=2)
         axes.plot(row["speedup"], position, "o", color=colour, markersize=5)
         figure = "" if pd.isna(row["speedup"]) else f"{row['speedup']:.2f} "
-        axes.text(1.02, position, figure + row["verdict"], transform=axes.get_yaxis_transform(), va="center", size=8)
+        note = style.literal(figure + row["verdict"])
+        axes.text(1.02, position, note, transform=axes.get_yaxis_transform(), va="center", size=8)
     axes.set_yticks(range(len(rows)), [style.literal(name) for name in rows[label]])
     axes.set_ylim(max(len(rows), 1) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(
-        MaxNLocator(4) if high / low < 5 else LogLocator(subs=(1, 3) if high / low < 300 else (1,))
-    )
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    style.set_log(axes, "x", "x")
     axes.set_xlabel(f"speed-up, 95 % interval; band: ±{margin * 100:g} %", fontsize=9)

@@ -32,9 +32,9 @@ _MOST_DOTS = 4000
 class Plot(Figure):
     """A Figure that shows itself in a notebook, without pyplot, and leaves an SVG there for reports."""
 
-    def as_bytes(self, file_format: str) -> bytes:
+    def as_bytes(self, file_format: str, *, dpi: int = _DPI) -> bytes:
         file = io.BytesIO()
-        self.savefig(file, format=file_format, dpi=_DPI)
+        self.savefig(file, format=file_format, dpi=dpi)
         return file.getvalue()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
@@ -68,6 +68,8 @@ def panel_plot(
         axes = _styled(figure.add_subplot(rows, columns, position))
         findings.append(draw(axes, frame))
         set_panel_title(axes, title if rows == 1 else f"{title}\n{findings[-1]}")
+    if rows == 1 and not any(axes.axison for axes in figure.axes):
+        figure.set_figheight(1.2)
     if len(set(findings)) == 1:
         set_finding(figure, findings[0])
     elif rows == 1:
@@ -75,6 +77,11 @@ def panel_plot(
     else:
         set_finding(figure, f"Top left: {findings[0]}")
     return figure
+
+
+def message_plot(message: str) -> Plot:
+    """In place of a figure that has nothing to show."""
+    return panel_plot([("", pd.DataFrame())], lambda axes, _: leave_empty(axes, message))
 
 
 def _styled(axes: Axes) -> Axes:
@@ -135,7 +142,7 @@ def set_log(axes: Axes, which: Literal["x", "y"], suffix: str = "") -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = sorted(axis.get_view_interval())
     steps = (1, 2, 5) if high / low < 50 else (1, 3) if high / low < 1000 else (1,)
-    axis.set_major_locator(MaxNLocator(4) if high / low < 5 else LogLocator(subs=steps))
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if high / low < 5 else LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}{suffix}"))
     axis.set_minor_locator(NullLocator())
 
@@ -186,7 +193,7 @@ def panels_of(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 def time_unit(typical_ms: float) -> tuple[str, float]:
     """The unit that suits a time, and what to multiply milliseconds by."""
-    return ("µs", 1e3) if typical_ms < 0.5 else ("s", 1e-3) if typical_ms >= 2000 else ("ms", 1.0)
+    return ("µs", 1e3) if typical_ms < 0.999 else ("s", 1e-3) if typical_ms >= 2000 else ("ms", 1.0)
 
 
 def duration(time_ms: float) -> str:

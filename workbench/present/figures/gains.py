@@ -1,0 +1,145 @@
+"""Gains read from stored rows. Those were timed at different moments, so they get no verdict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.model.errors import WorkbenchError
+from workbench.present.figures import style
+from workbench.present.figures.levels import combined, count_of, levels_of, text_of
+from workbench.present.figures.metrics import TIME, interval_ms, leaders, outcomes
+from workbench.present.figures.problems import Panel, configurations_of, settings_of, shapes_of
+from workbench.present.figures.speedups import draw_speedups, tally
+
+MOST_SHAPES = 24
+
+
+@dataclass(frozen=True)
+class Match:
+    """At each shape, the row of `rows` that stands for a, and the one for b: -1 where none was timed."""
+
+    rows: pd.DataFrame
+    a_name: str
+    b_name: str
+    shapes: list[str]
+    a: np.ndarray
+    b: np.ndarray
+    gaps: list[str]
+    """Why a shape lacks a side."""
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        times_ms = np.append(TIME.values(self.rows), np.nan)
+        a_ms, b_ms = times_ms[self.a], times_ms[self.b]
+        frame = pd.DataFrame({"shape": self.shapes, "a": self.a_name, "b": self.b_name, "a_ms": a_ms, "b_ms": b_ms})
+        return frame.assign(speedup=frame["a_ms"] / frame["b_ms"], missing=self.gaps, basis="stored rows")
+
+
+def match_values(rows: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned: bool = False) -> Match:
+    """The other parameters are the same on both sides, at their best, unless each side is `retuned`."""
+    levels = levels_of(rows, parameter)
+    is_a, is_b = levels.rows_with(text_of(a)), levels.rows_with(text_of(b))
+    rest = None if retuned else configurations_of(rows, without=parameter)
+    return _match(rows, (f"{parameter}={text_of(a)}", f"{parameter}={text_of(b)}"), is_a, is_b, rest)
+
+
+def match_settings(a: Panel, b: Panel) -> Match:
+    """The winners of two devices, or of two versions of a source."""
+    rows = pd.concat([a[1], b[1]])
+    is_a = np.arange(len(rows)) < len(a[1])
+    return _match(rows, (a[0], b[0]), is_a, ~is_a, None)
+
+
+def _match(
+    rows: pd.DataFrame, names: tuple[str, str], is_a: np.ndarray, is_b: np.ndarray, rest: np.ndarray | None
+) -> Match:
+    shapes, labels = shapes_of(rows)
+    timed = ~np.isnan(TIME.values(rows))
+    allowed = timed
+    if rest is not None:
+        groups = combined(shapes, rest)
+        in_both = np.isin(groups, np.intersect1d(groups[is_a & timed], groups[is_b & timed]))
+        allowed = timed & np.isin(groups, groups[_leaders_among(rows, shapes, in_both & (is_a | is_b))])
+    sides = np.full((2, count_of(shapes)), -1)
+    for side, mask in zip(sides, (is_a, is_b), strict=True):
+        found = _leaders_among(rows, shapes, mask & allowed)
+        side[shapes[found]] = found
+    statuses = outcomes(rows).to_numpy()
+    reasons = [
+        dict(zip(shapes[mask], statuses[mask], strict=True)) | dict.fromkeys(shapes[mask & timed], "")
+        for mask in (is_a, is_b)
+    ]
+    gaps = []
+    for shape in range(len(labels)):
+        said = [f"{side}: {why}" for side, of in zip("ab", reasons, strict=True) if (why := of.get(shape, "not tried"))]
+        gaps.append("" if sides[:, shape].min() >= 0 else ", ".join(said) or "no matching pair")
+    return Match(rows, *names, labels, sides[0], sides[1], gaps)
+
+
+def _leaders_among(rows: pd.DataFrame, codes: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    among = np.flatnonzero(mask)
+    judged = rows[[name for name in ("status", "time_ms", "best", "tie", "objective") if name in rows]]
+    return among[leaders(judged.iloc[among], codes[among])]
+
+
+def gain(frame: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned: bool = False) -> style.Plot:
+    """The speed-up from changing `parameter` from a to b, at each shape, on one device and source."""
+    panels = settings_of(frame)
+    if len(panels) > 1:
+        raise WorkbenchError("These rows come from several devices or sources. Select one with frame.query(...).")
+    return match_plot(match_values(frame, parameter, a, b, retuned=retuned), panels[0][0])
+
+
+def side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> style.Plot:
+    """The speed-up of b's best over a's at each shape: two devices, or before and after an edit."""
+    panels = [settings_of(a), settings_of(b)]
+    if any(len(each) > 1 for each in panels):
+        raise WorkbenchError("Each side must come from one device and source. Select one with frame.query(...).")
+    a_name, b_name = (
+        " · ".join(str(rows[name].iloc[0]) for name in ("device", "source") if name in rows and len(rows))
+        for rows in (a, b)
+    )
+    return match_plot(match_settings((a_name, a), (b_name, b)))
+
+
+def match_plot(match: Match, setting: str = "", paired: pd.DataFrame | None = None) -> style.Plot:
+    """From the stored rows, or from `paired`, the frame of a paired run of the same match."""
+    table = match.frame if paired is None else paired
+    step = 1 + (len(table) - 1) // MOST_SHAPES if len(table) else 1
+    shown = table.iloc[::step]
+    if paired is None:
+        bounds = [_bounds(match.rows, a, b) for a, b in zip(match.a[::step], match.b[::step], strict=True)]
+        low, high = np.reshape(bounds, (-1, 2)).T
+        times = [
+            f"({style.duration(a)} → {style.duration(b)})" for a, b in zip(shown["a_ms"], shown["b_ms"], strict=True)
+        ]
+        notes = [gap or text for gap, text in zip(shown["missing"], times, strict=True)]
+        shown = shown.assign(speedup_low=low, speedup_high=high, verdict=notes)
+    figure, (axes,) = style.new_plot(height_inches=2.3 + 0.27 * max(len(shown), 2))
+    figure.set_figwidth(8.0)
+    draw_speedups(axes, shown.assign(shape=[style.shortened(name, 36) for name in shown["shape"]]), "shape")
+    thinned = f"{len(shown)} of {len(table)} shapes are drawn" if step > 1 else ""
+    style.set_panel_title(axes, "\n".join(filter(None, [setting, f"a: {match.a_name}", f"b: {match.b_name}", thinned])))
+    if paired is None:
+        axes.set_xlabel("speed-up of b; lines: scatter of samples, without drift", fontsize=9)
+    style.set_finding(figure, _finding(table, is_paired=paired is not None))
+    return figure
+
+
+def _bounds(rows: pd.DataFrame, a: int, b: int) -> tuple[float, float]:
+    if min(a, b) < 0:
+        return np.nan, np.nan
+    (a_low, a_high), (b_low, b_high) = interval_ms(rows.iloc[a]), interval_ms(rows.iloc[b])
+    return a_low / b_high, a_high / b_low
+
+
+def _finding(table: pd.DataFrame, *, is_paired: bool) -> str:
+    speedups = table["speedup"].dropna()
+    if speedups.empty:
+        return "No shape has a time for both a and b"
+    span = " to ".join(dict.fromkeys(map(style.ratio, (speedups.min(), speedups.max()))))
+    if is_paired:
+        return f"Paired run: b has {span} the speed of a; {tally(table)}"
+    return f"Stored rows, not paired: b has {span} the speed of a"

@@ -1,0 +1,1 @@
+"""Running notebooks headless, and writing what they show as pages and plots."""

@@ -1,0 +1,48 @@
+"""An executed notebook's outputs, made to stand without Python behind them."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+
+_VIEW = "application/vnd.jupyter.widget-view+json"
+_STATE = "application/vnd.jupyter.widget-state+json"
+_REFERENCE = "IPY_MODEL_"
+
+
+def replace_widgets(content: NotebookNode) -> None:
+    """Ours leave their figure. Others leave what their `Output` areas hold, so a progress bar leaves nothing."""
+    models = content.metadata.pop("widgets", {}).get(_STATE, {}).get("state", {})
+
+    def captured(model_id: str) -> Iterator[NotebookNode]:
+        state = models.get(model_id, {}).get("state", {})
+        yield from map(nbformat.from_dict, state.get("outputs", ()))
+        for child in state.get("children", ()):
+            yield from captured(child.removeprefix(_REFERENCE))
+
+    def stills(output: NotebookNode) -> Iterator[NotebookNode]:
+        view = output.get("data", {}).pop(_VIEW, None)
+        if view is None or "image/png" in output.data:
+            yield output
+        else:
+            yield from (still for each in captured(view["model_id"]) for still in stills(each))
+
+    for cell in content.cells:
+        if "outputs" in cell:
+            cell.outputs = [still for output in cell.outputs for still in stills(output)]
+
+
+def rich_outputs(content: NotebookNode) -> list[NotebookNode]:
+    return [output for cell in content.cells for output in cell.get("outputs", ()) if "data" in output]
+
+
+def plots_of(content: NotebookNode) -> list[dict[str, bytes]]:
+    """For each plot, its files' contents by suffix."""
+    readers: dict[str, tuple[str, Any]] = {"image/png": ("png", base64.b64decode), "image/svg+xml": ("svg", str.encode)}
+    found = (
+        {suffix: read(output.data[kind]) for kind, (suffix, read) in readers.items() if kind in output.data}
+        for output in rich_outputs(content)
+    )
+    return list(filter(None, found))

@@ -1,0 +1,27 @@
+"""How runs, sweeps and comparisons show themselves in a notebook."""
+
+import html
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+_MOST_ROWS = 12
+_HEADINGS = {"time_ms": "time (ms)", "gb_per_s": "GB/s", "gflop_per_s": "GFLOP/s", "a_ms": "a (ms)", "b_ms": "b (ms)"}
+
+
+def card(sentences: Iterable[str], table: pd.DataFrame | None = None) -> str:
+    """HTML in which all text stays text. The classes keep dollar signs from being read as mathematics."""
+    parts = [f"<p style='margin: 0.3em 0'>{html.escape(each)}</p>" for each in sentences]
+    if table is not None and len(table):
+        shown = table.dropna(axis="columns", how="all").rename(columns=_HEADINGS)
+        parts.append(shown.to_html(index=False, na_rep="", float_format=_number, max_rows=_MOST_ROWS, border=0))
+    look = "border-left: 4px solid #0072B2; padding: 0 1em"
+    return f"<div class='tex2jax_ignore mathjax_ignore' style='{look}'>{''.join(parts)}</div>"
+
+
+def trials_table(rows: pd.DataFrame, labels: Sequence[str]) -> pd.DataFrame:
+    return rows[[name for name in (*labels, "objective", "time_ms", "gb_per_s", "gflop_per_s") if name in rows]]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

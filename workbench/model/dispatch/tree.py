@@ -16,6 +16,7 @@ from workbench.model.dispatch.formulas import Formula, Shape, evaluate
 MAX_LEAVES = 8
 _FAILURE = 1e3  # The loss of a configuration that fails at a shape: more than any slowness.
 _MIN_GAIN = 0.05  # A branch must save this much in all: 5 % on one shape, or 1 % on each of five.
+_MOST_BAND_EDGES = 32
 _SECOND_KEY_COST = 0.02  # A test on two keys must beat a test on one by this much.
 
 
@@ -114,6 +115,7 @@ def _tests(shapes: list[Shape]) -> Iterator[tuple[Formula, np.ndarray, float]]:
         values = np.array(column, float)
         for cut in _cuts(values):
             yield ("<=", ("shape", key), cut), values <= cut, 0.0
+        yield from _bands(("shape", key), values)
         if values.min() > 0:
             sizes[("shape", key)] = values
     for (one, ones), (other, others) in itertools.combinations(sizes.items(), 2):
@@ -121,6 +123,15 @@ def _tests(shapes: list[Shape]) -> Iterator[tuple[Formula, np.ndarray, float]]:
             yield ("<=", ("*", one, other), cut), ones * others <= cut, _SECOND_KEY_COST
         for cut in _cuts(ones / others):
             yield ("<=", one, ("*", cut, other)), ones <= cut * others, _SECOND_KEY_COST
+
+
+def _bands(key: Formula, values: np.ndarray) -> Iterator[tuple[Formula, np.ndarray, float]]:
+    """Ranges of two values or more. Neither cut around a middle regime gains anything alone."""
+    cuts = list(_cuts(values))
+    cuts = cuts[:: 1 + len(cuts) // _MOST_BAND_EDGES]
+    for position, low in enumerate(cuts):
+        for high in cuts[position + 2 :]:
+            yield ("and", (">", key, low), ("<=", key, high)), (low < values) & (values <= high), _MIN_GAIN
 
 
 def _cuts(values: np.ndarray) -> Iterator[float]:

@@ -26,5 +26,5 @@ def losses(frame: pd.DataFrame) -> style.Plot:
     axes.set(xlabel="time lost against the shape's best (%)", ylim=(len(labels) - 0.5, -0.5))
     axes.set_xlim(0, max(5, axes.get_xlim()[1]))
     style.set_key(axes)
-    style.set_finding(figure, f"Mean loss on shapes left out of the fit: {', '.join(findings)}")
+    style.set_finding(figure, f"Mean loss on shapes left out of the fit:\n{', '.join(findings)}")
     return figure

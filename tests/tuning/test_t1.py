@@ -12,9 +12,7 @@ from workbench.model.space import Space
 def t1(tmp_path):
     def write(values, conditions=()):
         section = {
-            "TuningParameters": [
-                {"Name": name, "Type": "int", "Values": text} for name, text in values.items()
-            ],
+            "TuningParameters": [{"Name": name, "Type": "int", "Values": text} for name, text in values.items()],
             "Conditions": [{"Expression": text} for text in conditions],
         }
         path = tmp_path / "problem.json"

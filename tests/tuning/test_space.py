@@ -18,7 +18,7 @@ RULES = [
 ]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(
     st.lists(st.lists(st.integers(-2, 6), min_size=1, max_size=4, unique=True), min_size=4, max_size=4),
     st.lists(st.sampled_from(RULES), max_size=3),

@@ -8,5 +8,6 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 
 KERNELS = _ROOT / "kernels_cl"
 C_KERNELS = KERNELS / "cpu"
+PUBLIC_HEADERS = KERNELS / "include"
 NOTEBOOKS = _ROOT / "notebooks"
 REFERENCE_RESULTS = _ROOT / "results" / "reference"

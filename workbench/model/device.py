@@ -25,6 +25,8 @@ class Device:
     max_buffer_bytes: int = field(default=0, repr=False)
     features: frozenset[str] = field(default=frozenset(), repr=False)
     """OpenCL extensions, or the processor's flags as Linux names them."""
+    compute_capability: tuple[int, int] = field(default=(0, 0), repr=False)
+    """An NVIDIA GPU's, which says what PTX it takes."""
     address: tuple[int, ...] = field(default=(), repr=False)
     """OpenCL's platform and device numbers."""
     uuid: str = field(default="", repr=False)

@@ -8,6 +8,10 @@ import numpy as np
 
 from workbench.model.errors import WorkbenchError
 
+# As in padded_tensor.h, whose offsets are 32-bit.
+MAX_RANK = 6
+MAX_ELEMENTS = 2**31 - 1
+
 
 @dataclass(frozen=True)
 class Padding:
@@ -42,6 +46,16 @@ class Padding:
     def offset(self, shape: tuple[int, ...]) -> int:
         """Elements ahead of the tensor's first."""
         return sum(map(operator.mul, self.before, self.pitches(shape)))
+
+    def layout(self, shape: tuple[int, ...]) -> np.ndarray:
+        """An argument that a kernel reads as a `wb_layout`, from `#include "padded_tensor.h"`."""
+        padded = self.padded_shape(shape)
+        if len(shape) > MAX_RANK or math.prod(max(size, 1) for size in padded) > MAX_ELEMENTS:
+            raise WorkbenchError(
+                f"A buffer of shape {padded} is past a layout's limit of {MAX_RANK} axes and {MAX_ELEMENTS:,} elements."
+            )
+        unused = MAX_RANK - len(shape)
+        return np.array([self.offset(shape), *[1] * unused, *shape, *[0] * unused, *self.pitches(shape)], np.int32)
 
     def pad(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
         """A buffer that holds `array`, with `fill` round it."""

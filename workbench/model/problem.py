@@ -72,6 +72,8 @@ def plain_labels(labels: Mapping[str, Any]) -> dict[str, Any]:
 
 def _describe(argument: Any) -> str:
     match argument:
+        case np.void():
+            return f"struct of {argument.nbytes} bytes"
         case np.generic():
             return str(argument)
         case np.ndarray():

@@ -13,7 +13,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from workbench.model.bundled import C_KERNELS
+from workbench.model.bundled import C_KERNELS, PUBLIC_HEADERS
 from workbench.model.errors import WorkbenchError
 from workbench.model.keys import key_of
 
@@ -110,7 +110,7 @@ class _Paster:
             if not each.is_dir():
                 raise WorkbenchError(f"The include folder '{each}' does not exist.")
         self.lines: list[str] = []
-        self._include_dirs = [*self.user_dirs, C_KERNELS] if language == "c" else self.user_dirs
+        self._include_dirs = [*self.user_dirs, PUBLIC_HEADERS, *([C_KERNELS] if language == "c" else [])]
         self._reader = reader
         self._open_files: list[Path] = []
         self._once_guards: dict[Path, str] = {}

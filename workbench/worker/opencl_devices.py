@@ -81,6 +81,9 @@ def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
         cache_bytes=device.global_mem_cache_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         features=features,
+        compute_capability=(device.compute_capability_major_nv, device.compute_capability_minor_nv)
+        if "cl_nv_device_attribute_query" in features
+        else (0, 0),
         address=address,
         uuid=_uuid(device) if "cl_khr_device_uuid" in features else "",
     )

@@ -114,7 +114,7 @@ def test_a_constraint_is_called_once_for_each_combination_that_it_names():
 
 def test_a_space_of_given_configurations_is_not_limited_by_its_grid():
     configs = [{f"P{column}": row + column for column in range(10)} for row in range(300)]
-    space = Space.from_configs(reversed(configs))
+    space = Space.from_columns({name: [config[name] for config in configs * 2] for name in configs[0]})
     assert list(space) == configs
     assert configs[0] | {"P0": 1} not in space
     assert len(space.where(lambda P0: P0 < 7)) == 7

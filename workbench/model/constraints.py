@@ -23,7 +23,7 @@ class Constraint:
     test: Callable[..., Any]
     names: tuple[str, ...]
     text: str = ""
-    test_columns: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
+    test_columns: Callable[[Mapping[str, np.ndarray]], np.ndarray | bool] | None = None
 
     def holds(self, config: Mapping[str, Any]) -> bool:
         arguments = {name: config[name] for name in self.names}

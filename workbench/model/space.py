@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -52,20 +52,17 @@ class Space:
         return cls(**values)._narrowed(*constraints)
 
     @classmethod
-    def from_configs(cls, configs: Iterable[Mapping[str, Any]]) -> "Space":
-        """Just these configurations, however large the grid that they lie in."""
-        configs = list(configs)
-        if not configs or any(config.keys() != configs[0].keys() for config in configs):
-            raise WorkbenchError("A space needs one configuration or more, all with the same parameters.")
-        names = tuple(configs[0])
-        points = {tuple(_plain(name, config[name]) for name in names) for config in configs}
-        columns = dict(zip(names, zip(*points, strict=True), strict=True))
+    def from_columns(cls, columns: Mapping[str, Sequence[Value]]) -> "Space":
+        """Just the configurations in these rows, however large the grid that they lie in."""
+        if len(set(map(len, columns.values()))) > 1:
+            raise WorkbenchError("The columns of a space must all have the same length.")
         space = cls(**{name: set(column) for name, column in columns.items()})
-        for name, column in columns.items():
-            codes = space._code_of[name]
-            space._among[name] = np.array([codes[value] for value in column], np.min_scalar_type(len(codes)))
-        is_given = Constraint(lambda **config: tuple(config.values()) in points, names, "one of those given")
-        return space._narrowed(is_given)
+        rows = set(zip(*columns.values(), strict=True)) or {()}
+        for position, (name, codes) in enumerate(space._code_of.items()):
+            space._among[name] = np.array([codes[row[position]] for row in rows], np.min_scalar_type(len(codes)))
+        # The listing starts from these rows, so it needn't test them.
+        is_row = Constraint(lambda **config: tuple(config.values()) in rows, space.names, "a given row", lambda _: True)
+        return space._narrowed(is_row)
 
     def where(self, test: Callable[..., Any]) -> "Space":
         """The configurations for which `test` is true. It receives the parameters that it names."""

@@ -46,7 +46,7 @@ def probe_spaces(shapes: Sequence[Shape], make_kernel: Callable[..., Kernel]) ->
 
     smallest = min(shapes, key=lambda shape: np.prod(list(sizes(shape).values()), dtype=float))
     for name, size in sizes(smallest).items():
-        for awkward in (size + 1, 1):
+        for awkward in (size + 1, size // 2, 1):
             with suppress(Exception):  # The user's function is free to refuse a shape that they never asked for.
                 shape = {**smallest, name: awkward}
                 yield shape, make_kernel(**shape).space

@@ -6,7 +6,7 @@ import pandas as pd
 from workbench.model.errors import WorkbenchError
 from workbench.model.objective import Metric, Objective
 from workbench.model.source import FilePath
-from workbench.model.space import Space
+from workbench.model.space import Space, Value
 from workbench.services.search.strategies import make_search
 from workbench.workflows.load import load
 from workbench.workflows.pareto import problem_numbers
@@ -29,18 +29,19 @@ def replay(
     """
     TuneOptions(budget=budget, seed=seed, objective=objective, maximize=maximize)  # Refuses what tune would.
     recorded = path if isinstance(path, pd.DataFrame) else load(path)
-    configs = _configs(recorded)
-    space = Space.from_configs(configs)
-    row_of = {tuple(config.values()): row for row, config in enumerate(configs)}  # The latest, of repeats.
+    parameters = _parameters(recorded)
+    space = Space.from_columns(parameters)
+    row_of = {point: row for row, point in enumerate(zip(*parameters.values(), strict=True))}  # The latest of repeats.
     goal = Objective(objective or "time_ms", list(recorded), maximize=maximize)
     columns = {name: recorded[name].to_numpy() for name in recorded}
 
     total = min(len(space), budget or len(space))
     search = make_search(space, strategy=strategy or ("exhaustive" if total == len(space) else "model"), seed=seed)
-    tried, costs = [], []
+    configs, tried, costs = [], [], []
     for _ in range(total):
         (config,) = search.ask(1)
-        tried.append(row_of[tuple(config.values())])
+        configs.append(config)
+        tried.append(row_of[tuple(config.values())] if config else -1)
         costs.append(goal.cost({name: column[tried[-1]] for name, column in columns.items()}))
         search.tell(config, costs[-1])
 
@@ -50,10 +51,10 @@ def replay(
     frame = frame.assign(best=frame.index == winner, tie=found == found[winner])
     if objective is not None:
         frame["objective"] = goal.sign * found
-    return Run(frame, tuple(configs[row] for row in tried))
+    return Run(frame, tuple(configs))
 
 
-def _configs(recorded: pd.DataFrame) -> list[dict]:
+def _parameters(recorded: pd.DataFrame) -> dict[str, list[Value]]:
     if recorded.empty or "parameters" not in recorded.attrs or "status" not in recorded:
         raise WorkbenchError("There are no results to replay.")
     if (count := problem_numbers(recorded).max() + 1) > 1:
@@ -64,4 +65,4 @@ def _configs(recorded: pd.DataFrame) -> list[dict]:
     values = recorded[recorded.attrs["parameters"]].dropna(axis="columns", how="all")
     if gaps := [name for name in values if values[name].hasnans]:
         raise WorkbenchError(f"Some of these results have no value for {', '.join(gaps)}.")
-    return values.to_dict("records") or [{}] * len(recorded)
+    return {name: values[name].tolist() for name in values}

@@ -4,5 +4,7 @@ Each takes `device=`, `store=` and `config=`. It keeps one worker and its builds
 the best configuration in the store for this device, type and shape, else a good default.
 """
 
+from workbench.operators.fully_connected.function import fully_connected as fully_connected
+from workbench.operators.fully_connected.weights import Int4Weights as Int4Weights
 from workbench.operators.matmul.function import matmul as matmul
 from workbench.operators.softmax.function import softmax as softmax

@@ -1,0 +1,54 @@
+"""`ops.fully_connected`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import workbench as wb
+from workbench.model.source import FilePath
+from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.fully_connected import validation
+from workbench.operators.fully_connected.kernels import TYPES, kernel_for
+from workbench.operators.fully_connected.spaces import layer_of
+from workbench.operators.fully_connected.weights import Int4Weights
+from workbench.services.store import DEFAULT_STORE
+
+
+def fully_connected(
+    x: np.ndarray,
+    weights: Int4Weights,
+    bias: ArrayLike | None = None,
+    dynamic_group: int = 0,
+    *,
+    device: "str | wb.Device | None" = None,
+    store: FilePath | None = DEFAULT_STORE,
+    config: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """`x @ weights.dequantize().T + bias` for [..., K] float32 or float16, summed in float32. The result has x's type.
+
+    dynamic_group: 32, 64 or 128 first rounds each such run of activations to int8, which changes the answer a little.
+        With 0 they stay floats. A row that holds NaN or inf gives no finite output.
+    """
+    if not isinstance(weights, Int4Weights):
+        raise wb.WorkbenchError(
+            f"weights is a {type(weights).__name__}. Pass ops.Int4Weights(values, scales) or ops.Int4Weights.quantize(w)."
+        )
+    x = validation.as_numbers(x, "x")
+    dtype = supported_type(x.dtype, TYPES, "fully_connected")
+    n, k = weights.shape
+    if x.shape[-1:] != (k,):
+        raise wb.WorkbenchError(f"x is {list(x.shape)}, but the weights are [{n}, {k}]: its last axis must be K = {k}.")
+    dynamic_group = validation.checked_dynamic_group(dynamic_group, k, weights.group_size)
+    offsets = validation.checked_bias(bias, n)
+    found = wb.find_device(device)
+    m, shape = x.size // k, (*x.shape[:-1], n)
+    if m == 0:
+        return np.empty(shape, dtype)
+    require_sizes(validation.MAX_SIZE, the_number_of_rows=m)
+    validation.require_fit(found, x=x.nbytes, y=m * n * x.itemsize)
+    rows = x.reshape(m, k)
+    layer = layer_of(rows, weights, dynamic_group, [weights.layout])
+    kernel = kernel_for(rows, weights, offsets, wb.Out(shape=(m, n), dtype=dtype), layer, found, wanted=config)
+    return wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"].reshape(shape)

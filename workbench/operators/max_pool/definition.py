@@ -1,0 +1,67 @@
+"""Max pooling's cases and peers."""
+
+from typing import Any, cast
+
+import numpy as np
+
+import workbench as wb
+from workbench.operators.catalog import Case, Operator, Peers
+from workbench.operators.max_pool.kernels import make_kernel
+from workbench.operators.max_pool.study import study
+from workbench.operators.max_pool.window import SPPF_POOLINGS
+from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
+from workbench.operators.peers.pytorch import import_torch, torch_peers
+
+_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
+_RESNET = {"window": 3, "stride": 2, "padding": 1}
+
+
+def _case(label: str, shape: list[int], kinds: tuple[str, ...], **more: Any) -> Case:
+    sizes = dict(zip(("images", "channels", "height", "width"), shape, strict=True))
+    return Case(f"{label} {shape}", sizes | more, kinds)
+
+
+def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+    x = cast(np.ndarray, kernel.args["x"])
+    window, stride, padding, ceil_mode, sppf = map(
+        kernel.shape.__getitem__, ("window", "stride", "padding", "ceil_mode", "sppf")
+    )
+    poolings = SPPF_POOLINGS if sppf else 1
+
+    def with_torch(tensor: Any) -> Any:
+        torch, slots = import_torch(), [tensor]
+        for _ in range(poolings):
+            slots.append(torch.nn.functional.max_pool2d(slots[-1], window, stride, padding[:2], ceil_mode=ceil_mode))
+        return torch.cat(slots, 1) if sppf else slots[-1]
+
+    def model() -> Any:
+        from onnx.helper import make_node
+
+        slots = ["x", *(f"pooled_{number}" for number in range(poolings))]
+        settings = {"kernel_shape": window, "strides": stride, "pads": padding, "ceil_mode": int(ceil_mode)}
+        nodes = [make_node("MaxPool", [slots[step]], [slots[step + 1]], **settings) for step in range(poolings)]
+        return onnx_model(nodes + [make_node("Concat", slots, ["y"], axis=1)] * sppf, {"x": x}, x.dtype)
+
+    return torch_peers(with_torch, x) if device.kind == "gpu" else onnx_peers(model, {"x": x}, device)
+
+
+OPERATOR = Operator(
+    name="max_pool",
+    make_kernel=make_kernel,
+    cases=(
+        _case("5x5", [1, 512, 20, 20], _PROCESSOR),
+        _case("5x5", [1, 256, 80, 80], _PROCESSOR),
+        _case("5x5", [1, 256, 79, 79], _PROCESSOR),
+        _case("SPPF", [1, 256, 20, 20], _PROCESSOR, sppf=True),
+        _case("3x3 stride 2", [1, 64, 112, 112], _PROCESSOR, **_RESNET),
+        _case("5x5", [32, 512, 20, 20], _GPU),
+        _case("5x5", [32, 256, 80, 80], _GPU),
+        _case("5x5", [32, 256, 79, 79], _GPU),
+        _case("5x5 float16", [32, 256, 80, 80], _GPU, dtype="float16"),
+        _case("SPPF", [32, 256, 20, 20], _GPU, sppf=True),
+        _case("3x3 stride 2", [32, 64, 112, 112], _GPU, **_RESNET),
+    ),
+    peers=_peers,
+    study=study,
+    budget=12,
+)

@@ -1,0 +1,64 @@
+"""`ops.max_pool2d` and `ops.sppf`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench.model.source import FilePath
+from workbench.operators.building import supported_type
+from workbench.operators.max_pool.kernels import TYPES, kernel_for, require_room
+from workbench.operators.max_pool.spaces import Pooling
+from workbench.operators.max_pool.window import Extent, Window
+from workbench.services.store import DEFAULT_STORE
+
+
+def max_pool2d(
+    x: np.ndarray,
+    kernel: Extent = 5,
+    stride: Extent = 1,
+    padding: Extent = 2,
+    ceil_mode: bool = False,
+    *,
+    device: "str | wb.Device | None" = None,
+    store: FilePath | None = DEFAULT_STORE,
+    config: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """The exact maximum of each window of [N, C, H, W], float32 or float16. Padding acts as -inf; NaN spreads.
+
+    kernel, stride, padding: one number, or (height, width). Padding may also be (top, left, bottom, right).
+    ceil_mode: keep a last window that overhangs the padding, unless it would start beyond the image.
+    """
+    return _pool(x, Window.of(kernel, stride, padding, ceil_mode), False, wb.find_device(device), store, config)
+
+
+def sppf(
+    x: np.ndarray,
+    *,
+    device: "str | wb.Device | None" = None,
+    store: FilePath | None = DEFAULT_STORE,
+    config: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """YOLO's SPPF block: [N, C, H, W] and its 5x5 pooling once, twice and three times, as [N, 4C, H, W]."""
+    return _pool(x, Window(), True, wb.find_device(device), store, config)
+
+
+def _pool(
+    x: np.ndarray,
+    window: Window,
+    block: bool,
+    device: wb.Device,
+    store: FilePath | None,
+    config: Mapping[str, Any] | None,
+) -> np.ndarray:
+    x = np.asarray(x)
+    dtype = supported_type(x.dtype, TYPES, "max pooling")
+    if x.ndim != 4 or 0 in x.shape[2:]:
+        raise wb.WorkbenchError(f"x has the shape {x.shape}; max pooling takes [N, C, H, W], with H and W from 1.")
+    pooling = Pooling(x.shape, dtype.itemsize, window, block)
+    require_room(pooling, device)
+    if 0 in pooling.out_shape:
+        return np.empty(pooling.out_shape, dtype)
+    kernel = kernel_for(x, wb.Out(shape=pooling.out_shape, dtype=dtype), pooling, device)
+    return wb.execute(wb.tuned_variant(kernel, device=device, store=store, config=config))["y"]

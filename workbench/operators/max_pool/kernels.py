@@ -1,0 +1,138 @@
+"""Max pooling and the SPPF block as a tunable kernel."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import workbench as wb
+from workbench.operators.building import bundled_source, require_sizes, supported_type
+from workbench.operators.max_pool.spaces import Pooling, space_and_default
+from workbench.operators.max_pool.window import SPPF_POOLINGS, Extent, Window, pooled, sppf_block
+
+TYPES = ("float32", "float16")
+MAX_PLANE_ELEMENTS = 1 << 30
+MAX_OUTPUTS = 2**31 - 1
+_WINDOW_DEFINES = ("WINDOW_H", "WINDOW_W", "STRIDE_H", "STRIDE_W", "PAD_TOP", "PAD_LEFT")
+_SIZES = ("planes", "channels", "height", "width", "out_height", "out_width")
+# Two of SVE's longest vectors, which may read past the last row. It also keeps threads off each other's cache lines.
+_SCRATCH_SLACK = 256
+_SERIAL_ITEMS_PER_CORE = 4
+
+
+def make_kernel(
+    device: wb.Device,
+    images: int = 1,
+    channels: int = 256,
+    height: int = 80,
+    width: int = 80,
+    window: Extent = 5,
+    stride: Extent = 1,
+    padding: Extent = 2,
+    ceil_mode: bool = False,
+    sppf: bool = False,
+    dtype: DTypeLike = "float32",
+) -> wb.Kernel:
+    """With seeded images and their reference. Most values are negative, so that padding of 0 would show."""
+    require_sizes(images=images, channels=channels, height=height, width=width)
+    element = supported_type(dtype, TYPES, "max pooling")
+    shape = (images, channels, height, width)
+    pooling = Pooling(shape, element.itemsize, Window.of(window, stride, padding, ceil_mode), bool(sppf))
+    if sppf and not pooling.window.is_5x5:
+        raise wb.WorkbenchError("The SPPF block pools 5x5 with stride 1 and padding 2: leave those out.")
+    require_room(pooling, device)
+    x = np.random.default_rng(0).random(shape, np.float32)
+    x = np.subtract(x, 0.95, out=x).astype(element, copy=False)
+    return kernel_for(x, wb.Out(sppf_block(x) if sppf else pooled(x, pooling.window), rtol=0), pooling, device)
+
+
+def require_room(pooling: Pooling, device: wb.Device) -> None:
+    for name, shape in (("input", pooling.shape), ("output", pooling.out_shape)):
+        if math.prod(shape) * pooling.itemsize > device.max_buffer_bytes:
+            raise wb.WorkbenchError(
+                f"The {name}, {list(shape)}, is past this device's limit of {device.max_buffer_bytes:,} bytes."
+            )
+        if math.prod(shape[2:]) > MAX_PLANE_ELEMENTS:
+            raise wb.WorkbenchError(f"The {name}, {list(shape)}, has planes of over {MAX_PLANE_ELEMENTS:,} elements.")
+    if math.prod(pooling.out_shape) > MAX_OUTPUTS:
+        raise wb.WorkbenchError(f"The output, {list(pooling.out_shape)}, has over {MAX_OUTPUTS:,} elements.")
+
+
+def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) -> wb.Kernel:
+    window = pooling.window
+    space, default = space_and_default(device, pooling)
+    sizes = dict(zip(_SIZES, map(np.int32, (pooling.planes, *x.shape[1:], *pooling.out_size)), strict=True))
+    steps = {f"step_{step}": np.int32(step) for step in range(SPPF_POOLINGS if pooling.sppf else 1)}
+    scratch = {} if device.kind == "gpu" else _scratch(pooling, device)
+    return wb.Kernel(
+        bundled_source("max_pool", device.language),
+        args={"y": y, "x": x, **sizes, **steps, **scratch},
+        launches=[
+            launch
+            for step, name in enumerate(steps)
+            for launch in _launches(pooling, device, step, ["y", "y" if step else "x", *sizes, name], list(scratch))
+        ],
+        space=space,
+        default=default,
+        defines={
+            **dict(zip(_WINDOW_DEFINES, (*window.size, *window.stride, *window.padding[:2]), strict=True)),
+            "HALF": x.itemsize == 2,
+            "SPPF": pooling.sppf,
+            "GENERAL": lambda PATH: PATH == "general",
+            "SEPARABLE": lambda PATH: PATH == "separable",
+            "MAX_KEEPS_NAN": device.compute_capability >= (8, 0),
+        },
+        name="max_pool",
+        shape={
+            **dict(zip(("images", "channels", "height", "width"), x.shape, strict=True)),
+            **{"window": window.size, "stride": window.stride, "padding": window.padding},
+            **{"ceil_mode": window.ceil_mode, "sppf": pooling.sppf, "dtype": x.dtype.name},
+        },
+        bytes_moved=x.nbytes + math.prod(pooling.out_shape) * x.itemsize,
+    )
+
+
+def _launches(
+    pooling: Pooling, device: wb.Device, step: int, args: Sequence[str], scratch: Sequence[str]
+) -> list[wb.Launch]:
+    launch = partial(wb.Launch, when=lambda FUSED: step == 0 or not FUSED)
+    if device.language == "c":
+        return [launch("max_pool", [*args, *scratch])]
+    out_height, out_width = pooling.out_size
+
+    def tiles(SERIAL: bool, ROWS: int, VEC: int) -> int:
+        return 0 if SERIAL else pooling.planes * -(-out_height // ROWS) * (out_width // VEC)
+
+    def serial_items(SERIAL: bool, ROWS: int) -> int:
+        return _workers(pooling, device, ROWS) if SERIAL else 0
+
+    tiled = launch("max_pool", args, global_size=tiles, local_size=lambda WG: WG)
+    if device.kind == "gpu":
+        return [tiled]
+    return [tiled, launch("max_pool_serial", [*args, *scratch], global_size=serial_items, local_size=1)]
+
+
+def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:
+    """Threads or work-items, each with scratch of its own."""
+    most = device.compute_units * (1 if device.language == "c" else _SERIAL_ITEMS_PER_CORE)
+    return min(most, pooling.planes * -(-pooling.out_size[0] // rows))
+
+
+def _scratch(pooling: Pooling, device: wb.Device) -> dict[str, Any]:
+    """The arguments that max_pool_bands.h needs."""
+    pitch = pooling.window.span(1, pooling.shape[3], pooling.out_size[1])
+
+    def rows(PATH: str, FUSED: bool, ROWS: int) -> np.int32:
+        margins = 0 if PATH == "general" else 4 * (SPPF_POOLINGS if FUSED else 1)
+        return np.int32(min(ROWS + margins, pooling.out_size[0]) * (2 if FUSED else 1))
+
+    def per_worker(PATH: str, FUSED: bool, ROWS: int) -> np.int64:
+        return np.int64(int(rows(PATH, FUSED, ROWS)) * pitch + _SCRATCH_SLACK)
+
+    def memory(PATH: str, FUSED: bool, ROWS: int) -> wb.Scratch:
+        return wb.Scratch(int(per_worker(PATH, FUSED, ROWS)) * pooling.itemsize * _workers(pooling, device, ROWS))
+
+    return {"scratch": memory, "pitch": np.int32(pitch), "scratch_rows": rows, "scratch_per_worker": per_worker}

@@ -1,0 +1,114 @@
+"""Max pooling's parameters on each kind of device, with a good default."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import workbench as wb
+from workbench.model.space import Config
+from workbench.operators.building import instruction_sets, thread_counts
+from workbench.operators.max_pool.window import Window
+
+_INSTRUCTION_SETS = ("avx512", "avx2", "sve", "neon", "plain")
+_BAND_ROWS = (8, 16, 32, 128)
+_TILE_ROWS = (1, 2, 4, 5, 8, 10, 16, 20)
+# A tile's inputs, beyond which it spills from a GPU's registers and takes seconds to compile.
+_MOST_TILE_INPUTS = 400
+_LARGEST_TILED_WINDOW = 13
+_LARGEST_TILED_STRIDE = 4
+_FUSED_MARGIN = 8
+_BAND_BYTES = 12 << 10
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """A problem, without its data."""
+
+    shape: tuple[int, ...]
+    itemsize: int
+    window: Window
+    sppf: bool
+
+    @cached_property
+    def out_size(self) -> tuple[int, int]:
+        return self.window.output_size(*self.shape[2:])
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return (self.shape[0], self.shape[1] * (4 if self.sppf else 1), *self.out_size)
+
+    @property
+    def planes(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+
+@lru_cache(maxsize=256)
+def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Config]:
+    paths = ["separable", "direct", "general"]
+    fused = [True, False] if pooling.sppf else [False]
+    if device.language == "c":
+        space = wb.Space(
+            PATH=paths,
+            FUSED=fused,
+            ROWS=_BAND_ROWS,
+            ISA=instruction_sets(device, among=_INSTRUCTION_SETS),
+            THREADS=thread_counts(device),
+        ).where(lambda PATH, ROWS: _bands_fit(pooling, PATH, ROWS))
+        default = _band_default(pooling) | {name: space.values[name][0] for name in ("ISA", "THREADS")}
+    else:
+        groups = [size for size in (64, 128, 256) if size <= device.max_group_size] or [device.max_group_size]
+
+        def sensible(PATH: str, FUSED: bool, SERIAL: bool, ROWS: int, VEC: int, WG: int) -> bool:
+            if SERIAL:
+                return (VEC, WG) == (1, 1) and _bands_fit(pooling, PATH, ROWS)
+            return WG in groups and _tile_fits(pooling, PATH, FUSED, ROWS, VEC)
+
+        space = wb.Space(
+            PATH=paths,
+            FUSED=fused,
+            SERIAL=[True, False] if device.kind == "cpu" else [False],
+            ROWS={*_TILE_ROWS, *_BAND_ROWS},
+            VEC=[1, 2, 4, 8],
+            WG={1, *groups},
+        ).where(sensible)
+        if device.kind == "cpu":
+            default = _band_default(pooling) | {"SERIAL": True, "VEC": 1, "WG": 1}
+        else:
+            default = _tile_default(pooling) | {"SERIAL": False, "WG": min(128, groups[-1])}
+    return space.where(lambda PATH, FUSED: PATH == "separable" or not FUSED), default
+
+
+def _bands_fit(pooling: Pooling, path: str, rows: int) -> bool:
+    """Of the sizes that cover a whole plane, only the first."""
+    enough = next((size for size in _BAND_ROWS if size >= pooling.out_size[0]), _BAND_ROWS[-1])
+    return rows in _BAND_ROWS and rows <= enough and (path == "general" or pooling.window.is_5x5)
+
+
+def _band_default(pooling: Pooling) -> Config:
+    path = "separable" if pooling.window.is_5x5 else "general"
+    cached = _BAND_BYTES * (4 if pooling.sppf else 1) // (pooling.shape[3] * pooling.itemsize)
+    rows = max(size for size in _BAND_ROWS if size <= max(cached, _BAND_ROWS[0]) and _bands_fit(pooling, path, size))
+    return {"PATH": path, "FUSED": pooling.sppf, "ROWS": rows}
+
+
+def _tile_fits(pooling: Pooling, path: str, fused: bool, rows: int, vector: int) -> bool:
+    if path == "general":
+        return (rows, vector) == (1, 1)
+    window, width, (out_height, out_width) = pooling.window, pooling.shape[3], pooling.out_size
+    small = max(window.size) <= _LARGEST_TILED_WINDOW and max(window.stride) <= _LARGEST_TILED_STRIDE
+    # A tile repeats the image's edge in place of padding, so each window must reach the image.
+    reaches = all(pad < size for pad, size in zip(window.padding, window.size * 2, strict=True))
+    aligned = vector == 1 or (width % vector == out_width % vector == 0 and out_width * window.stride[1] <= width)
+    in_rows, in_columns = (
+        (outputs - 1) * stride + size + fused * _FUSED_MARGIN
+        for outputs, stride, size in zip((rows, vector), window.stride, window.size, strict=True)
+    )
+    in_registers = in_rows * in_columns <= _MOST_TILE_INPUTS and vector * pooling.itemsize <= 16
+    return small and reaches and aligned and in_registers and rows in _TILE_ROWS and rows <= out_height
+
+
+def _tile_default(pooling: Pooling) -> Config:
+    for vector in (8, 4, 2, 1):
+        for rows in (10, 8, 5, 4, 2, 1) if vector == 1 else (5, 4, 2, 1):
+            if _tile_fits(pooling, "separable", pooling.sppf, rows, vector):
+                return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": rows, "VEC": vector}
+    return {"PATH": "general", "FUSED": False, "ROWS": 1, "VEC": 1}

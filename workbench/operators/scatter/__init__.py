@@ -1,0 +1,1 @@
+"""ScatterElementsUpdate, with padded tensors and dynamic shapes."""

@@ -1,0 +1,43 @@
+"""`ops.scatter_elements_update`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench.model.source import FilePath
+from workbench.operators.scatter.kernels import kernel_for
+from workbench.operators.scatter.request import Paddings, checked_request
+from workbench.services.store import DEFAULT_STORE
+
+
+def scatter_elements_update(
+    data: np.ndarray,
+    indices: np.ndarray,
+    updates: np.ndarray,
+    axis: int = 0,
+    reduction: str = "none",
+    use_init_val: bool = True,
+    *,
+    unique: bool = False,
+    device: "str | wb.Device | None" = None,
+    store: FilePath | None = DEFAULT_STORE,
+    config: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """A copy of `data`, with each update at its own position, but for `axis`, along which its index places it.
+
+    reduction: "none", "sum", "prod", "min", "max" or "mean". With "none", the last of duplicates in row-major
+        order wins. An integer mean rounds toward minus infinity.
+    use_init_val: whether the data's value takes part in the reduction of an element that is updated.
+    unique: a promise that no two updates have the same target, which saves a GPU's atomics and extra passes.
+    """
+    arrays = np.asarray(data), np.asarray(indices), np.asarray(updates)
+    request = checked_request(
+        *arrays, axis=axis, reduction=reduction, use_init_val=use_init_val, unique=unique, paddings=Paddings()
+    )
+    found = wb.find_device(device)
+    if 0 in request.shape:
+        return np.empty(request.shape, request.dtype)
+    kernel = kernel_for(*arrays, wb.Out(shape=request.shape, dtype=request.dtype), request, found)
+    return wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"]

@@ -1,0 +1,79 @@
+"""The numbers of `Geometry` in scatter_geometry.h."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+import workbench as wb
+from workbench.model.padding import MAX_RANK
+from workbench.operators.scatter.request import Request
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    shape: tuple[int, ...]
+    padding: wb.Padding
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], padding: wb.Padding | None) -> Self:
+        padding = padding or wb.Padding((0,) * len(shape), (0,) * len(shape))
+        padding.padded_shape(shape)  # refuses another rank
+        return cls(shape, padding)
+
+    def is_padded(self, axis: int) -> bool:
+        return bool(self.padding.before[axis] or self.padding.after[axis])
+
+    def joined(self, axis: int) -> "_Tensor":
+        """With `axis`, which has no padding, folded into the one before."""
+
+        def fold(sizes: tuple[int, ...]) -> tuple[int, ...]:
+            return (*sizes[: axis - 1], sizes[axis - 1] * self.shape[axis], *sizes[axis + 1 :])
+
+        return _Tensor(fold(self.shape), wb.Padding(fold(self.padding.before), fold(self.padding.after)))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    words: np.ndarray
+    along_rows: bool
+    """Whether the axis is the contiguous one."""
+
+
+@lru_cache(maxsize=256)
+def geometry_of(request: Request) -> Geometry:
+    """Axes are joined wherever every tensor allows, which gives a processor long runs."""
+    paddings, axis = request.paddings, request.axis
+    tensors = [
+        _Tensor.of(request.shape, paddings.output),
+        _Tensor.of(request.shape, paddings.data),
+        _Tensor.of(request.index_shape, paddings.indices),
+        _Tensor.of(request.index_shape, paddings.updates),
+        _Tensor.of(request.shape, None),
+    ]
+    for inner in range(len(request.shape) - 1, 0, -1):
+        sizes = {tensor.shape[inner] for tensor in tensors}
+        whole = len(sizes) == 1 and not any(tensor.is_padded(inner) for tensor in tensors)
+        if whole and inner != axis and (inner - 1 != axis or sizes == {1}):
+            tensors = [tensor.joined(inner) for tensor in tensors]
+            axis -= inner < axis
+
+    unused = MAX_RANK - len(tensors[0].shape)
+    divided = [size for tensor in tensors[1:3] for size in (1,) * unused + tensor.shape]
+    words = np.concatenate(
+        [
+            *(tensor.padding.layout(tensor.shape) for tensor in tensors),
+            *map(_divisor, divided),
+            [unused + axis, request.shape[request.axis], math.prod(request.shape), math.prod(request.index_shape)],
+        ]
+    )
+    return Geometry(words.astype(np.int32), along_rows=unused + axis == MAX_RANK - 1)
+
+
+def _divisor(size: int) -> tuple[int, int]:
+    """Granlund and Montgomery's multiplier, less its top bit, and shift."""
+    size = max(size, 1)
+    shift = (size - 1).bit_length()
+    return (((1 << shift) - size) << 32) // size + 1, shift

@@ -1,0 +1,104 @@
+"""What a scatter is asked to do, and the checks on its input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import workbench as wb
+from workbench.model.checking import element_name
+from workbench.model.padding import MAX_RANK
+from workbench.operators.building import supported_type
+
+TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8")
+INDEX_TYPES = ("int64", "int32")
+REDUCTIONS = ("none", "sum", "prod", "min", "max", "mean")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paddings:
+    """Each tensor's own. None is no padding."""
+
+    output: wb.Padding | None = None
+    data: wb.Padding | None = None
+    indices: wb.Padding | None = None
+    updates: wb.Padding | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """A problem, without its data. `axis` counts from 0."""
+
+    shape: tuple[int, ...]
+    index_shape: tuple[int, ...]
+    dtype: np.dtype
+    index_type: np.dtype
+    axis: int
+    reduction: str
+    use_init_val: bool
+    unique: bool
+    paddings: Paddings
+
+
+def checked_request(
+    data: np.ndarray,
+    indices: np.ndarray,
+    updates: np.ndarray,
+    *,
+    axis: int,
+    reduction: str,
+    use_init_val: bool,
+    unique: bool,
+    paddings: Paddings,
+) -> Request:
+    dtype = supported_type(data.dtype, TYPES, "scatter's data")
+    index_type = supported_type(indices.dtype, INDEX_TYPES, "scatter's index tensor")
+    if updates.dtype.name != dtype.name:
+        raise wb.WorkbenchError(f"updates are {updates.dtype.name}, but data is {dtype}. Convert with astype().")
+    if not isinstance(reduction, str) or reduction not in REDUCTIONS:
+        raise wb.WorkbenchError(f"The reduction {reduction!r} is unknown: the choices are {', '.join(REDUCTIONS)}.")
+    for name, flag in (("use_init_val", use_init_val), ("unique", unique)):
+        if flag not in (False, True):
+            raise wb.WorkbenchError(f"{name} is {flag!r}; it must be True or False.")
+    axis = checked_axis(data.shape, indices.shape, axis)
+    if updates.shape != indices.shape:
+        raise wb.WorkbenchError(f"updates have the shape {updates.shape}, but indices have {indices.shape}.")
+    _require_in_range(indices, axis, data.shape[axis])
+    return Request(
+        shape=data.shape,
+        index_shape=indices.shape,
+        dtype=dtype,
+        index_type=index_type,
+        axis=axis,
+        reduction=reduction,
+        use_init_val=bool(use_init_val),
+        unique=bool(unique),
+        paddings=paddings,
+    )
+
+
+def checked_axis(shape: tuple[int, ...], index_shape: tuple[int, ...], axis: int) -> int:
+    """The axis counted from 0, once the shapes are seen to fit it."""
+    rank = len(shape)
+    if not 1 <= rank <= MAX_RANK:
+        raise wb.WorkbenchError(f"data has rank {rank}; scatter takes ranks 1 to {MAX_RANK}.")
+    if len(index_shape) != rank:
+        raise wb.WorkbenchError(f"indices have rank {len(index_shape)}, but data has rank {rank}. They must be equal.")
+    if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
+        raise wb.WorkbenchError(f"axis is {axis!r}, but data has {rank} axes: choose from {-rank} to {rank - 1}.")
+    for other in range(rank):
+        if other != axis % rank and index_shape[other] > shape[other]:
+            raise wb.WorkbenchError(
+                f"indices have the shape {index_shape}, which is larger than data's {shape} along axis {other}. "
+                f"Only axis {axis % rank} may be."
+            )
+    return int(axis) % rank
+
+
+def _require_in_range(indices: np.ndarray, axis: int, size: int) -> None:
+    if indices.size and not -size <= int(indices.min()) <= int(indices.max()) < size:
+        first = int(((indices < -size) | (indices >= size)).argmax())
+        allowed = f"so an index is from {-size} to {size - 1}" if size else "so the indices must be empty"
+        raise wb.WorkbenchError(
+            f"{element_name('indices', first, indices.shape)} is {indices.flat[first]}, which is out of range: "
+            f"data has {size} elements along axis {axis}, {allowed}."
+        )

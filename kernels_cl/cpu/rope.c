@@ -22,21 +22,14 @@
 #define ANGLE_BITS 32  // 16: round the position, the frequency and their product to f16
 #endif
 #ifndef NATIVE_SIN
-#define NATIVE_SIN 0  // 1: count the angle's turns in f32, as a GPU's native_sin does; 0: in f64
+#define NATIVE_SIN 0  // 1: count the angle's turns with one rounded product, as a GPU's native_sin does
 #endif
 
 #define TABLE_PAIRS 256  // a longer head is done in several parts
 #define ELEMENTS_PER_PIECE 32768
 #define PREFETCH_ELEMENTS 1024
-#define PI 3.14159265358979323846
-
-#if NATIVE_SIN
-typedef float turn_count;
-#define nearest_whole __builtin_rintf
-#else
-typedef double turn_count;
-#define nearest_whole __builtin_rint
-#endif
+#define TURNS_PER_RADIAN 0.159154937f
+#define TURNS_PER_RADIAN_REST 6.42063833e-9f  // what f32 drops of it
 
 typedef struct {
     f16 *y;
@@ -53,17 +46,23 @@ typedef struct {
 
 INLINE float rounded(float value) { return ANGLE_BITS == 16 ? (float)(f16)value : value; }
 
-// Plain arithmetic, which compilers vectorize. Half of what is left after the whole turns is within pi / 2, where
-// short Taylor series are good to 1e-6.
+// The angle in turns, less the whole ones. fma keeps each product exact, so nothing is lost however many go.
+INLINE float part_of_a_turn(float angle) {
+    float turns = angle * TURNS_PER_RADIAN;
+    if (!NATIVE_SIN) {
+        turns = __builtin_fmaf(angle, TURNS_PER_RADIAN, -__builtin_rintf(turns));
+        turns = __builtin_fmaf(angle, TURNS_PER_RADIAN_REST, turns);
+    }
+    return turns - __builtin_rintf(turns);
+}
+
+// Plain arithmetic, which compilers vectorize. The polynomials are fits on [-1/2, 1/2], good to 1e-5.
 INLINE void fill_table(Table *restrict table, float position, const float *restrict frequencies, size_t count) {
     for (size_t j = 0; j < count; j++) {
-        float angle = rounded(rounded(position) * rounded(frequencies[j]));
-        turn_count turns = angle * (turn_count)(0.5 / PI);
-        float h = (float)(turns - nearest_whole(turns)) * (float)PI, q = h * h;
-        float s = h * (1 + q * (-1.f / 6 + q * (1.f / 120 + q * (-1.f / 5040 + q * (1.f / 362880 - q * 2.505e-8f)))));
-        float c = 1 + q * (-1.f / 2 + q * (1.f / 24 + q * (-1.f / 720 + q * (1.f / 40320 - q * 2.756e-7f))));
-        table->sines[j] = 2 * s * c;
-        table->cosines[j] = (c - s) * (c + s);
+        float t = part_of_a_turn(rounded(rounded(position) * rounded(frequencies[j]))), q = t * t;
+        table->sines[j] = t * (6.283054f + q * (-41.33112f + q * (81.36548f + q * (-74.47088f + q * 32.76871f))));
+        table->cosines[j] =
+            0.9999992f + q * (-19.73898f + q * (64.92866f + q * (-85.27163f + q * (58.79051f - q * 21.07111f))));
     }
 }
 

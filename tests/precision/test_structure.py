@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -156,6 +157,30 @@ def test_weights_listed_as_inputs_shrink_only_where_they_cant_be_fed(build, conv
     assert result.error == 0
 
 
+@pytest.mark.parametrize("dtype", ["STRING", "INT4", "BFLOAT16", "FLOAT16", "DOUBLE", "BOOL"])
+def test_large_tensors_of_other_types_come_through(build, dtype):
+    values = np.arange(2001) % 5
+    element = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, dtype))
+    table = (values.astype(str) if dtype == "STRING" else values).astype(element)
+    model = build("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=21, ir_version=10)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    assert precision.to_fp16(model).graph.initializer == model.graph.initializer
+
+
+@pytest.mark.filterwarnings("ignore:The model fails")
+@pytest.mark.parametrize("held_by", ["initializer", "node"])
+def test_sparse_constants(build, held_by):
+    model = build("g (float[4] x) => (float[4] y) { a = Add(x, s) y = Neg(a) }")
+    values, indices = onnx.numpy_helper.from_array(np.float32([2]), "s"), onnx.numpy_helper.from_array(np.array([1]))
+    sparse = onnx.helper.make_sparse_tensor(values, indices, [4])
+    if held_by == "node":
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["s"], sparse_value=sparse))
+    else:
+        model.graph.sparse_initializer.append(sparse)
+    session = onnxruntime.InferenceSession(precision.to_fp16(model).SerializeToString())
+    assert session.run(None, {"x": np.ones(4, np.float32)})[0].tolist() == [-1, -3, -1, -1]
+
+
 def test_stale_shape_notes_are_dropped(build):
     model = build("g (float[4] x) => (float[4] y) <float[1] h> { h = Relu(x) y = Neg(h) }")
     onnx.checker.check_model(precision.to_fp16(model), full_check=True)
@@ -192,7 +217,7 @@ STEPS = [
 ]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=8))
 def test_random_graphs(build, convert, steps):
     rng = np.random.default_rng(0)

@@ -70,9 +70,6 @@ def _refuse_overwriting(written: Iterable[Path], sources: Collection[Path]) -> N
 def _write_data(model: ModelProto, weights: Weights, path: Path) -> None:
     with path.open("wb") as file:
         for tensor in filter(uses_external_data, tensors_of(model.graph)):
-            if tensor.data_type == TensorProto.STRING:  # the format keeps these in the model
-                weights.fill(tensor)
-                continue
             filled = TensorProto()  # a message never gives memory back, so the data must not enter the model
             filled.CopyFrom(tensor)
             weights.fill(filled)

@@ -67,13 +67,13 @@ def out_of_range_nodes(graph: Graph, extents: Mapping[Node, Extent], normalised:
             result |= GUARDED if swamped or (node.op == "Clip" and sized_by.start) else TINY
         if node.op in _KEEPS_GUARD:
             result |= seen & GUARDED
-        if (pole := divisor(node)) in flags:
+        if pole := divisor(node):
             result |= (HUGE if flags[pole] & (TINY | GUARDED) else 0) | (TINY if flags[pole] & HUGE else 0)
         return result
 
     flags = graph.spread(transfer)
     unfit = {node for node, flag in flags.items() if flag & (HUGE | TINY)}
-    poles = {node: pole for node in graph.nodes if (pole := divisor(node)) in flags and flags[pole] & GUARDED}
+    poles = {node: pole for node in graph.nodes if (pole := divisor(node)) and flags[pole] & GUARDED}
     guarded = upstream(poles.values(), lambda node: flags[node] & GUARDED)
     return unfit | {sink for node in unfit for sink in node.sinks} | guarded | poles.keys()
 

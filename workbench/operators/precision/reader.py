@@ -101,7 +101,8 @@ class _Reader:
                 define(tensor.name, self._add(scope, Node(kinds.INITIALIZER, tensor.name, path, tensor=tensor)))
         for sparse in proto.sparse_initializer:
             self.nodes.append(node := Node(kinds.INPUT, sparse.values.name, path))
-            define(sparse.values.name, node).name = sparse.values.name
+            value = define(sparse.values.name, node)
+            value.name, value.dtype = sparse.values.name, CONTAINER
 
         exported = {info.name for info in proto.output}
         for step in proto.node:

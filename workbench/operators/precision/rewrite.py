@@ -9,8 +9,8 @@ from .graph import F16, F32, Control, Names, Node, Scope, Value
 from .policies import Plan, is_large
 from .weights import copy_except, to_half
 
-_SUFFIXES = {F16: "f16", F32: "f32"}
-_OTHER = {F16: F32, F32: F16}
+_SUFFIXES: dict[int, str] = {F16: "f16", F32: "f32"}
+_OTHER: dict[int, int] = {F16: F32, F32: F16}
 
 
 class Rewriter:
@@ -58,8 +58,7 @@ class Rewriter:
         described = {info.name for info in (*graph.input, *graph.output)}
         made = {name for node in graph.node for name in node.output} - described
         for info in scope.proto.value_info:
-            value = scope.values.get(info.name)
-            if value is not None and (name := self.name_of(value)) in made:
+            if info.name in scope.values and (name := self.name_of(value := scope.values[info.name])) in made:
                 made.remove(name)
                 graph.value_info.append(_retyped(info, name, self._plan.made_as(value)))
 

@@ -93,8 +93,8 @@ class Weights:
             data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
             del array
             tensor.raw_data = data
-        else:  # strings and packed types
-            tensor.MergeFrom(_data_only(numpy_helper.from_array(array)))
+        else:  # such as int4, which is packed
+            tensor.raw_data = numpy_helper.from_array(array).raw_data
 
     def release(self) -> None:
         """Lets go of the source model, so that it isn't in memory while the result is serialized."""
@@ -133,7 +133,7 @@ class Weights:
     def _copy_tensor(self, source: TensorProto, target: TensorProto) -> None:
         if uses_external_data(source):
             self._note_data_file(source)
-        if math.prod(source.dims) > SMALL_ELEMENTS:
+        if math.prod(source.dims) > SMALL_ELEMENTS and source.data_type != TensorProto.STRING:  # never external
             copy_except(source, target, _DATA_FIELDS)
             target.data_location = TensorProto.EXTERNAL
             target.external_data.add(key="location", value=f"{_HELD}{len(self._held)}")
@@ -159,8 +159,3 @@ class Weights:
         if path not in self.data_files and not path.is_file():
             raise WorkbenchError(f"The model's external data file is missing: {path}")
         self.data_files.add(path)
-
-
-def _data_only(tensor: TensorProto) -> TensorProto:
-    tensor.ClearField("dims")  # a merge would append them
-    return tensor

@@ -6,7 +6,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.operators.catalog import Case, Operator, Peers
-from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
+from workbench.operators.peers.onnx_models import onnx_model, onnx_runtime_peer, openvino_peer
 from workbench.operators.peers.pytorch import import_torch, torch_peers
 from workbench.operators.rope.kernels import angles, make_kernel
 from workbench.operators.rope.study import study
@@ -25,6 +25,38 @@ def _with_torch(x: Any, positions: Any, frequencies: Any) -> Any:
     return import_torch().cat([first * cosine - second * sine, first * sine + second * cosine], -1)
 
 
+def _with_onnx_runtime(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device: wb.Device) -> wb.Function:
+    from onnx.helper import make_node
+
+    tokens, heads, _ = x.shape
+    inputs = {"x": x.reshape(1, tokens, -1), "rows": np.arange(tokens)[None]}
+    tables = {"cosines": cosines.astype(x.dtype), "sines": sines.astype(x.dtype)}
+    node = make_node("RotaryEmbedding", [*inputs, *tables], ["y"], domain="com.microsoft", num_heads=heads)
+    return onnx_runtime_peer(onnx_model([node], inputs, x.dtype, weights=tables), inputs, device.compute_units)
+
+
+def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device: wb.Device) -> wb.Function:
+    """Written as language models export it, [batch, head, token, dim], with tokens as the batch."""
+    from onnx.helper import make_node
+
+    pairs = sines.shape[1]
+    inputs = {"x": x[:, :, None]}
+    constants = {
+        name: np.tile(table, 2)[:, None, None].astype(x.dtype) for name, table in (("sin", sines), ("cos", cosines))
+    }
+    constants |= {name: np.array([at]) for name, at in (("start", 0), ("half", pairs), ("end", 2**63 - 1), ("axis", 3))}
+    nodes = [
+        make_node("Slice", ["x", "start", "half", "axis"], ["first"]),
+        make_node("Slice", ["x", "half", "end", "axis"], ["second"]),
+        make_node("Neg", ["second"], ["negated"]),
+        make_node("Concat", ["negated", "first"], ["swapped"], axis=-1),
+        make_node("Mul", ["x", "cos"], ["along"]),
+        make_node("Mul", ["swapped", "sin"], ["across"]),
+        make_node("Add", ["along", "across"], ["y"]),
+    ]
+    return openvino_peer(onnx_model(nodes, inputs, x.dtype, weights=constants), inputs, device.compute_units)
+
+
 def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
     x, positions, frequencies = (cast(np.ndarray, kernel.args[name]) for name in ("x", "positions", "frequencies"))
     if device.kind == "gpu":
@@ -33,16 +65,6 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
     # On the processor the peers read their sines from a table, as they are built to; we compute ours in the call.
     angle = angles(positions, frequencies)
     sines, cosines = np.sin(angle), np.cos(angle)
-    tokens, heads, _ = x.shape
-    inputs = {"x": x.reshape(1, tokens, -1), "rows": np.arange(tokens)[None]}
-
-    def model() -> Any:
-        from onnx.helper import make_node
-
-        tables = {"cosines": cosines.astype(x.dtype), "sines": sines.astype(x.dtype)}
-        node = make_node("RotaryEmbedding", [*inputs, *tables], ["y"], domain="com.microsoft", num_heads=heads)
-        return onnx_model([node], inputs, x.dtype, weights=tables)
-
     y = np.empty_like(x)
 
     def with_numpy() -> np.ndarray:
@@ -50,7 +72,11 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
         sine, cosine = sines[:, None], cosines[:, None]
         return np.concatenate([first * cosine - second * sine, first * sine + second * cosine], axis=-1, out=y)
 
-    return onnx_peers(model, inputs, device) | {"NumPy": lambda: wb.Function(with_numpy, name="NumPy")}
+    return {
+        "ONNX Runtime": lambda: _with_onnx_runtime(x, sines, cosines, device),
+        "OpenVINO": lambda: _with_openvino(x, sines, cosines, device),
+        "NumPy": lambda: wb.Function(with_numpy, name="NumPy"),
+    }
 
 
 OPERATOR = Operator(

@@ -105,7 +105,6 @@ def _opencl_space(device: wb.Device, heads: int, pairs: int) -> wb.Space:
 
 
 def _opencl_default(device: wb.Device, space: wb.Space) -> Config:
-    on_gpu = device.kind == "gpu"
     # NVIDIA documents its native sine as good to 2^-21 within a turn. OpenCL itself promises nothing.
     native = "NVIDIA" in device.vendor
     return {
@@ -113,6 +112,6 @@ def _opencl_default(device: wb.Device, space: wb.Space) -> Config:
         "NATIVE_SIN": native,
         "REDUCE": native,
         "VEC": max(space.values["VEC"]),
-        "HEADS": min(max(space.values["HEADS"]), 2 if on_gpu else 16),
-        "WG": max(space.values["WG"]) if on_gpu else 1,
+        "HEADS": min(max(space.values["HEADS"]), 1 if native else 4 if device.kind == "gpu" else 16),
+        "WG": max(space.values["WG"]),
     }

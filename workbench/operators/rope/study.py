@@ -48,7 +48,7 @@ def _errors(device: wb.Device, quick: bool, store: FilePath | None) -> pd.DataFr
             return kernel.where(lambda ISA, THREADS: (kernel.default["ISA"], 1) == (ISA, THREADS))
         return kernel.where(lambda VEC, WG: (kernel.default["VEC"], kernel.default["WG"]) == (VEC, WG))
 
-    sizes = [1 << power for power in ((2, 12, 20) if quick else range(2, 23, 2))]
+    sizes = [1 << power for power in ((2, 12, 20) if quick else range(2, 21, 2))]
     shapes = [{"tokens": 256, "heads": 1, "dim": 128, "last_position": size - 1} for size in sizes]
     frame = wb.sweep(in_one_layout, shapes, device=device, store=store).frame
     names = {tuple(method.values()): name for name, method in METHODS.items()}
@@ -67,7 +67,7 @@ def _costs(device: wb.Device, methods: list[str], quick: bool, store: FilePath |
         return kernel.where(lambda ANGLE_BITS, NATIVE_SIN: (16, native) == (ANGLE_BITS, NATIVE_SIN))
 
     native = "f32 angle, native_sin" in methods
-    tuned = wb.sweep(with_f16_angle, shapes, budget=2 if quick else 10, device=device, store=store)
+    tuned = wb.sweep(with_f16_angle, shapes, budget=2 if quick else 8, device=device, store=store)
     winners = {tuple(shape.values()): run.best for shape, run in zip(shapes, tuned.runs, strict=True)}
 
     def cheapest(**shape: Any) -> wb.Variant:

@@ -31,11 +31,11 @@ def errors(frame: pd.DataFrame) -> style.Plot:
             lost = points["last_position"][error.isna() & (points["status"] == "wrong")]
             each.plot(lost, [_NOT_FINITE] * len(lost), marker, color=colour, mfc="none")
         lines["tolerance"] = each.axhline(rows["tolerance"].iloc[0], color=style.GREY, linestyle=":")
+        each.minorticks_off()
         each.set_xlabel("largest angle, radians")
         style.set_panel_title(each, name)
     axes[0].set_yticks([1e-3, 1e-2, 0.1, 1, _NOT_FINITE], ["0.001", "0.01", "0.1", "1", "NaN"])
     axes[0].set_ylim(3e-4, 2 * _NOT_FINITE)
-    axes[0].minorticks_off()
     axes[0].set_ylabel("largest error, for data within ±1")
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     style.set_finding(
@@ -50,7 +50,7 @@ def _reach(rows: pd.DataFrame) -> str:
     failed = rows["last_position"][rows["status"] != "ok"]
     if failed.empty:
         return f"right at every size tried, up to {rows['last_position'].max():,}"
-    return f"wrong by {failed.min():,} radians"
+    return f"wrong once angles reach {failed.min():,}"
 
 
 def error_conclusions(frame: pd.DataFrame) -> list[str]:

@@ -103,7 +103,7 @@ def test_the_store_names_no_path_user_or_host(twice, each_device, tmp_path):
 
 
 def test_a_store_that_cannot_be_written_is_a_clear_error(twice, write, monkeypatch):
-    with pytest.raises(wb.WorkbenchError, match="store.*Not a directory"):
+    with pytest.raises(wb.WorkbenchError, match=r"store.*Not a directory"):
         wb.tune(twice(), store=write("file", "") / "results")
     with pytest.raises(wb.WorkbenchError, match="Can't write to the store '/proc"):
         wb.tune(twice(), store="/proc/results")

@@ -102,7 +102,7 @@ def test_a_race_keeps_the_best_and_drops_losers_early():
 
 
 def trial(name, time_ms, run_id="now", **fields):
-    return Trial(key=name, work=name, config={}, status="ok", samples_ms=(time_ms,) * 3, run_id=run_id, **fields)
+    return Trial(key=name, work=name, config={}, status="ok", samples_ms=(10 * time_ms,) * 3, run_id=run_id, **fields)
 
 
 def test_finalists_are_chosen_within_each_run():

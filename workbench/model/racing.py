@@ -13,6 +13,7 @@ from workbench.model.statistics import MARGIN, RISK, paired_ratio
 # Rounds after which the field is judged. The risk is shared between these looks and all pairs of runners.
 LOOKS = (4, 8, 12, 18, 27, 40, 64, 100)
 FEWEST_ROUNDS = 8
+FINAL_LIMIT_S = 1.0
 _NOISE_QUANTILE = 0.95
 
 

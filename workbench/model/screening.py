@@ -10,6 +10,10 @@ CLOSE = 1.25
 HOPELESS = 2.0
 MAX_FINALISTS = 64
 
+# A short kernel's whole screening fits in one busy moment, and a few rounds of it cost next to nothing.
+_CHEAP_FINALIST_MS = 4.0
+_FARTHEST_CHEAP_LAG = 3.0
+
 _FEWEST, _USUAL, _MOST = 3, 5, 15
 _CHEAP_MS = 15.0
 _COSTLY_MS = 1000.0
@@ -41,7 +45,11 @@ def finalists(trials: Sequence[Trial]) -> list[Trial]:
     def lag(trial: Trial) -> float:
         return min(trial.samples_ms) / leaders[trial.run_id]
 
-    kept = [trial for trial in timed if lag(trial) <= (CLOSE if trial.outpaced else HOPELESS)]
+    def admitted(trial: Trial) -> bool:
+        cheap = lag(trial) <= _FARTHEST_CHEAP_LAG and min(trial.samples_ms) <= _CHEAP_FINALIST_MS
+        return cheap or lag(trial) <= (CLOSE if trial.outpaced else HOPELESS)
+
+    kept = list(filter(admitted, timed))
     by_work: dict[str, Trial] = {}
     for trial in sorted(kept, key=lambda trial: (lag(trial), trial.key)):
         by_work.setdefault(trial.work, trial)

@@ -9,11 +9,12 @@ from workbench.model.kernel import describe
 from workbench.model.source import FilePath
 from workbench.operators.catalog import Case, Operator, find_operator, operator_names
 from workbench.operators.ceilings import ceilings
-from workbench.services.rig import Rigs
+from workbench.services.stations import ThisMachine
 from workbench.services.store import DEFAULT_STORE, Store
 from workbench.services.supervisor import DEFAULT_TIMEOUT_S
 from workbench.workflows.compare import CompareOptions, compare_with
-from workbench.workflows.tune import TuneOptions, tune_with
+from workbench.workflows.tune import tune_with
+from workbench.workflows.tune_options import TuneOptions
 
 COLUMNS = (
     *("operator", "case", "peer", "speedup", "speedup_low", "speedup_high", "verdict", "ours_ms", "peer_ms"),
@@ -43,10 +44,10 @@ def scoreboard_rows(
         raise wb.WorkbenchError(f"No case{f' named like {case!r}' if case else ''} is listed for {found.name}.")
     ceilings(found)
     for operator, each in chosen:
-        with Rigs(DEFAULT_TIMEOUT_S) as rigs:
+        with ThisMachine(DEFAULT_TIMEOUT_S) as machine:
             tuning = TuneOptions(device=found, budget=budget or operator.budget, timing=each.timing, store=store)
             comparing = CompareOptions(device=found, timing=each.timing, limit_s=limit_s)
-            yield from _case_rows(operator, each, found, peer, tuning, comparing, rigs)
+            yield from _case_rows(operator, each, found, peer, tuning, comparing, machine)
 
 
 def _case_rows(
@@ -56,12 +57,12 @@ def _case_rows(
     peer_filter: str,
     tuning: TuneOptions,
     comparing: CompareOptions,
-    rigs: Rigs,
+    machine: ThisMachine,
 ) -> Iterator[dict[str, Any]]:
     kernel = operator.make_kernel(device, **case.shape)
-    ours = kernel.variant(**tune_with(kernel, tuning, rigs, Store(tuning.store)).best)
+    ours = kernel.variant(**tune_with(kernel, tuning, machine, Store(tuning.store)).best)
     work = (kernel.evaluate(amount, ours.config, "The work") for amount in (kernel.bytes_moved, kernel.flops))
-    untuned = compare_with(kernel.variant(), ours, replace(comparing, limit_s=comparing.limit_s / 4), rigs)
+    untuned = compare_with(kernel.variant(), ours, replace(comparing, limit_s=comparing.limit_s / 4), machine)
     facts = dict.fromkeys(COLUMNS) | {
         "operator": operator.name,
         "case": case.name,
@@ -77,7 +78,7 @@ def _case_rows(
         if peer_filter.casefold() not in name.casefold():
             continue
         try:
-            result = compare_with(make_peer(), ours, comparing, rigs)
+            result = compare_with(make_peer(), ours, comparing, machine)
         except ImportError as error:
             yield facts | {"peer": name, "verdict": "missing", "note": str(error)}
         except Exception as error:  # a peer may fail in its own ways, and the board goes on

@@ -38,7 +38,10 @@ class Executor:
                 if constant not in self._watched:
                     self._watched.add(constant)
                     weakref.finalize(constant, self._unwanted.append, constant.digest)
-            return self.rig.supervisor.with_retry(lambda: self._attempt(job))
+            return self.run(job)
+
+    def run(self, job: Job) -> dict[str, np.ndarray]:
+        return self.rig.supervisor.with_retry(lambda: self._attempt(job))
 
     def _attempt(self, job: Job) -> dict[str, np.ndarray]:
         supervisor, slots = self.rig.supervisor, job.plan.slots

@@ -4,7 +4,7 @@ import copy
 import os
 import queue
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ class Rig:
     def __init__(self, device: Device, timeout_s: float = DEFAULT_TIMEOUT_S, **supervision: Any) -> None:
         DEVICES_USED[device.model] = device.driver
         self.device = device
+        self.timeout_s = timeout_s
         self.supervisor = Supervisor(device, timeout_s, **supervision)
         self.parallel_builds = min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
         self._builds_asked = 0
@@ -55,12 +56,20 @@ class Rig:
         with ThreadPoolExecutor(len(self._builders)) as threads:
             list(threads.map(Supervisor.stop, self._builders))
 
-    def prebuild(self, builds: Iterable[Build]) -> None:
-        """Compiles in parallel, and returns only when all is done: nothing may compile during a timing."""
+    def prebuild(self, builds: Sequence[Build], *, together: bool = False) -> None:
+        """Compiles in parallel, and returns only when all is done: nothing may compile during a timing.
+
+        With `together`, the worker will be able to hold them all at once.
+        """
+        self._build_missing(builds)
+        if together:
+            self.supervisor.make_room(builds)
+
+    def _build_missing(self, builds: Sequence[Build]) -> None:
         missing = list({build.key: build for build in builds if build.key not in self._builds}.values())
         self._builds_asked += len(missing)
         while len(self._builders) < min(self.parallel_builds, len(missing), self._builds_asked // BUILDS_PER_BUILDER):
-            self._builders.append(Supervisor(self.device, self.supervisor.timeout_s))
+            self._builders.append(Supervisor(self.device, self.timeout_s))
         if len(self._builders) == 1 or len(missing) <= 1:
             for build in missing:
                 self._build(build, self.supervisor)

@@ -79,8 +79,8 @@ def read_all(path: Path) -> list[StoredRun]:
 class Journal:
     """One run's view of a store: what earlier runs know of its problem, and its own file."""
 
-    def __init__(self, store: Store, problem: Problem) -> None:
-        self.run = StoredRun(problem, timestamp(), environment())
+    def __init__(self, store: Store, problem: Problem, measured_in: dict[str, Any] | None = None) -> None:
+        self.run = StoredRun(problem, timestamp(), measured_in or environment())
         self.run_id = secrets.token_hex(4)
         self.trials: dict[str, Trial] = {}
         self.confirmations: dict[str, Confirmation] = {}
@@ -96,6 +96,9 @@ class Journal:
             if run.problem.key == problem.key:
                 self._recorded |= {each.key: each for each in run.trials}
                 self._recorded |= {each.key: each for each in run.confirmations}
+
+    def configs_tried(self) -> list[dict[str, Any]]:
+        return [record.config for record in self._recorded.values() if isinstance(record, Trial)]
 
     def keep(self, record: Trial | Confirmation) -> None:
         """Appends what the store doesn't yet hold under this problem's labels."""

@@ -19,6 +19,15 @@ BUILDS_PER_WORKER = 200
 _Result = TypeVar("_Result")
 
 
+def require_timeout(timeout_s: object) -> None:
+    if isinstance(timeout_s, bool) or not isinstance(timeout_s, int | float) or not timeout_s > 0:
+        raise WorkbenchError(f"timeout is {timeout_s!r}; it must be a number of seconds above 0.")
+
+
+def phase_limit_s(phase: str, timeout_s: float) -> float:
+    return min(max(MIN_BUILD_LIMIT_S, timeout_s) if phase == "build" else timeout_s, MAX_TIMEOUT_S)
+
+
 class Supervisor:
     def __init__(
         self,
@@ -28,8 +37,7 @@ class Supervisor:
         environment: Mapping[str, str] | None = None,
         guarded: bool = True,
     ) -> None:
-        if isinstance(timeout_s, bool) or not isinstance(timeout_s, int | float) or not timeout_s > 0:
-            raise WorkbenchError(f"timeout is {timeout_s!r}; it must be a number of seconds above 0.")
+        require_timeout(timeout_s)
         self.device = device
         self.timeout_s = min(timeout_s, MAX_TIMEOUT_S)
         self.shared = SharedArrays()
@@ -58,7 +66,7 @@ class Supervisor:
         return self._worker
 
     def limit_s(self, phase: str) -> float:
-        return max(MIN_BUILD_LIMIT_S, self.timeout_s) if phase == "build" else self.timeout_s
+        return phase_limit_s(phase, self.timeout_s)
 
     def stop(self) -> None:
         if self._worker:

@@ -104,7 +104,10 @@ class WorkerProcess:
             self.stop()  # after Ctrl-C, its late reply would be taken for the next request's
             raise
         if isinstance(reply, Exception):
-            raise reply
+            try:
+                raise reply
+            finally:
+                del reply  # its cycle with this frame would keep a dropped worker alive until a collection
         return reply
 
     def take_output(self) -> str:

@@ -4,27 +4,31 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel, Variant
 from workbench.model.pairing import sample_pairs
+from workbench.model.plan import Job
 from workbench.model.planning import Planner
 from workbench.model.problem import plain_labels
 from workbench.model.statistics import MARGIN, RISK
 from workbench.model.trial import Clock, Timing, require_timing
 from workbench.services.devices import find_device
 from workbench.services.rig import Rig, Rigs
+from workbench.services.stations import Venue, Wanted
 from workbench.services.supervisor import DEFAULT_TIMEOUT_S
 from workbench.workflows.comparison import Comparison, Comparisons
 from workbench.workflows.function import Function
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.sides import FunctionSide, KernelSide, require_agreement
 from workbench.workflows.sweep import Shape, checked_shapes
+from workbench.workflows.venues import open_venue
 
 Contender = Variant | Kernel | Function
 Side = KernelSide | FunctionSide
+_Entry = tuple[str, Job] | Function
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,7 @@ class CompareOptions:
     timing: Timing = "warm"
     margin: float = MARGIN
     limit_s: float = 2.5
+    client: Any = None
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -59,26 +64,59 @@ def compare(a: Any, b: Any, *, shapes: Iterable[Shape] | None = None, **options:
 
     margin: differences within this fraction count as "same".
     limit_s: seconds of sampling for each comparison.
-    device, seed, timeout, timing, progress: as for `tune`. A variant's own device comes first.
+    device, seed, timeout, timing, client, progress: as for `tune`. A variant's own device comes first.
     """
     chosen = CompareOptions(**options)
-    with Rigs(chosen.timeout) as rigs:
+    with open_venue(chosen.client, chosen.timeout) as venue:
         if shapes is None:
-            return compare_with(a, b, chosen, rigs)
+            return compare_with(a, b, chosen, venue)
         listed = checked_shapes(shapes, a, b)
         each = []
         with progress_bar("compare", len(listed), "shapes", shown=chosen.progress) as bar:
             for number, shape in enumerate(listed):
                 reseeded = replace(chosen, seed=chosen.seed + number)
-                one = compare_with(a(**shape), b(**shape), reseeded, rigs, risk=RISK / len(listed))
+                one = compare_with(a(**shape), b(**shape), reseeded, venue, risk=RISK / len(listed))
                 each.append(replace(one, shape=plain_labels(shape)))
                 bar.update()
         return Comparisons.of(each)
 
 
-def compare_with(a: Contender, b: Contender, options: CompareOptions, rigs: Rigs, *, risk: float = RISK) -> Comparison:
+def compare_with(
+    a: Contender, b: Contender, options: CompareOptions, venue: Venue, *, risk: float = RISK
+) -> Comparison:
     """`compare` with workers that outlive it."""
-    first, second = _sides(a, b, options, rigs)
+    planner = Planner()
+    entries: list[_Entry] = []
+    wanted: list[Wanted] = []
+    for contender in (a, b):
+        side = contender.variant() if isinstance(contender, Kernel) else contender
+        if isinstance(side, Variant):
+            entries.append((side.label, planner.job(side)))
+            wanted.append((side.device or options.device, side.kernel.source.language))
+        elif not isinstance(side, Function):
+            raise WorkbenchError(
+                f"Can't compare a {type(side).__name__}. Pass kernel.variant(...) or wb.Function(fn), "
+                "or add shapes= for functions that make those."
+            )
+        elif options.client is not None:
+            raise WorkbenchError("A wb.Function runs in the caller, so it can't be compared on a cluster.")
+        else:
+            entries.append(side)
+    jobs = [entry[1] for entry in entries if not isinstance(entry, Function)]
+    return venue.run_on(wanted, partial(_compare_on, entries, replace(options, client=None), risk), jobs)
+
+
+def _compare_on(entries: list[_Entry], options: CompareOptions, risk: float, rigs: list[Rig]) -> Comparison:
+    with Rigs(options.timeout) as spare:
+
+        def evictor() -> Rig:
+            return next((rig for rig in rigs if rig.device.kind != "gpu"), None) or spare.on(find_device("native"))
+
+        first, second = _sides(entries, rigs, evictor)
+        return _judge(first, second, options, risk)
+
+
+def _judge(first: Side, second: Side, options: CompareOptions, risk: float) -> Comparison:
     checked = _check(first, second)
     clock: Clock = "device" if first.has_device_clock and second.has_device_clock else "host"
     if isinstance(first, KernelSide) and isinstance(second, KernelSide) and first.rig is second.rig:
@@ -109,31 +147,13 @@ def compare_with(a: Contender, b: Contender, options: CompareOptions, rigs: Rigs
     )
 
 
-def _sides(a: Contender, b: Contender, options: CompareOptions, rigs: Rigs) -> tuple[Side, Side]:
-    planner = Planner()
-
-    def kernel_side(contender: Contender) -> KernelSide | None:
-        if isinstance(contender, Function):
-            return None
-        variant = contender.variant() if isinstance(contender, Kernel) else contender
-        if not isinstance(variant, Variant):
-            raise WorkbenchError(
-                f"Can't compare a {type(variant).__name__}. Pass kernel.variant(...) or wb.Function(fn), "
-                "or add shapes= for functions that make those."
-            )
-        device = find_device(variant.device or options.device, variant.kernel.source.language)
-        if device.emulated:
-            raise WorkbenchError(f"{device.name} is emulated, and its times would mean nothing.")
-        return KernelSide(variant, rigs.on(device), planner)
-
-    def function_side(function: Any, other: KernelSide | None) -> FunctionSide:
-        def evictor() -> Rig:
-            return other.rig if other and other.rig.device.kind != "gpu" else rigs.on(find_device("native"))
-
-        return FunctionSide(function, other, evictor)
-
-    first, second = kernel_side(a), kernel_side(b)
-    return first or function_side(a, second), second or function_side(b, first)
+def _sides(entries: list[_Entry], rigs: list[Rig], evictor: Callable[[], Rig]) -> list[Side]:
+    waiting = iter(rigs)
+    kernels = [None if isinstance(entry, Function) else KernelSide(*entry, next(waiting)) for entry in entries]
+    return [
+        FunctionSide(entry, other, evictor) if isinstance(entry, Function) else cast(KernelSide, own)
+        for entry, own, other in zip(entries, kernels, reversed(kernels), strict=True)
+    ]
 
 
 def _check(first: Side, second: Side) -> bool:

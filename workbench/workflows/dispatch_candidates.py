@@ -12,11 +12,12 @@ from workbench.model.dispatch.formulas import Shape
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel
 from workbench.model.space import Config, Space
-from workbench.services.rig import Rigs
 from workbench.services.store import Store
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.run import Run
-from workbench.workflows.tune import TuneOptions, tune_with
+from workbench.workflows.tune import tune_with
+from workbench.workflows.tune_options import TuneOptions
+from workbench.workflows.venues import open_venue
 
 _PER_SHAPE = 3
 _MOST_LEADERS = 32
@@ -87,13 +88,16 @@ def candidates(runs: Sequence[Run], spaces: Sequence[Space]) -> tuple[list[Confi
 def time_at_each(runs: Sequence[Run], wanted: Sequence[Sequence[Config]], options: TuneOptions) -> list[Run]:
     """Each run's winner against its legal `wanted` configurations. What the store has is not screened again."""
     store, retuned = Store(options.store), []
-    with Rigs(options.timeout) as rigs, progress_bar("dispatch", len(runs), "shapes", shown=options.progress) as bar:
+    with (
+        open_venue(options.client, options.timeout) as venue,
+        progress_bar("dispatch", len(runs), "shapes", shown=options.progress) as bar,
+    ):
         for run, configs in zip(runs, wanted, strict=True):
             assert run.kernel is not None
             legal = list({key(each): each for each in (run.best, *configs) if each in run.kernel.space}.values())
             only_those = replace(
                 options, start=legal, budget=len(legal), budget_s=None, strategy="exhaustive", fresh=False
             )
-            retuned.append(tune_with(run.kernel, only_those, rigs, store))
+            retuned.append(tune_with(run.kernel, only_those, venue, store))
             bar.update()
     return retuned

@@ -19,7 +19,7 @@ from workbench.model.space import Config
 from workbench.workflows.dispatch import FIXED, TREE, Dispatch, with_defaults
 from workbench.workflows.dispatch_candidates import candidates, key, probe_spaces, slowdowns_of, time_at_each
 from workbench.workflows.run import Run
-from workbench.workflows.tune import TuneOptions
+from workbench.workflows.tune_options import TuneOptions
 
 
 def learn_dispatch(

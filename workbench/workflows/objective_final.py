@@ -8,6 +8,8 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from scipy.special import bdtr
 
@@ -15,10 +17,10 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel
 from workbench.model.objective import Metric, Objective
 from workbench.model.problem import Problem
+from workbench.model.racing import FINAL_LIMIT_S
 from workbench.model.statistics import RISK
 from workbench.model.trial import Confirmation, Trial
 from workbench.services.frames import Row, cells
-from workbench.workflows.screener import FINAL_LIMIT_S, Screener
 
 _MEASURES = ("time_ms", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
 _FINALISTS = 12
@@ -47,11 +49,11 @@ class MetricFinal:
             )
         return sorted((trial for trial in timed if trial.id in costs), key=lambda trial: costs[trial.id])[:_FINALISTS]
 
-    def run(self, trials: Sequence[Trial], screener: Screener, seed: int) -> Confirmation | None:
+    def run(self, trials: Sequence[Trial], hold_final: Callable[..., Any], seed: int) -> Confirmation | None:
         finalists = self._finalists(trials)
         if not finalists:
             return None
-        samples_ms = _rounds([trial.id for trial in finalists], screener.sampler(finalists), seed)
+        samples_ms = hold_final(finalists, partial(_rounds, seed=seed))
 
         def cost_at(trial: Trial, time_ms: float) -> float:
             cost = self.cost(replace(trial, samples_ms=(time_ms,)))

@@ -11,7 +11,7 @@ from workbench.services.search.strategies import make_search
 from workbench.workflows.load import load
 from workbench.workflows.pareto import problem_numbers
 from workbench.workflows.run import Run
-from workbench.workflows.tune import TuneOptions
+from workbench.workflows.tune_options import TuneOptions
 
 
 def replay(

@@ -14,6 +14,7 @@ from workbench.model.objective import Metric
 from workbench.model.source import FilePath
 from workbench.model.space import Config
 from workbench.services.formats.exports import export
+from workbench.services.frames import joined
 from workbench.workflows.displays import card, trials_table
 from workbench.workflows.pareto import pareto
 
@@ -29,6 +30,18 @@ class Run:
     kernel: Kernel | None = None
     device: Device | None = None
     shape: dict[str, object] = field(default_factory=dict)
+    parts: tuple["Run", ...] = ()
+    """One for each device, where a cluster had different ones."""
+
+    @classmethod
+    def across(cls, parts: list["Run"]) -> "Run":
+        configs = tuple(config for part in parts for config in part.configs)
+        return cls(joined([part.frame for part in parts]), configs, parts[0].kernel, None, parts[0].shape, tuple(parts))
+
+    @property
+    def by_device(self) -> dict[str, "Run"]:
+        """By the name in the frame's `device` column."""
+        return {part.frame["device"].iloc[0]: part for part in self.parts or [self]}
 
     @property
     def best(self) -> Config:
@@ -59,6 +72,11 @@ class Run:
 
     @property
     def _best_row(self) -> int:
+        if self.parts:
+            raise WorkbenchError(
+                f"Each of these devices has its own winner: {'; '.join(self.by_device)}. "
+                "Use run.by_device[name], or choose one with device=."
+            )
         if not self.frame["best"].any():
             raise WorkbenchError(self._why_no_winner())
         return int(self.frame["best"].argmax())
@@ -75,6 +93,8 @@ class Run:
 
     def _repr_html_(self) -> str:
         """The leading rows, the winner and its ties first."""
+        if self.parts:
+            return "".join(part._repr_html_() for part in self.parts)
         timed = self.frame.dropna(subset="time_ms")
         leading = timed.sort_values(["best", "tie", "time_ms"], ascending=[False, False, True]).head(_SHOWN_ROWS)
         standing = leading["tie"].map({True: "tie", False: ""}).mask(leading["best"], "winner")
@@ -82,6 +102,8 @@ class Run:
         return card(repr(self).splitlines(), table)
 
     def __repr__(self) -> str:
+        if self.parts:
+            return "\n".join(map(repr, self.parts))
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())
         names = self.frame[["kernel", "device"]].head(1).to_numpy().flatten()
         title = " on ".join(filter(None, map(str, names))) or "A recorded run"

@@ -14,10 +14,8 @@ import numpy as np
 
 from workbench.model.checking import deviation, explain, tolerance_for
 from workbench.model.errors import WorkbenchError
-from workbench.model.kernel import Variant
 from workbench.model.lambdas import named_parameters
-from workbench.model.plan import ArrayRef, Role
-from workbench.model.planning import Planner
+from workbench.model.plan import ArrayRef, Job, Role
 from workbench.model.trial import Clock, Failure, Timing
 from workbench.services.executor import Executor
 from workbench.services.idleness import wait_until_idle
@@ -44,13 +42,14 @@ class Answer:
 
 
 class KernelSide:
-    def __init__(self, variant: Variant, rig: Rig, planner: Planner) -> None:
-        self.label = variant.label
+    def __init__(self, label: str, job: Job, rig: Rig) -> None:
+        if rig.device.emulated:
+            raise WorkbenchError(f"{rig.device.name} is emulated, and its times would mean nothing.")
+        self.label = label
         self.where = rig.device.name
         self.has_device_clock = rig.device.language == "opencl"
         self.rig = rig
-        self.job = planner.job(variant)
-        self._variant = variant
+        self.job = job
 
     def check(self) -> bool:
         """Whether there was a reference to check against."""
@@ -62,7 +61,7 @@ class KernelSide:
         """The references or, where there are none, what the kernel gives."""
         results = [slot for slot in self.job.plan.slots if slot.is_result]
         with self._reported():
-            given = {} if self.job.plan.checked else Executor(self.rig).execute(self._variant)
+            given = {} if self.job.plan.checked else Executor(self.rig).run(self.job)
         return [
             Answer(
                 slot.name,
@@ -103,7 +102,7 @@ class KernelSide:
         try:
             yield
         except Failure as failure:
-            source = self._variant.kernel.source.name
+            source = self.job.build.source.name
             raise WorkbenchError(f"Can't compare {self.label} in {source}. It is {failure.status}: {failure}") from None
 
 
@@ -159,8 +158,8 @@ class FunctionSide:
     def _as_answers(self, returned: Any) -> list[Answer]:
         values = returned if isinstance(returned, list | tuple) else [returned]
         # A PyTorch tensor may be on a GPU.
-        arrays = [np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
-                  for value in values if hasattr(value, "__array__")]  # fmt: skip
+        values = [value.detach().cpu().numpy() if hasattr(value, "detach") else value for value in values]
+        arrays = [np.array(value) for value in values if hasattr(value, "__array__")]
         return [Answer("result", array, array.dtype) for array in arrays]
 
 

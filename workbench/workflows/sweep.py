@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from workbench.model.device import Device
 from workbench.model.dispatch.shapes import distance
 from workbench.model.dispatch.tree import MAX_LEAVES
 from workbench.model.errors import WorkbenchError
@@ -17,14 +18,15 @@ from workbench.model.source import FilePath
 from workbench.model.space import Config
 from workbench.services.formats.exports import export
 from workbench.services.frames import joined
-from workbench.services.rig import Rigs
 from workbench.services.store import Store
 from workbench.workflows.dispatch import Dispatch
 from workbench.workflows.dispatch_learning import learn_dispatch
 from workbench.workflows.displays import card, trials_table
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.run import Run
-from workbench.workflows.tune import TuneOptions, tune_with
+from workbench.workflows.tune import tune_with
+from workbench.workflows.tune_options import TuneOptions
+from workbench.workflows.venues import open_venue
 
 Shape = Mapping[str, Any]
 
@@ -91,7 +93,7 @@ def sweep(make_kernel: Callable[..., Kernel], shapes: Iterable[Shape], **options
     store = Store(chosen.store)
     runs: list[Run] = []
     with (
-        Rigs(chosen.timeout) as rigs,
+        open_venue(chosen.client, chosen.timeout) as venue,
         progress_bar("sweep", len(shapes), "shapes", shown=chosen.progress) as bar,
     ):
         for shape in shapes:
@@ -99,15 +101,16 @@ def sweep(make_kernel: Callable[..., Kernel], shapes: Iterable[Shape], **options
             if not isinstance(kernel, Kernel):
                 raise WorkbenchError(f"A sweep's function must return a wb.Kernel, not a {type(kernel).__name__}.")
             kernel = kernel.with_shape(shape)
-            runs.append(tune_with(kernel, _from_neighbours(chosen, kernel, runs), rigs, store))
+            runs.append(tune_with(kernel, chosen, venue, store, partial(_from_neighbours, chosen, kernel, runs)))
             bar.update()
     return Sweep(tuple(runs), tuple(shapes), make_kernel, chosen)
 
 
-def _from_neighbours(options: TuneOptions, kernel: Kernel, runs: list[Run]) -> TuneOptions:
+def _from_neighbours(options: TuneOptions, kernel: Kernel, runs: list[Run], device: Device) -> TuneOptions:
     if options.budget_s is None and (options.budget is None or options.budget >= len(kernel.space)):
         return options
-    usable = [run for run in runs if run.frame["best"].any() and run.best in kernel.space]
+    here = (part for run in runs for part in run.by_device.values() if part.device and part.device.key == device.key)
+    usable = [run for run in here if run.frame["best"].any() and run.best in kernel.space]
     nearest = sorted(usable, key=lambda run: distance(run.shape, kernel.shape))[:_NEIGHBOURS]
     return replace(options, start=[*options.start, *(run.best for run in nearest)])
 

@@ -1,13 +1,14 @@
 """`workbench compare`."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import workbench as wb
+from workbench.model.source import Language
 from workbench.model.statistics import MARGIN
 from workbench.present.commands import options
 from workbench.present.commands.tables import markdown_table, markdown_text, print_table
@@ -35,22 +36,24 @@ def compare(
     store: options.StoreFolder = Path("results"),
     seed: options.Seed = 0,
     timeout: options.Timeout = 10.0,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Time b against a. Exits with 1 if b is slower at any shape, and with 2 if either side is wrong."""
-    from workbench.present.commands.targets import find_subject
+    from workbench.present.commands.targets import find_subjects
 
     if not (a or b or rev):
         raise wb.WorkbenchError("Say what differs, with --a and --b or with --rev.")
-    subject = find_subject(target, device)
+    subject = find_subjects(target, device, scheduler)[0]
     result = wb.compare(
-        _side(subject, a, config, rev, store),
-        _side(subject, b, config, None, store),
+        _side(subject, a, config, rev, store, scheduler),
+        _side(subject, b, config, None, store, scheduler),
         shapes=subject.shapes(shape),
         margin=margin,
         limit_s=limit,
         timing="cold" if cold else "warm",
         seed=seed,
         timeout=timeout,
+        client=scheduler,
     )
     rows = [_row(", ".join(f"{k}={v}" for k, v in one.shape.items()) or "default", one) for one in result.each]
     if len(rows) > 1:
@@ -79,16 +82,23 @@ def _origin(side: str) -> str:
     return f" from {side}" if _is_file(side) else ""
 
 
-def _side(subject: "Subject", side: str, shared: str, revision: str | None, store: Path) -> Callable[..., "wb.Variant"]:
+def _side(
+    subject: "Subject", side: str, shared: str, revision: str | None, store: Path, scheduler: str | None
+) -> Callable[..., "wb.Variant"]:
     from workbench.services.revisions import source_at
     from workbench.workflows.execute import stored_config
+    from workbench.workflows.venues import matching_devices
 
     given = options.parse_values(shared) | ({} if _is_file(side) else options.parse_values(side))
+
+    @cache
+    def find_device(language: Language) -> wb.Device:
+        return matching_devices(subject.device, language, scheduler)[0]
 
     @wraps(subject.make_kernel)
     def make_variant(**shape: Any) -> wb.Variant:
         kernel = subject.make_kernel(**shape).with_shape(shape)
-        device = wb.find_device(subject.device, kernel.source.language)
+        device = find_device(kernel.source.language)
         config = (stored_config(kernel, device, store) or {}) | given
         if _is_file(side):
             kernel = kernel.with_source(side)

@@ -21,6 +21,7 @@ StoreFolder = Annotated[Path, typer.Option("--store", help="The results folder."
 Cold = Annotated[bool, typer.Option("--cold", help="Evict the caches before each sample.")]
 Seed = Annotated[int, typer.Option("--seed", min=0)]
 Timeout = Annotated[float, typer.Option("--timeout", help="Seconds for one launch.")]
+Scheduler = Annotated[str | None, typer.Option("--scheduler", help="Measure on the Dask cluster at this address.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Small shapes and few samples.")]
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")

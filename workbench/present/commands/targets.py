@@ -14,6 +14,7 @@ from typing import Any
 import workbench as wb
 from workbench.operators.catalog import find_operator
 from workbench.present.commands.options import parse_values
+from workbench.workflows.venues import matching_devices
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,16 @@ class Subject:
         return [parse_values(text, names) for text in texts or [""]]
 
 
-def find_subject(target: str, device: str | None) -> Subject:
+def find_subjects(target: str, device: str | None, scheduler: str | None) -> list[Subject]:
+    """An operator's kernel depends on the device, so on a cluster there is one for each different device."""
     path, _, name = target.partition(".py:")
     if name or target.endswith(".py"):
-        return Subject(_kernel_function(Path(f"{path}.py" if name else target), name), device)
+        return [Subject(_kernel_function(Path(f"{path}.py" if name else target), name), device)]
     if target.endswith((".cl", ".c")):
         raise wb.WorkbenchError(f"'{target}' needs arguments and sizes: pass a .py file that makes a wb.Kernel of it.")
-    operator, found = find_operator(target), wb.find_device(device)
-    return Subject(partial(operator.make_kernel, found), found, operator.budget)
+    operator = find_operator(target)
+    found = matching_devices(device, None, scheduler)
+    return [Subject(partial(operator.make_kernel, each), each, operator.budget) for each in found]
 
 
 def _kernel_function(file: Path, name: str) -> Callable[..., wb.Kernel]:

@@ -24,30 +24,40 @@ def tune(
     store: options.StoreFolder = Path("results"),
     seed: options.Seed = 0,
     timeout: options.Timeout = 10.0,
+    scheduler: options.Scheduler = None,
     export: Annotated[Path | None, typer.Option(help="Write the results: .json (T4), .csv or .parquet.")] = None,
     dispatch: Annotated[Path | None, typer.Option(help="Write a rule from shape to winner: .h, .py or .json.")] = None,
 ) -> None:
     """Find a kernel's fastest configuration. The same command resumes."""
-    from workbench.present.commands.targets import find_subject
+    from workbench.present.commands.targets import find_subjects
 
-    subject = find_subject(target, device)
-    sweep = wb.sweep(
-        subject.make_kernel,
-        subject.shapes(shape),
-        device=subject.device,
-        budget=None if grid else budget or (None if seconds else subject.budget),
-        budget_s=seconds,
-        timing="cold" if cold else "warm",
-        fresh=fresh,
-        store=store,
-        seed=seed,
-        timeout=timeout,
-    )
-    for run in sweep.runs:
+    subjects = find_subjects(target, device, scheduler)
+    if len(subjects) > 1 and (export or dispatch):
+        raise wb.WorkbenchError("The cluster has different devices. To export, choose one with --device.")
+    for subject in subjects:
+        sweep = wb.sweep(
+            subject.make_kernel,
+            subject.shapes(shape),
+            device=subject.device,
+            budget=None if grid else budget or (None if seconds else subject.budget),
+            budget_s=seconds,
+            timing="cold" if cold else "warm",
+            fresh=fresh,
+            store=store,
+            seed=seed,
+            timeout=timeout,
+            client=scheduler,
+        )
+        _report(sweep, export, dispatch)
+
+
+def _report(sweep: "wb.Sweep", export: Path | None, dispatch: Path | None) -> None:
+    runs = [part for run in sweep.runs for part in run.by_device.values()]
+    for run in runs:
         _print_run(run)
     if export:
         print(f"Wrote {sweep.export(export)}")
-    for run in sweep.runs:
+    for run in runs:
         if not (run.frame["status"] == "ok").any():
             _ = run.best  # raises with the commonest failure
     if dispatch:

@@ -1,0 +1,151 @@
+"""A SIMULATION of tuning on many devices: real Dask workers, whose devices replay a recorded space by sleeping.
+
+    python benchmarks/cluster.py efficiency RECORDED.json.gz
+    python benchmarks/cluster.py quality RECORDED.json.gz [MORE...]
+
+The files are Kernel Tuner caches or T4 results. No kernel runs, and no time here is a kernel's measured time.
+"""
+
+import argparse
+import logging
+import math
+import random
+import statistics
+import time
+from contextlib import nullcontext
+from functools import cache, partial
+
+import numpy as np
+from distributed import Client, LocalCluster, get_worker
+
+import workbench as wb
+from workbench.model.plan import Built
+from workbench.model.trial import Accuracy, Failure
+from workbench.services.cluster.machine import Machine, Offer
+from workbench.services.cluster.venue import Cluster
+from workbench.services.rig import MAX_BUILDERS, Screening
+from workbench.services.store import Store
+from workbench.workflows.tune import tune_with
+from workbench.workflows.tune_options import TuneOptions
+
+DEVICE = wb.Device("simulated device", "gpu", "replay")
+# The means in the recorded spaces are 0.9 s to compile and 3.1 s to time. Shorter delays make a harder test.
+BUILD_S, SCREEN_S = 0.9, 1.1
+
+
+class ReplayedRig:
+    """Stands in for `Rig`. A job's only argument is its recorded time."""
+
+    device, timeout_s = DEVICE, 10.0
+
+    def __init__(self, pace: float) -> None:
+        self._pace = pace
+        self._built: set[str] = set()
+
+    def _sleep(self, typical_s: float) -> None:
+        time.sleep(typical_s * self._pace * random.uniform(0.5, 1.5))
+
+    def prebuild(self, builds, together=False) -> None:
+        missing = {build.key for build in builds} - self._built
+        self._built |= missing
+        for _ in range(math.ceil(len(missing) / MAX_BUILDERS)):
+            self._sleep(BUILD_S)
+
+    def built(self, job) -> Built:
+        self.prebuild([job.build])
+        return Built(b"")
+
+    def screen(self, job, timing, leader_ms) -> Screening:
+        self._sleep(SCREEN_S)
+        return Screening(Accuracy(), (self.sample(job, timing),), "")
+
+    def sample(self, job, timing) -> float:
+        time_ms = float(np.frombuffer(job.plan.slots[0].scalar)[0])
+        if math.isnan(time_ms):
+            raise Failure("launch_error", "It failed when it was recorded.")
+        time.sleep(time_ms / 1000 * self._pace)
+        return time_ms
+
+
+class ReplayedMachine(Machine):
+    def __init__(self, pace: float, timeout_s: float) -> None:
+        super().__init__(timeout_s)
+        self._rig = ReplayedRig(pace)
+
+    def offers(self, wanted) -> list[Offer]:
+        return [Offer(DEVICE, get_worker().address, {"simulated": True})]
+
+    def rig(self, device) -> ReplayedRig:
+        return self._rig
+
+    def reserved(self, devices) -> nullcontext:
+        return nullcontext()
+
+
+@cache
+def recorded(path: str):
+    frame = wb.load(path)
+    names = frame.attrs["parameters"]
+    configs = frame[names].to_dict("records")
+    times = {tuple(config.values()): time_ms for config, time_ms in zip(configs, frame["time_ms"], strict=True)}
+    kernel = wb.Kernel(
+        wb.Source.from_text(" ".join(names), "opencl"),
+        "replayed",
+        args={"recorded_ms": lambda **config: np.float64(times[tuple(config.values())])},
+        space=wb.Space.from_configs(configs),
+        global_size=1,
+    )
+    return frame, kernel
+
+
+def tune_on(client: Client, path: str, budget: int, seed: int, pace: float) -> wb.Run:
+    options = TuneOptions(budget=budget, seed=seed, progress=False)
+    with Cluster(client, options.timeout, partial(ReplayedMachine, pace)) as cluster:
+        return tune_with(recorded(path)[1], options, cluster, Store(None))
+
+
+def efficiency(client: Client, path: str, budget: int, workers: int) -> None:
+    recorded(path)
+    start = time.monotonic()
+    run = tune_on(client, path, budget, seed=0, pace=1.0)
+    elapsed_s = time.monotonic() - start
+    # One device would build and screen each in turn. Its final, with nothing left to build, is counted as free.
+    serial_s = len(run.frame) * (BUILD_S + SCREEN_S)
+    print(
+        f"simulated: {len(run.frame)} evaluations of {BUILD_S + SCREEN_S:g} s on {workers} workers take "
+        f"{elapsed_s:.1f} s, the final included: efficiency {serial_s / workers / elapsed_s:.0%}"
+    )
+
+
+def quality(client: Client, paths: list[str], budget: int, seeds: int) -> None:
+    serial, parallel = [], []
+    for path in paths:
+        frame = recorded(path)[0]
+        for seed in range(seeds):
+            serial.append(frame["time_ms"].min() / wb.replay(frame, budget=budget, seed=seed).time_ms)
+            parallel.append(frame["time_ms"].min() / tune_on(client, path, budget, seed, pace=0.1).time_ms)
+    print(
+        f"simulated: share of the optimum after {budget} evaluations, over {len(serial)} searches: "
+        f"serial {statistics.mean(serial):.3f}, cluster {statistics.mean(parallel):.3f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["efficiency", "quality"])
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--workers", type=int, default=16)
+    parser.add_argument("--budget", type=int, help="400 for efficiency, 200 for quality")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    setup = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=options.workers, threads_per_worker=1, **setup) as cluster, Client(cluster) as client:
+        tune_on(client, options.files[0], options.workers, seed=0, pace=0.01)  # the workers' imports
+        if options.what == "efficiency":
+            efficiency(client, options.files[0], options.budget or 400, options.workers)
+        else:
+            quality(client, options.files, options.budget or 200, options.seeds)
+
+
+if __name__ == "__main__":
+    main()

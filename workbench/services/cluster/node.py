@@ -1,0 +1,125 @@
+"""Calling functions on one Dask worker, to which each source and array travels only once."""
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.model.errors import WorkbenchError
+from workbench.model.keys import bytes_of
+from workbench.model.plan import Job
+from workbench.model.source import Source
+from workbench.services.cluster.connection import living_workers
+from workbench.services.cluster.machine import Machine
+from workbench.services.examiner import FinalistFailed
+
+# Dask would wait for ever for a dead worker to return, so a wait stops this often to see if it lives.
+POLL_S = 0.25
+_SCATTER_TIMEOUT_S = 2
+
+
+class WorkerLost(Exception):
+    pass
+
+
+class Node:
+    def __init__(self, client: Any, address: str, make_machine: Callable[[], Machine]) -> None:
+        self.address = address
+        self._client = client
+        self._machine = self._submit(make_machine)
+        self._sent: dict[str, Any] = {}
+        self._sent_earlier: dict[str, Any] = {}
+
+    def start(self, work: Callable[[Machine], Any], jobs: Sequence[Job] = ()) -> Any:
+        """Returns a future for `finish`. `work` may hold `jobs`, whose sources and arrays are sent apart."""
+        bulk: dict[str, Any] = {}
+        digests: dict[int, str] = {}
+        for job in jobs:
+            for digest, value in (*job.arrays.items(), (job.build.source.digest, job.build.source)):
+                digests[id(value)] = digest
+                bulk[digest] = self._send(digest, value)
+        payload = io.BytesIO()
+        _Pickler(payload, digests).dump(work)
+        return self._submit(_run, self._machine, payload.getvalue(), bulk)
+
+    def finish(self, future: Any) -> Any:
+        """Waits, and returns or raises what the work did."""
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        while True:
+            try:
+                answer = future.result(timeout=POLL_S)
+                break
+            except TimeoutError:
+                self._require_alive()
+            except (FutureCancelledError, KilledWorker):
+                living_workers(self._client)
+                raise WorkerLost from None
+            except Exception as error:
+                self._require_alive()
+                raise WorkbenchError(
+                    f"The task for {self.address} failed: {error!r}. Do the scheduler and the worker both have "
+                    "this version of kernel-workbench?"
+                ) from error
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def next_problem(self) -> None:
+        """Lets the worker free what neither of the last two problems used."""
+        self._sent_earlier, self._sent = self._sent, {}
+
+    def release(self) -> None:
+        for future in (self._machine, *self._sent.values(), *self._sent_earlier.values()):
+            future.release()
+
+    def _send(self, digest: str, value: Any) -> Any:
+        if digest in self._sent_earlier:
+            self._sent[digest] = self._sent_earlier[digest]
+        if digest not in self._sent:
+            data = value if isinstance(value, Source) else bytes_of(value)
+            try:
+                self._sent[digest] = self._client.scatter(
+                    data, workers=[self.address], hash=False, timeout=_SCATTER_TIMEOUT_S
+                )
+            except (OSError, KeyError):
+                raise WorkerLost from None
+        return self._sent[digest]
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        from distributed.client import FutureCancelledError
+
+        try:
+            return self._client.submit(function, *arguments, workers=[self.address], pure=False)
+        except FutureCancelledError:
+            raise WorkerLost from None
+
+    def _require_alive(self) -> None:
+        if self.address not in living_workers(self._client):
+            raise WorkerLost
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, digests: dict[int, str]) -> None:
+        super().__init__(file)
+        self._digests = digests
+
+    def persistent_id(self, value: object) -> str | None:
+        return self._digests.get(id(value))
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, payload: bytes, bulk: dict[str, Any]) -> None:
+        super().__init__(io.BytesIO(payload))
+        self._bulk = bulk
+
+    def persistent_load(self, digest: str) -> Any:
+        return self._bulk[digest]
+
+
+def _run(machine: Machine, payload: bytes, bulk: dict[str, Any]) -> Any:
+    try:
+        return _Unpickler(payload, bulk).load()(machine)
+    except (WorkbenchError, FinalistFailed) as error:
+        return error.with_traceback(None)  # an answer, not a failure for Dask to log

@@ -1,0 +1,143 @@
+"""A Dask cluster as a place to measure: which workers it has now, and which devices they offer."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+from workbench.model.device import Device
+from workbench.model.errors import WorkbenchError
+from workbench.model.plan import Job
+from workbench.model.trial import Timing
+from workbench.services.cluster.connection import connected, living_workers, require_same_code
+from workbench.services.cluster.machine import Machine, Offer
+from workbench.services.cluster.node import POLL_S, Node, WorkerLost
+from workbench.services.cluster.station import MAX_LOSSES, ClusterStation
+from workbench.services.examiner import Result
+from workbench.services.rig import Rig
+from workbench.services.stations import Station, Wanted
+
+# How long to wait when the last suitable worker has died: long enough for Dask to restart one.
+REPLACEMENT_S = 20.0
+
+
+class Cluster(ExitStack):
+    """Stations of different devices use it from threads of their own."""
+
+    def __init__(self, client: Any, timeout_s: float, make_machine: Callable[[float], Machine] = Machine) -> None:
+        super().__init__()
+        self._client = self.enter_context(connected(client))
+        self._make_machine = partial(make_machine, timeout_s)
+        self._nodes: dict[str, Node] = {}
+        self._answers: dict[tuple[Node, Wanted], list[Offer] | WorkbenchError] = {}
+        self._lock = threading.RLock()
+        self._closed = False
+        self.callback(self._let_go)
+
+    def _let_go(self) -> None:
+        self._closed = True
+        for node in list(self._nodes.values()):
+            node.release()
+
+    def stations(self, wanted: Wanted, timing: Timing) -> Sequence[Station]:
+        examples: dict[str, Offer] = {}
+        for _, offer in self.offers(wanted):
+            examples.setdefault(offer.device.key, offer)
+        for node in self._nodes.values():
+            node.next_problem()
+        labels = _labels([offer.device for offer in examples.values()])
+        return [
+            ClusterStation(self, wanted, offer, label, timing)
+            for offer, label in zip(examples.values(), labels, strict=True)
+        ]
+
+    def run_on(self, wanted: Sequence[Wanted], work: Callable[[list[Rig]], Result], jobs: Sequence[Job]) -> Result:
+        def attempt() -> Result:
+            choices = [{node: offer.device for node, offer in reversed(self.offers(each))} for each in wanted]
+            node = next((node for node in self._nodes.values() if all(node in each for each in choices)), None)
+            if node is None:
+                raise WorkbenchError("No single worker has the devices of both sides.")
+            node.next_problem()
+            return self.call(node, partial(_with_rigs, [each[node] for each in choices], work), jobs)
+
+        return self.despite_losses(attempt)
+
+    def offers(self, wanted: Wanted) -> list[tuple[Node, Offer]]:
+        """Raises if there are none."""
+        if offers := self._current_offers(wanted):
+            return offers
+        if not self._nodes:
+            raise WorkbenchError("The cluster has no workers. Start one with `dask worker ADDRESS`, and wait for it.")
+        node = next(iter(self._nodes.values()))
+        raise WorkbenchError(f"No worker has a matching device. {node.address} says: {self._answers[node, wanted]}")
+
+    def offers_like(self, wanted: Wanted, device: Device) -> list[tuple[Node, Offer]]:
+        deadline = time.monotonic() + REPLACEMENT_S
+        while not (offers := [each for each in self._current_offers(wanted) if each[1].device.key == device.key]):
+            if time.monotonic() > deadline:
+                raise WorkbenchError(
+                    f"No worker with {device.model} is left. What was measured is stored: the same call resumes."
+                )
+            time.sleep(POLL_S)
+        return offers
+
+    def call(self, node: Node, work: Callable[[Machine], Result], jobs: Sequence[Job]) -> Result:
+        try:
+            return node.finish(node.start(work, jobs))
+        except WorkerLost:
+            self.forget(node)
+            raise
+
+    def despite_losses(self, attempt: Callable[[], Result]) -> Result:
+        for _ in range(MAX_LOSSES):
+            with suppress(WorkerLost):
+                return attempt()
+        raise WorkbenchError(f"{MAX_LOSSES} workers died in turn on the same timing. What was measured is stored.")
+
+    def forget(self, node: Node) -> None:
+        with self._lock:
+            if self._nodes.get(node.address) is node:
+                del self._nodes[node.address]
+            self._answers = {key: answer for key, answer in self._answers.items() if key[0] is not node}
+
+    def _current_offers(self, wanted: Wanted) -> list[tuple[Node, Offer]]:
+        with self._lock:
+            if self._closed:
+                raise WorkbenchError("The run was stopped.")
+            self._count_heads()
+            unasked = [node for node in self._nodes.values() if (node, wanted) not in self._answers]
+            for node, future in [(node, node.start(methodcaller("offers", wanted))) for node in unasked]:
+                try:
+                    self._answers[node, wanted] = node.finish(future)
+                except WorkbenchError as refusal:
+                    self._answers[node, wanted] = refusal.with_traceback(None)
+                except WorkerLost:
+                    self.forget(node)
+            answers = ((node, self._answers[node, wanted]) for node in self._nodes.values())
+            return [(node, offer) for node, answer in answers if isinstance(answer, list) for offer in answer]
+
+    def _count_heads(self) -> None:
+        living = living_workers(self._client)
+        for node in [node for node in self._nodes.values() if node.address not in living]:
+            self.forget(node)
+        if joined := [address for address in living if address not in self._nodes]:
+            require_same_code(self._client, joined)
+            self._nodes |= {address: Node(self._client, address, self._make_machine) for address in joined}
+
+
+def _with_rigs(devices: list[Device], work: Callable[[list[Rig]], Result], machine: Machine) -> Result:
+    with machine.reserved(devices):
+        return work([machine.rig(device) for device in devices])
+
+
+def _labels(devices: list[Device]) -> list[str]:
+    """Devices of one name can differ in their driver, cores or features."""
+    names = Counter(device.model for device in devices)
+    return [
+        device.model if names[device.model] == 1 else f"{device.model} [{device.compute_units} units, {device.key[:6]}]"
+        for device in devices
+    ]

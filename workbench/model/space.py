@@ -57,9 +57,11 @@ class Space:
         if len(set(map(len, columns.values()))) > 1:
             raise WorkbenchError("The columns of a space must all have the same length.")
         space = cls(**{name: set(column) for name, column in columns.items()})
-        rows = set(zip(*columns.values(), strict=True)) or {()}
-        for position, (name, codes) in enumerate(space._code_of.items()):
-            space._among[name] = np.array([codes[row[position]] for row in rows], np.min_scalar_type(len(codes)))
+        rows = dict(zip(zip(*columns.values(), strict=True), itertools.count())) or {(): 0}
+        distinct = np.fromiter(rows.values(), int)
+        for name, codes in space._code_of.items():
+            column = np.fromiter(map(codes.__getitem__, columns[name]), np.min_scalar_type(len(codes)))
+            space._among[name] = column[distinct]
         # The listing starts from these rows, so it needn't test them.
         is_row = Constraint(lambda **config: tuple(config.values()) in rows, space.names, "a given row", lambda _: True)
         return space._narrowed(is_row)

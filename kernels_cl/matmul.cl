@@ -39,6 +39,12 @@
 #ifndef DOUBLE
 #define DOUBLE 1  // 1: two slices of each operand, so that the next is fetched while this one is multiplied
 #endif
+#ifndef UNROLL_K
+#define UNROLL_K 32  // values of k in one turn of the inner loop; a processor's compiler is slow on many
+#endif
+#ifndef LONG_K
+#define LONG_K 0  // 1: every SUM_BLOCK values of k are summed apart, so that the terms of a sum stay of a size
+#endif
 #ifndef X_ALIGNED
 #define X_ALIGNED 0  // 1: the stored rows of x are a multiple of 4 long
 #endif
@@ -49,6 +55,8 @@
 #define OUT_ALIGNED 0  // 1: those of out are
 #endif
 
+#define SUM_BLOCK 1024
+#define EACH_SUM UNROLL for (uint i = 0; i < ITEM_M; i++) UNROLL for (uint j = 0; j < ITEM_N / VEC; j++)
 #define ITEMS_DOWN (TILE_M / ITEM_M)
 #define ITEMS_ACROSS (TILE_N / ITEM_N)
 #define GROUP (ITEMS_DOWN * ITEMS_ACROSS)
@@ -118,7 +126,8 @@ INLINE void keep(__local sum *slice, const sum4 *runs, uint count, Operand opera
 
 // The slices are given at this item's first piece.
 INLINE void multiply_slices(sums totals[ITEM_M][ITEM_N / VEC], __local const sum *x_slice, __local const sum *y_slice) {
-    UNROLL for (uint k = 0; k < TILE_K; k++) {
+#pragma unroll UNROLL_K
+    for (uint k = 0; k < TILE_K; k++) {
         sums columns[ITEM_N / VEC];
         UNROLL for (uint j = 0; j < ITEM_N / VEC; j++)
             columns[j] = *(__local const sums *)(y_slice + k * Y_PITCH + j * ITEMS_ACROSS * VEC);
@@ -166,9 +175,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
         y + (size_t)pairs[2 * batch + 1] * k * n, n, first_column, TILE_N, Y_PITCH, RUN(Y_ALIGNED), TRANS_Y};
     enum { X_RUNS = RUNS_PER_ITEM(TILE_M, RUN(X_ALIGNED)), Y_RUNS = RUNS_PER_ITEM(TILE_N, RUN(Y_ALIGNED)) };
     sum4 x_runs[X_RUNS], y_runs[Y_RUNS];
-    sums totals[ITEM_M][ITEM_N / VEC];
-    UNROLL for (uint i = 0; i < ITEM_M; i++)
-        UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) totals[i][j] = 0;
+    sums totals[ITEM_M][ITEM_N / VEC], earlier[ITEM_M][ITEM_N / VEC];
+    EACH_SUM totals[i][j] = earlier[i][j] = 0;
 
     if (DOUBLE) {
         fetch(x_runs, X_RUNS, left, 0, k);
@@ -188,7 +196,9 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
             fetch(y_runs, Y_RUNS, right, first_k + TILE_K, k);
         }
         multiply_slices(totals, x_slices[turn] + 4 * down, y_slices[turn] + VEC * across);
+        if (LONG_K && first_k % SUM_BLOCK == 0) EACH_SUM earlier[i][j] += totals[i][j], totals[i][j] = 0;
     }
+    if (LONG_K) EACH_SUM totals[i][j] += earlier[i][j];
 
     UNROLL for (uint i = 0; i < ITEM_M; i++) {
         uint row = first_row + 4 * down + i / 4 * 4 * ITEMS_DOWN + i % 4;

@@ -37,7 +37,6 @@
 #define THREADS 0  // 0: one for each core
 #endif
 
-#define CACHE_LINE 64
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an odd one out costs little
 
@@ -74,7 +73,7 @@ INLINE Block block_of(const Job *job, const element *matrix, size_t all_lines, b
 static void pack_x(const Job *job, unit *panel, size_t matrix, size_t k_block, size_t row_tile) {
     Block block = block_of(job, job->x + matrix * job->m * job->k, job->m, !TRANS_X, row_tile * MR, MR, k_block, 0);
     pack(panel, job->x_pitch, MR, block);
-    start_sums(panel, pieces_of(block.depth, KU));
+    start_sums(panel, MR, steps_of(block.depth), true);
 }
 
 INLINE unit *packed_x_panel(const Job *job, size_t matrix, size_t k_block, size_t row_tile) {
@@ -88,10 +87,6 @@ static void pack_rows_of_x(void *context, size_t begin, size_t end, int thread) 
         for (size_t k_block = 0; k_block < job->k_blocks; k_block++)
             pack_x(job, packed_x_panel(job, matrix, k_block, row_tile), matrix, k_block, row_tile);
     }
-}
-
-INLINE void prefetch(const void *first, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)first + at);
 }
 
 INLINE void write_tile(result *restrict out, size_t stride, const sum *restrict tile, size_t rows, size_t columns,
@@ -127,7 +122,9 @@ static void multiply_block(void *context, size_t task, size_t end, int thread) {
     for (size_t k_block = 0; k_block < job->k_blocks; k_block++) {
         Block block = block_of(job, y, job->n, TRANS_Y, columns.first * NR, columns.count * NR, k_block, Y_BIAS);
         pack(packed_y, job->y_pitch, NR, block);
-        size_t steps = pieces_of(block.depth, KU);
+        size_t steps = steps_of(block.depth);
+        for (size_t index = 0; index < columns.count; index++)
+            start_sums(packed_y + index * job->y_pitch, NR, steps, false);
         sum *sums = waiting;
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
             unit *x_panel = job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x;

@@ -14,6 +14,9 @@
 #include "matmul_tile.h"
 #endif
 
+// A block's rows are too short for the processor to fetch ahead by itself.
+#define ROWS_AHEAD (INT8 ? 16 : 6)
+
 typedef struct {
     const element *first;
     size_t stride;  // between the rows of the matrix as it is stored
@@ -26,13 +29,15 @@ typedef unit four_units __attribute__((vector_size(4 * sizeof(unit)), aligned(4)
 typedef packed four_steps __attribute__((vector_size(4 * sizeof(unit))));
 typedef element four_steps_as_stored __attribute__((vector_size(4 * KU * sizeof(element)), aligned(1), may_alias));
 
+INLINE size_t steps_of(size_t depth) { return STEPS_AT_ONCE * pieces_of(depth, STEPS_AT_ONCE * KU); }
+
 INLINE packed as_packed(element value, int bias) { return INT8 ? (packed)(value + bias) : (packed)value; }
 
 // One step of one panel, anywhere.
 INLINE void pack_edge(unit *to, size_t width, Block from, size_t line, size_t k) {
     packed *values = (packed *)to;
     size_t line_pitch = from.along_k ? from.stride : 1, k_pitch = from.along_k ? 1 : from.stride;
-    size_t lines = smaller(width, from.lines - line), depth = smaller(KU, from.depth - k);
+    size_t lines = smaller(width, from.lines - line), depth = smaller(k + KU, from.depth) - smaller(k, from.depth);
     __builtin_memset(to, 0, width * sizeof(unit));
     for (size_t u = 0; u < depth; u++)
         for (size_t l = 0; l < lines; l++)
@@ -76,12 +81,14 @@ INLINE void pack(unit *panels, size_t pitch, size_t width, Block from) {
                     const element *corner = from.first + (line + l) * from.stride + k;
                     transpose(panels + k / KU * width + l, width, corner, from.stride, from.bias);
                 }
-            for (; k < from.depth; k += KU) pack_edge(panels + k / KU * width, width, from, line, k);
+            for (; k < KU * steps_of(from.depth); k += KU) pack_edge(panels + k / KU * width, width, from, line, k);
         }
         return;
     }
-    for (size_t k = 0; k < from.depth; k += KU) {
+    for (size_t k = 0; k < KU * steps_of(from.depth); k += KU) {
         unit *to = panels + k / KU * width;
+        for (size_t ahead = k + ROWS_AHEAD; ahead < smaller(k + ROWS_AHEAD + KU, from.depth); ahead++)
+            prefetch(from.first + ahead * from.stride, from.lines * sizeof(element));
         size_t line = 0;
         for (; k + KU <= from.depth && line + width <= from.lines; line += width, to += pitch)
             interleave((packed *)to, width, from.first + k * from.stride + line, from.stride, from.bias);

@@ -16,10 +16,11 @@ typedef vf32 vector;
 
 #else
 
+// Unsigned, since sums on their way may wrap round.
 #if ISA_IS(plain)
-typedef int32_t vector;
+typedef uint32_t vector;
 #else
-typedef int32_t vector __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vector __attribute__((vector_size(4 * LANES)));
 #endif
 
 // VNNI multiplies unsigned bytes by signed ones. y is packed with Y_BIAS added, and `start_sums` takes that out again.
@@ -33,19 +34,23 @@ typedef int8_t packed;
 #define Y_BIAS 128
 typedef int8_t packed;
 #define multiply_add(sums, x, y) (vector) _mm256_dpbusd_avx_epi32((__m256i)(sums), (__m256i)(y), (__m256i)(x))
-// Without VNNI, the multiply of bytes saturates at 16 bits. That of 16-bit words doesn't.
-#elif ISA_IS(avx512)
+// Without VNNI, the multiply of bytes saturates, so values are widened to 16 bits. Multipliers are then what is scarce,
+// and Winograd's inner product does two steps with one multiply: (x0 + y1) (x1 + y0) = x0 y0 + x1 y1 + x0 x1 + y0 y1.
+// The last two terms belong to a row or a column alone, and `start_sums` takes them out.
+#elif ISA_IS(avx512) || ISA_IS(avx2)
 #define KU 2
+#define WINOGRAD 1
 typedef int16_t packed;
+typedef int16_t words __attribute__((vector_size(4 * LANES)));
+#if ISA_IS(avx512)
 #define multiply_add(sums, x, y) ((sums) + (vector)_mm512_madd_epi16((__m512i)(x), (__m512i)(y)))
-#elif ISA_IS(avx2)
-#define KU 2
-typedef int16_t packed;
+#else
 #define multiply_add(sums, x, y) ((sums) + (vector)_mm256_madd_epi16((__m256i)(x), (__m256i)(y)))
+#endif
 #elif ISA_IS(neon) && __ARM_FEATURE_DOTPROD
 #define KU 4
 typedef int8_t packed;
-#define multiply_add(sums, x, y) vdotq_s32(sums, (int8x16_t)(y), (int8x16_t)(x))
+#define multiply_add(sums, x, y) (vector) vdotq_s32((int32x4_t)(sums), (int8x16_t)(y), (int8x16_t)(x))
 #else
 #define KU 1
 typedef int32_t packed;
@@ -57,8 +62,17 @@ typedef int32_t packed;
 #ifndef Y_BIAS
 #define Y_BIAS 0
 #endif
+#ifndef WINOGRAD
+#define WINOGRAD 0
+#endif
 
 #define NR (NV * LANES)
+#define STEPS_AT_ONCE (1 + WINOGRAD)
+#if WINOGRAD  // which has no register to spare for overlapping steps
+#define UNROLL_STEPS _Pragma("GCC unroll 1")
+#else
+#define UNROLL_STEPS _Pragma("GCC unroll 4")
+#endif
 
 // Holds the KU values that go into one lane.
 typedef sum unit __attribute__((may_alias));
@@ -67,14 +81,27 @@ typedef vector vector_in_memory __attribute__((aligned(4), may_alias));
 INLINE vector vector_at(const unit *from) { return *(const vector_in_memory *)from; }
 INLINE vector splat(sum value) { return value - (vector){0}; }
 
-// Fills the step that follows a panel of x with the value at which each row's sums start.
-INLINE void start_sums(unit *panel, size_t steps) {
-#if Y_BIAS
-    _Static_assert(MR <= LANES, "one vector must hold a step of x");
-    vector excess = {0};
-    for (size_t step = 0; step < steps; step++)
-        excess = multiply_add(excess, vector_at(panel + step * MR), splat((int32_t)(0x01010101u * Y_BIAS)));
-    for (int row = 0; row < MR; row++) panel[steps * MR + row] = -excess[row];
+// Fills the step that follows a panel with each line's share of the value at which a sum starts.
+INLINE void start_sums(unit *panel, size_t width, size_t steps, bool of_x) {
+#if Y_BIAS || WINOGRAD
+    if (!of_x && !WINOGRAD) return;
+    for (size_t line = 0; line < width; line += LANES) {
+        vector excess = {0};
+        for (const unit *at = panel + line; at < panel + steps * width; at += STEPS_AT_ONCE * width)
+            excess = multiply_add(excess, vector_at(at), WINOGRAD ? vector_at(at + width) : splat(0x01010101u * Y_BIAS));
+        excess = -excess;
+        __builtin_memcpy(panel + steps * width + line, &excess, smaller(LANES, width - line) * sizeof(unit));
+    }
+#endif
+}
+
+INLINE vector add_step(vector sums, const unit *x, const unit *y) {
+#if WINOGRAD
+    sums = multiply_add(sums, (words)splat(x[0]) + (words)vector_at(y + NR), (words)splat(x[MR]) + (words)vector_at(y));
+    __asm__("" : "+v"(sums));  // or the compiler regroups the additions, and runs out of registers
+    return sums;
+#else
+    return multiply_add(sums, splat(*x), vector_at(y));
 #endif
 }
 
@@ -83,21 +110,16 @@ static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carrie
                                                     size_t steps) {
     vector sums[MR][NV];
     UNROLL for (int row = 0; row < MR; row++)
-        UNROLL for (int v = 0; v < NV; v++) sums[row][v] = splat(Y_BIAS ? x[steps * MR + row] : 0);
-
-    _Pragma("GCC unroll 4") for (size_t step = 0; step < steps; step++, x += MR, y += NR) {
-        vector columns[NV];
-        UNROLL for (int v = 0; v < NV; v++) columns[v] = vector_at(y + v * LANES);
-        UNROLL for (int row = 0; row < MR; row++) {
-            vector value = splat(x[row]);
-            UNROLL for (int v = 0; v < NV; v++) {
-                sums[row][v] = multiply_add(sums[row][v], value, columns[v]);
-#if KU == 2
-                // Or the compiler regroups the integer additions across steps, and runs out of registers.
-                __asm__("" : "+v"(sums[row][v]));
-#endif
-            }
+        UNROLL for (int v = 0; v < NV; v++) {
+            sums[row][v] = splat(Y_BIAS || WINOGRAD ? x[steps * MR + row] : 0);
+            if (WINOGRAD) sums[row][v] += vector_at(y + steps * NR + v * LANES);
         }
+
+    UNROLL_STEPS for (size_t step = 0; step < steps; step += STEPS_AT_ONCE) {
+        UNROLL for (int row = 0; row < MR; row++)
+            UNROLL for (int v = 0; v < NV; v++) sums[row][v] = add_step(sums[row][v], x + row, y + v * LANES);
+        x += STEPS_AT_ONCE * MR;
+        y += STEPS_AT_ONCE * NR;
     }
 
     if (carried) {

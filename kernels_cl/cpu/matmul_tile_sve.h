@@ -21,6 +21,7 @@
 #define SMMLA (INT8 && __ARM_FEATURE_SVE_MATMUL_INT8)
 #define Y_BIAS 0
 #define NR (NV * svcntw())
+#define STEPS_AT_ONCE 1
 #define ALL svptrue_b8()
 
 #if SMMLA
@@ -72,11 +73,11 @@ INLINE void store_pair(sum *tile, const sum *carried, size_t at, vector first, v
     store_row(tile, carried, at + NR, second);
 }
 
-INLINE void start_sums(unit *panel, size_t steps) {}
+INLINE void start_sums(unit *panel, size_t width, size_t steps, bool of_x) {}
 
 // Vectors of unknown size can't be in an array, so each has a name. Those beyond MR and NV are never used.
-#define EACH_PAIR(DO, v) DO(0, v) DO(2, v) DO(4, v) DO(6, v)
-#define EACH(DO) EACH_PAIR(DO, 0) EACH_PAIR(DO, 1) EACH_PAIR(DO, 2) EACH_PAIR(DO, 3)
+#define ACROSS(DO, row) DO(row, 0) DO(row, 1) DO(row, 2) DO(row, 3)
+#define EACH(DO) ACROSS(DO, 0) ACROSS(DO, 2) ACROSS(DO, 4) ACROSS(DO, 6)
 #define DECLARE(row, v) vector first##row##v = ZERO, second##row##v = ZERO;
 #define MULTIPLY(row, v) \
     if (row < MR && v < NV) multiply_pair(&first##row##v, &second##row##v, x + row, y + v * svcntw());

@@ -20,6 +20,7 @@
 #define NV (ISA_IS(plain) ? 4 : 3)  // vectors across the register tile
 #endif
 
+#define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
@@ -36,6 +37,10 @@ typedef float element, result, sum;
 
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t pieces_of(size_t count, size_t size) { return (count + size - 1) / size; }
+
+INLINE void prefetch(const void *first, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)first + at);
+}
 
 INLINE result scaled(sum total, const float *scale, float alpha) {
     return (result)(INT8 ? (float)total * *scale * alpha : total * alpha);

@@ -7,10 +7,12 @@ from workbench.model.space import Config
 from workbench.operators.building import instruction_sets, thread_counts
 from workbench.operators.matmul.product import Product
 
-_EVERY_ISA = ("avx512", "avx2", "sve", "neon", "plain")
+EVERY_ISA = ("avx512", "avx2", "sve", "neon", "plain")
 _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
 # (MR, NV) with as many sums as leave registers for the operands.
 _DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3), "plain": (4, 4)}
+# Without these, int8 is widened to 16 bits and takes twice the registers for its operands.
+_VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 _LARGEST_Y_BLOCK_BYTES = 1 << 20
 
 _OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE")
@@ -40,7 +42,7 @@ def default_for(device: wb.Device, product: Product) -> Config:
 
 @lru_cache(maxsize=16)
 def _c_vector_space(device: wb.Device) -> wb.Space:
-    return wb.Space(ISA=instruction_sets(device, among=_EVERY_ISA), THREADS=thread_counts(device))
+    return wb.Space(ISA=instruction_sets(device, among=EVERY_ISA), THREADS=thread_counts(device))
 
 
 @lru_cache(maxsize=16)
@@ -52,7 +54,7 @@ def _c_space(device: wb.Device, int8: bool) -> wb.Space:
 
     return (
         wb.Space(
-            ISA=instruction_sets(device, among=_EVERY_ISA),
+            ISA=instruction_sets(device, among=EVERY_ISA),
             MR=[4, 6, 8, 12],
             NV=[1, 2, 3, 4],
             MC=[256, 1024],
@@ -66,12 +68,17 @@ def _c_space(device: wb.Device, int8: bool) -> wb.Space:
 
 
 def _c_default(device: wb.Device, product: Product) -> Config:
-    isa = instruction_sets(device, among=_EVERY_ISA)[0]
-    config: Config = {"ISA": isa, "THREADS": device.compute_units}
-    if product.has_vector:
-        return config
+    isa = instruction_sets(device, among=EVERY_ISA)[0]
+    blocks = {} if product.has_vector else c_blocks(device, isa, product.is_int8)
+    return {"ISA": isa, **blocks, "THREADS": device.compute_units}
+
+
+def c_blocks(device: wb.Device, isa: str, int8: bool) -> Config:
+    """A good register tile for the instruction set, and a block of y of 256 KiB."""
     rows, vectors = _DEFAULT_TILES[isa]
-    return config | {"MR": rows, "NV": vectors, "MC": 1024, "NC": 128, "KC": 512 if product.is_int8 else 256}
+    if int8 and isa in _VNNI and _VNNI[isa] not in device.features:
+        return {"MR": 4, "NV": vectors, "MC": 1024, "NC": 128, "KC": 1024}
+    return {"MR": rows, "NV": vectors, "MC": 1024, "NC": 256, "KC": 1024 if int8 else 256}
 
 
 def group_size(TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
@@ -88,7 +95,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 
     def fits_group(TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
         group = group_size(TILE_M, TILE_N, ITEM_M, ITEM_N)
-        in_registers = group >= 64 and (TILE_M + TILE_N) * TILE_K <= _MOST_FETCHED_PER_ITEM * group
+        in_registers = group >= 64 and _MOST_FETCHED_PER_ITEM * group >= (TILE_M + TILE_N) * TILE_K
         return group <= min(512, device.max_group_size) and (in_registers or not gpu)
 
     def fits_local_memory(TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:

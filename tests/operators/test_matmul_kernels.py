@@ -1,0 +1,109 @@
+"""Matmul's kernels at their edges, with guard zones: each instruction set, vector length and kind of tile."""
+
+import copy
+
+import pytest
+
+import workbench as wb
+from workbench.model.planning import Planner
+from workbench.operators.matmul import spaces
+from workbench.operators.matmul.definition import OPERATOR
+from workbench.operators.matmul.kernels import make_kernel
+from workbench.services.rig import Rig
+
+# (m, k, n, batch): edges of tiles; several blocks of k, of columns and of rows; and vectors.
+C_SHAPES = [(2, 1, 2, 1), (13, 37, 50, 3), (9, 1031, 301, 1), (1030, 21, 5, 1), (1, 2063, 19, 2), (19, 2063, 1, 1)]
+TRANSPOSED = {"trans_x": True, "trans_y": True}
+
+
+def check(device, shapes, config=None, flags=(), **problem):
+    """Raises the first fault."""
+    with Rig(device) as rig:
+        for m, k, n, batch in shapes:
+            kernel = copy.copy(make_kernel(device, m, n, k, batch, **problem))
+            kernel.flags = tuple(flags)
+            chosen = {name: value for name, value in (config or {}).items() if name in kernel.space.names}
+            job = Planner().job(kernel.variant(**chosen))
+            assert job.plan.checked
+            rig.check(job)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_each_native_instruction_set(dtype):
+    device = wb.find_device("native")
+    for number, isa in enumerate(spaces.instruction_sets(device, among=spaces.EVERY_ISA)):
+        config = {"ISA": isa, **spaces.c_blocks(device, isa, dtype == "int8")}
+        check(device, C_SHAPES if number == 0 else C_SHAPES[:4], config, dtype=dtype)
+
+
+def test_the_systems_compiler_and_the_smallest_blocks(monkeypatch):
+    monkeypatch.setenv("CC", "gcc")
+    config = {"MR": 6, "NV": 2, "MC": 256, "NC": 64, "KC": 256, "THREADS": 1}
+    check(wb.find_device("native"), [*C_SHAPES[:4], (263, 515, 131, 1)], config, dtype="int8", **TRANSPOSED)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_each_arm_processor(each_arm, dtype):
+    check(each_arm, C_SHAPES, dtype=dtype, **(TRANSPOSED if each_arm.name == "qemu-sve256" else {}))
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype", "flags"),
+    [
+        ("qemu-sve512", "float16", []),
+        ("qemu-neon", "float16", []),
+        ("qemu-sve256", "int8", ["-U__ARM_FEATURE_SVE_MATMUL_INT8"]),
+    ],
+)
+def test_arm_in_f16_and_without_i8mm(device, dtype, flags):
+    check(wb.find_device(device), C_SHAPES[:3], {"MR": 6, "NV": 4}, flags, dtype=dtype, trans_y=True)
+
+
+def test_the_sve2_int8_path_is_smmla():
+    device = wb.find_device("qemu-sve128")
+    code = wb.inspect(make_kernel(device, 8, 8, 8, dtype="int8").variant(), device=device).code
+    instructions = [line.split() for line in code.splitlines()]
+    assert sum(words[:1] == ["smmla"] and words[1].startswith("z") for words in instructions) >= 8 * 3
+
+
+SMALL_TILE = {"TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 8}
+# Aligned shapes are read in fours, and others one by one.
+OPENCL_CASES = [
+    ((36, 20, 40, 2), {"dtype": "float32"}, {"VEC": 4, "PAD": True, "DOUBLE": True}),
+    ((36, 20, 40, 1), {"dtype": "float16", **TRANSPOSED}, {"VEC": 8, "PAD": True, "DOUBLE": False}),
+    ((33, 19, 35, 1), {"dtype": "int8", "trans_x": True}, {"VEC": 1, "PAD": False, "DOUBLE": True}),
+    ((1, 70, 9, 2), {"dtype": "int8"}, {"WG": 16, "SLICES": 4}),
+    ((9, 70, 1, 1), {"dtype": "float16"}, {"WG": 64, "SLICES": 16}),
+]
+
+
+@pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES)
+def test_opencl_edges(each_opencl, shape, problem, config):
+    check(each_opencl, [shape], SMALL_TILE | config, **problem)
+
+
+@pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES)
+def test_opencl_is_clean_under_oclgrind(shape, problem, config):
+    m, k, n, batch = shape
+    kernel = make_kernel(wb.find_device("cpu"), m, n, k, batch, **problem)
+    assert wb.sanitize(kernel.variant(**config if "WG" in config else SMALL_TILE | config)).empty
+
+
+@pytest.mark.parametrize("local_bytes", [16 << 10, 48 << 10])
+@pytest.mark.parametrize("max_group_size", [64, 1024])
+def test_a_gpu_has_a_default_at_any_size(max_group_size, local_bytes):
+    limits = {"max_group_size": max_group_size, "local_bytes": local_bytes, "max_buffer_bytes": 1 << 30}
+    gpu = wb.Device("a GPU", "gpu", "", compute_units=4, **limits)
+    for size in (1, 2, 512):
+        kernel = make_kernel(gpu, size, size, 4)
+        assert kernel.default in kernel.space
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_the_processors_peers_compute_the_same_product(dtype):
+    device = wb.find_device("native")
+    kernel = make_kernel(device, 8, 16, 32, dtype=dtype)
+    for make_peer in OPERATOR.peers(kernel, device).values():
+        peer = make_peer()
+        expect = kernel.args["out"].expect if peer.expect is None else peer.expect
+        assert peer.fn().ravel() == pytest.approx(expect.ravel(), rel=1e-5, abs=1e-5)

@@ -1,0 +1,46 @@
+"""Every bundled C operator, checked on each emulated Arm processor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+import workbench as wb
+from workbench.model.kernel import describe
+from workbench.model.source import FilePath
+from workbench.operators.catalog import find_operator, operator_names
+from workbench.services.rig import Rigs
+from workbench.services.store import Store
+from workbench.services.supervisor import DEFAULT_TIMEOUT_S
+from workbench.workflows.tune import TuneOptions, tune_with
+
+_PRODUCT = {"m": 37, "n": 101, "k": 1043}
+_LAYER = {"k": 256, "n": 75}
+_IMAGES = {"channels": 3, "height": 13, "width": 37}
+# Small and awkward, by the name of the path that each takes. An operator that isn't here gets its default shape.
+SHAPES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
+    "matmul": {dtype: _PRODUCT | {"dtype": dtype} for dtype in ("int8", "float32", "float16")},
+    "fully_connected": {
+        "float activations": _LAYER | {"m": 1},
+        "int8 activations": _LAYER | {"m": 9, "dynamic_group": 32},
+    },
+    "max_pool": {"5x5": _IMAGES, "SPPF": _IMAGES | {"sppf": True}},
+    "rope": {"float32": {"tokens": 7, "heads": 3, "dim": 38}},
+    "scatter": {"sum": {"shape": (11, 5, 7), "reduction": "sum"}},
+    "softmax": {"float32": {"rows": 7, "cols": 197}},
+}
+
+
+def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store: FilePath | None) -> pd.DataFrame:
+    """A row for each path and device, in its default configuration. Emulated rows have no time."""
+    rows = []
+    for device in devices:
+        options = TuneOptions(device=device, budget=1, store=store, progress=False)  # a search starts there
+        with Rigs(DEFAULT_TIMEOUT_S) as rigs:
+            for name in names or operator_names():
+                for path, shape in SHAPES.get(name, {"default": {}}).items():
+                    variant = find_operator(name).make_kernel(device, **shape).variant()
+                    trial = tune_with(variant.kernel, options, rigs, Store(store)).frame.iloc[0]
+                    facts = trial[["device", "status", "checked", "emulated", "max_error", "message"]].to_dict()
+                    rows.append({"operator": name, "path": path, "config": describe(variant.config), **facts})
+    return pd.DataFrame(rows)

@@ -1,0 +1,33 @@
+"""Matmul's cases."""
+
+from workbench.operators.catalog import Case, Operator
+from workbench.operators.matmul.kernels import make_kernel
+from workbench.operators.matmul.peers import peers
+from workbench.operators.matmul.study import study
+
+_GPU, _C, _PROCESSOR = ("gpu",), ("native",), ("cpu", "native")
+
+
+def _case(m: int, k: int, n: int, kinds: tuple[str, ...], dtype: str = "float32", batch: int = 1) -> Case:
+    stack = f"{batch}, " * (batch > 1)
+    shape = {"m": m, "n": n, "k": k, "batch": batch, "dtype": dtype}
+    return Case(f"{dtype} [{stack}{m}, {k}] x [{stack}{k}, {n}]", shape, kinds)
+
+
+OPERATOR = Operator(
+    name="matmul",
+    make_kernel=make_kernel,
+    cases=(
+        _case(1024, 1024, 1024, _PROCESSOR),
+        _case(1021, 1021, 1021, _PROCESSOR),
+        _case(4096, 4096, 4096, _GPU),
+        _case(4093, 4093, 4093, _GPU),
+        _case(128, 768, 3072, _GPU + _PROCESSOR),
+        _case(128, 64, 128, _GPU + _C, batch=12),
+        _case(1024, 1024, 1024, _C, "int8"),
+        _case(128, 768, 3072, _C, "int8"),
+    ),
+    peers=peers,
+    study=study,
+    budget=16,
+)

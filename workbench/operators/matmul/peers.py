@@ -1,0 +1,75 @@
+"""Other libraries' matrix products. Both operands are inputs, which each call packs, unless the name says not."""
+
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+import workbench as wb
+from workbench.operators.catalog import Peers
+from workbench.operators.matmul.product import reference
+from workbench.operators.peers.clblast import clblast_peer
+from workbench.operators.peers.onnx_models import onnx_model, onnx_peers, onnx_runtime_peer, openvino_peer
+from workbench.operators.peers.pytorch import torch_peers
+
+_FLOAT = np.dtype(np.float32)
+
+
+def peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+    """For products without transposes."""
+    x, y, scale = (cast(np.ndarray, kernel.args[name]) for name in ("x", "y", "scale"))
+    if device.kind == "gpu":
+        return _gpu_peers(x, y, device)
+    if len(x) == 1:
+        x, y = x[0], y[0]
+    if x.dtype == np.int8:
+        return _int8_peers(x, y, scale, device)
+
+    def model() -> Any:
+        from onnx.helper import make_node
+
+        return onnx_model([make_node("MatMul", ["x", "y"], ["out"])], {"x": x, "y": y}, x.dtype)
+
+    out = np.empty((*x.shape[:-1], y.shape[-1]), x.dtype)
+    with_numpy = wb.Function(lambda: np.matmul(x, y, out=out), name="NumPy")
+    return onnx_peers(model, {"x": x, "y": y}, device) | {"NumPy": lambda: with_numpy}
+
+
+def _gpu_peers(x: np.ndarray, y: np.ndarray, device: wb.Device) -> Peers:
+    """PyTorch's default for f32 is true f32, not TF32, which the check of its answer would refuse."""
+    found = torch_peers(lambda left, right: left @ right, *(each[0] if len(x) == 1 else each for each in (x, y)))
+    return found | ({"CLBlast": partial(clblast_peer, x, y, device)} if x.dtype == _FLOAT else {})
+
+
+def _int8_peers(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.Device) -> Peers:
+    """Their fastest path is unsigned x by signed y. Without VNNI it saturates, so they get y in 7 bits."""
+    y = y >> 1
+    expect = reference(x, y, trans_x=False, trans_y=False, alpha=1.0, scale=scale)
+    inputs = {"x": x.view(np.uint8) ^ np.uint8(128)}
+    constants = {"one": np.array(1, _FLOAT), "middle": np.array(128, np.uint8), "scale": scale}
+
+    def with_onnx_runtime(prepacked: bool) -> wb.Function:
+        from onnx.helper import make_node
+
+        names = ["x", "y", "one", "scale", "middle"]
+        node = make_node("MatMulIntegerToFloat", names, ["out"], domain="com.microsoft")
+        given, weights = (inputs, constants | {"y": y}) if prepacked else (inputs | {"y": y}, constants)
+        model = onnx_model([node], given, _FLOAT, weights=weights)
+        return onnx_runtime_peer(model, given, device.compute_units, expect=expect)
+
+    def with_openvino() -> wb.Function:
+        from onnx.helper import make_node
+
+        nodes = [
+            make_node("DequantizeLinear", ["x", "one", "middle"], ["left"]),
+            make_node("DequantizeLinear", ["y", "scale"], ["right"], axis=1),
+            make_node("MatMul", ["left", "right"], ["out"]),
+        ]
+        model = onnx_model(nodes, inputs, _FLOAT, weights=constants | {"y": y})
+        return openvino_peer(model, inputs, device.compute_units, expect=expect)
+
+    return {
+        "ONNX Runtime": partial(with_onnx_runtime, prepacked=False),
+        "ONNX Runtime, y prepacked": partial(with_onnx_runtime, prepacked=True),
+        "OpenVINO, y prepacked": with_openvino,
+    }

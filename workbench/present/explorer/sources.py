@@ -56,7 +56,8 @@ def _frame_of(item: Any) -> pd.DataFrame:
             f"Can't explore a {type(item).__name__}. Pass a run, a sweep, a results folder or file, "
             "a frame of trials, or a list of those."
         )
-    if "parameters" not in frame.attrs:
-        frame = frame.copy(deep=False)
-        frame.attrs["parameters"] = parameters_of(frame)
+    frame = frame.copy(deep=False)
+    # A user may have dropped columns, and some of pandas' operations drop `attrs`.
+    listed = {"shape_keys": (), "parameters": parameters_of(frame)} | frame.attrs
+    frame.attrs = {kind: [name for name in listed[kind] if name in frame] for kind in ("shape_keys", "parameters")}
     return frame

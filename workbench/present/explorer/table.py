@@ -36,7 +36,9 @@ class Table(View):
     def draw(self, scene: Scene) -> style.Plot:
         rows = scene.side(scene.settings[0])[1]
         counts = rows["status"].value_counts()
-        status = self.status.offer([EVERYTHING, *((f"{name} ({count:,})", name) for name, count in counts.items())])
+        status = self.status.offer(
+            [(EVERYTHING, EVERYTHING), *((f"{name} ({count:,})", name) for name, count in counts.items())]
+        )
         rows = rows if status == EVERYTHING else rows[rows["status"] == status]
         order = ranking(rows, metric_for(rows, scene.metric))
         self.table = rows.iloc[np.concatenate([order, np.setdiff1d(np.arange(len(rows)), order, assume_unique=True)])]

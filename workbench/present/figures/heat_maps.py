@@ -6,6 +6,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -22,6 +23,7 @@ from workbench.present.figures.metrics import (
     ranking,
     why_empty,
 )
+from workbench.present.figures.numerals import draw_numbers
 from workbench.present.figures.problems import assignments, problems_of
 
 _MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text
@@ -91,16 +93,27 @@ def _draw_values(axes: Axes, grid: np.ndarray, metric: Metric, labelled: bool) -
     norm = LogNorm(low, high) if low > 0 else Normalize(low, max(high, low + 1e-30))
     colours = colormaps["viridis_r" if metric.better == "low" else "viridis"]
     image = axes.imshow(grid, cmap=colours, norm=norm, origin="lower", aspect="auto", interpolation="nearest")
-    bar = axes.figure.colorbar(image, ax=axes, extend=extend, pad=0.02, aspect=25)
+    if labelled and axes.get_gridspec().ncols > 1:  # type: ignore[union-attr]
+        # Side by side, the cells need the room more than their numbers need a scale.
+        axes.text(1.02, 0.5, metric.label, transform=axes.transAxes, rotation=90, va="center", size=9)
+    else:
+        _draw_scale(image, metric, extend)
+    if labelled:
+        is_light = colours(norm(grid))[..., :3] @ [0.3, 0.59, 0.11] > 0.5
+        filled = ~np.isnan(grid)
+        numbers = [style.number(value) for value in grid[filled]]
+        draw_numbers(axes, np.argwhere(filled)[:, ::-1], numbers, np.where(is_light[filled], "black", "white"))
+
+
+def _draw_scale(image: AxesImage, metric: Metric, extend: str) -> None:
+    low, high = image.get_clim()
     ticks = np.geomspace(low, high, 4) if low > 0 else np.unique(np.linspace(low, high, 4))
+    bar = image.axes.figure.colorbar(image, ax=image.axes, extend=extend, pad=0.02, aspect=25)
     bar.set_ticks(list(ticks), labels=[style.number(tick) for tick in ticks], fontsize=8)
     bar.minorticks_off()
     bar.set_label(metric.label, fontsize=9)
+    bar.ax.set_title("", y=1)  # else each draw measures the bar to place a title
     bar.outline.set_visible(False)
-    if labelled:
-        is_light = colours(norm(grid))[..., :3] @ [0.3, 0.59, 0.11] > 0.5
-        for row, column in np.argwhere(~np.isnan(grid)):
-            _label(axes, column, row, style.number(grid[row, column]), "black" if is_light[row, column] else "white")
 
 
 def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, labelled: bool) -> list:
@@ -112,9 +125,10 @@ def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.n
     key = []
     for status, group in commonest.groupby("status"):
         up, across = np.divmod(group["cell"].to_numpy(), grid.shape[1])
-        if labelled and grid.shape[1] <= 6:
+        if labelled and grid.shape[1] <= 6 and len(commonest) <= 30:
             for column, row in zip(across, up, strict=True):
-                _label(axes, column, row, style.literal(status).replace("_", "\n"), "#333333")
+                text = style.literal(status).replace("_", "\n")
+                axes.text(column, row, text, ha="center", va="center", size=8, in_layout=False, linespacing=0.9)
         else:
             marker = _STATUS_MARKERS.get(str(status), ".")
             points = min(7.0, 150 / max(grid.shape))
@@ -140,10 +154,6 @@ def _outline_winners(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, columns:
 def _squares(cells: "np.ndarray | pd.Series", columns: int, half_side: float) -> list[np.ndarray]:
     up, across = np.divmod(np.asarray(cells), columns)
     return list(np.column_stack([across, up])[:, None] + half_side * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
-
-
-def _label(axes: Axes, column: int, row: int, text: str, colour: str) -> None:
-    axes.text(column, row, text, ha="center", va="center", size=8, color=colour, in_layout=False, linespacing=0.9)
 
 
 def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: list[str], metric: Metric) -> str:

@@ -29,7 +29,8 @@ class Metric:
     def values(self, rows: pd.DataFrame) -> np.ndarray:
         """In `unit`. A row that failed has none, whatever its columns hold."""
         values = rows[self.column].to_numpy(float, na_value=np.nan) * self.scale
-        return np.where((rows["status"] == "ok").to_numpy(bool) & np.isfinite(values), values, np.nan)
+        usable = np.isfinite(values) & ((values > 0) | (not self.follows_time))
+        return np.where(usable & (rows["status"] == "ok").to_numpy(bool), values, np.nan)
 
     def text(self, value: float) -> str:
         if self.column == "time_ms":
@@ -124,7 +125,7 @@ def samples_ms(row: pd.Series) -> list[float]:
 
 def outcomes(rows: pd.DataFrame) -> pd.Series:
     """The status, with "untimed" for a row that passed and has no time, as an emulated one."""
-    return rows["status"].astype(str).mask((rows["status"] == "ok") & rows["time_ms"].isna(), "untimed")
+    return rows["status"].astype(str).mask((rows["status"] == "ok") & ~(rows["time_ms"] > 0), "untimed")
 
 
 def why_empty(rows: pd.DataFrame, metric: Metric = TIME) -> str:

@@ -87,16 +87,18 @@ def shapes_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     keys = shape_keys_of(frame)
     codes, _ = tell_apart(frame, keys)
     settled = [name for name in (*SETTING_COLUMNS, *keys) if name in frame] if keys else []
-    by_arguments = bool(tell_apart(frame, ["arguments"], given=settled)[1])
-    if by_arguments:
+    if tell_apart(frame, ["arguments"], given=settled)[1]:
         codes = combined(codes, levels_of(frame, "arguments").codes)
     firsts = frame.iloc[np.unique(codes, return_index=True)[1]]
     if len(firsts) == 1:
         return codes, [shape_text(firsts, with_arguments=not keys) or "the only shape"]
     varying = [name for name in keys if len(levels_of(firsts, name).labels) > 1]
-    arguments = _differing_arguments(firsts) if by_arguments else [""] * len(firsts)
-    named = (assignments(row, varying) for row in firsts[[*varying, "status"]].to_dict("records"))
-    return codes, [", ".join(filter(None, parts)) or "no arguments" for parts in zip(named, arguments, strict=True)]
+    labels = [assignments(row, varying) for row in firsts[[*varying, "status"]].to_dict("records")]
+    if "arguments" in frame:
+        unclear = np.flatnonzero(pd.Series(labels).duplicated(keep=False) | (pd.Series(labels) == ""))
+        for position, text in zip(unclear, _differing_arguments(firsts.iloc[unclear]), strict=True):
+            labels[position] = ", ".join(filter(None, [labels[position], text]))
+    return codes, [label or "unlabelled" for label in labels]
 
 
 def configurations_of(frame: pd.DataFrame, *, without: str | None = None) -> np.ndarray:
@@ -127,7 +129,7 @@ def _constants(rows: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
 def _differing_arguments(firsts: pd.DataFrame) -> list[str]:
     """An array's sizes have commas too, but no name follows those."""
     listed = firsts["arguments"].fillna("").astype(str).str.split(r", (?=\w+=)", regex=True).tolist()
-    common = set.intersection(*map(set, listed)) if listed else set()
+    common = set.intersection(*map(set, listed)) if len(listed) > 1 else set()
     return [", ".join(part for part in parts if part not in common) for parts in listed]
 
 

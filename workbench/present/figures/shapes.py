@@ -1,5 +1,6 @@
 """The best at each shape, and what it costs to use one configuration for all."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,19 +39,28 @@ def _draw(axes: Axes, rows: pd.DataFrame, column: str) -> str:
         if key:
             axes.plot(places[points], values[points], marker=marker, **look)
         else:
-            axes.plot(values[points], places[points], marker, **look)
+            axes.plot(values[points], places[points], marker=marker, **look)
 
-    draw(best, "o", label="the best at each shape")
+    draw(best, "o", label="the best at each shape", linestyle="-" if key else "none")
     if single is not None:
-        draw(single, "s", label="one configuration for all", markerfacecolor="none", markersize=9)
+        draw(
+            single,
+            "s",
+            label="one configuration for all",
+            markerfacecolor="none",
+            markersize=9,
+            linestyle="--" if key else "none",
+        )
     if key:
         axes.set(xlabel=style.literal(key), ylabel=metric.label)
         style.set_log(axes, "x")
     else:
         style.set_levels(axes.yaxis, "", labels)
         axes.set(xlabel=metric.label, ylim=(len(labels) - 0.5, -0.5))
-    if values[best].min() > 0:
+    if values[best].max() > 10 * values[best].min() > 0:
         style.set_log(axes, "y" if key else "x")
+    elif values[best].min() > 0:
+        axes.set(**{"ylim" if key else "xlim": (0, 1.15 * axes.dataLim.max[1 if key else 0])})
     style.set_key(axes)
 
     low, high = metric.text(values[best].min()), metric.text(values[best].max())
@@ -60,7 +70,8 @@ def _draw(axes: Axes, rows: pd.DataFrame, column: str) -> str:
         return f"The best {metric.name} goes from {low} to {high} over {len(best)} shapes"
     name = assignments(rows.iloc[single[0]], varying_parameters(rows)) or "The only configuration"
     loss = max(0.0, (TIME.values(rows)[single] / TIME.values(rows)[best]).max() - 1)
-    return f"{style.shortened(name, 90)} is within {loss * 100:.0f} % of the best at each of {len(best)} shapes"
+    standing = f"within {math.ceil(loss * 100):,} % of the best" if loss else "the best"
+    return f"{style.shortened(name, 90)} is {standing} at each of {len(best)} shapes"
 
 
 def _one_for_all(rows: pd.DataFrame, shapes: np.ndarray) -> np.ndarray | None:
@@ -70,7 +81,7 @@ def _one_for_all(rows: pd.DataFrame, shapes: np.ndarray) -> np.ndarray | None:
     everywhere = np.bincount(configs[timed], minlength=count_of(configs)) == len(np.unique(shapes[timed]))
     if not everywhere.any():
         return None
-    totals = np.bincount(configs[timed], np.log(TIME.values(rows)[timed].clip(1e-12)), count_of(configs))
+    totals = np.bincount(configs[timed], np.log(TIME.values(rows)[timed]), count_of(configs))
     return timed[configs[timed] == np.argmin(np.where(everywhere, totals, np.inf))]
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -34,7 +35,10 @@ class Plot(Figure):
 
     def as_bytes(self, file_format: str, *, dpi: int = _DPI) -> bytes:
         file = io.BytesIO()
-        self.savefig(file, format=file_format, dpi=dpi)
+        if file_format == "png" and dpi == self.dpi:  # savefig would go through the whole figure twice
+            FigureCanvasAgg(self).print_png(file, pil_kwargs={"compress_level": 3})
+        else:
+            self.savefig(file, format=file_format, dpi=dpi)
         return file.getvalue()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
@@ -47,7 +51,7 @@ class Plot(Figure):
 
 def new_plot(panels: int = 1, *, height_inches: float = 3.8, **sharing: Any) -> tuple[Plot, list[Axes]]:
     """Panels side by side. `sharing` goes to `Figure.subplots`."""
-    figure = Plot(figsize=(max(7.0, PANEL_WIDTH_INCHES * panels), height_inches), layout="constrained")
+    figure = Plot(figsize=(max(7.0, PANEL_WIDTH_INCHES * panels), height_inches), dpi=_DPI, layout="constrained")
     axes = list(figure.subplots(1, max(1, panels), squeeze=False, **sharing)[0])
     return figure, list(map(_styled, axes))
 
@@ -62,7 +66,7 @@ def panel_plot(
     columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
     size = (8.0, height_inches) if len(panels) == 1 else (11.0, (height_inches + 0.2) * rows)
-    figure = Plot(figsize=size, layout="constrained")
+    figure = Plot(figsize=size, dpi=_DPI, layout="constrained")
     findings = []
     for position, (title, frame) in enumerate(panels, start=1):
         axes = _styled(figure.add_subplot(rows, columns, position))
@@ -101,7 +105,7 @@ def set_finding(figure: Figure, finding: str) -> None:
 
 def set_panel_title(axes: Axes, title: str) -> None:
     lines = "\n".join(textwrap.fill(line, int(_panel_inches(axes) * 11), max_lines=3) for line in title.splitlines())
-    axes.set_title(literal(lines), loc="left", fontsize=9, color="#444444")
+    axes.set_title(literal(lines), loc="left", y=1, fontsize=9, color="#444444")
 
 
 def set_key(axes: Axes, entries: Sequence[Artist] | None = None) -> Legend | None:
@@ -143,7 +147,7 @@ def set_log(axes: Axes, which: Literal["x", "y"], suffix: str = "") -> None:
     low, high = sorted(axis.get_view_interval())
     steps = (1, 2, 5) if high / low < 50 else (1, 3) if high / low < 1000 else (1,)
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if high / low < 5 else LogLocator(subs=steps))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}{suffix}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}{suffix}"))
     axis.set_minor_locator(NullLocator())
 
 

@@ -1,0 +1,117 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+import workbench as wb
+from workbench.model.bundled import NOTEBOOKS
+from workbench.present.commands.lab import copy_notebooks
+from workbench.present.reports.notebooks import Notebook
+
+STUDY = """
+import ipywidgets, matplotlib.pyplot as plt, pandas as pd
+import workbench as wb
+from workbench.services.rig import Rig
+
+Rig(wb.Device("A <b>card", "gpu", "driver 7"))
+display(wb.findings(f"<script>{label} {size + 1} {quick} {open('beside.txt').read()}"))
+display(wb.explore(pd.DataFrame({"WG": [1, 2], "status": "ok", "time_ms": [2.0, 1.0]})))
+with (area := ipywidgets.Output()):
+    print("in a", "widget")
+display(ipywidgets.VBox([area]))
+plt.plot([1, 2]);
+"""
+
+
+def test_a_report_of_a_users_notebooks_goes_on_past_failures(write, write_notebook):
+    write("my {work}/beside.txt", "nearby")
+    write("torn.ipynb", '{"cells": [')
+    write("out {1}/plots/mine #1-9.png", "from an earlier run")
+    raises = write_notebook("raises.ipynb", "print('got', 'here')", "raise ValueError('<i>no')")
+    dies = write_notebook("dies.ipynb", "import os; os._exit(1)")
+    parameters = "label = ''\nsize = 0\nquick = False"
+    mine = write_notebook("my {work}/mine #1.ipynb", "# My `study`", STUDY, parameters=parameters)
+    before = mine.read_bytes()
+
+    settings = ["-p", "label", 'a "b"', "-p", "size", "-3", "--quick", "--out", "out {1}"]
+    arguments = [sys.executable, "-m", "workbench", "report", "torn.ipynb", raises, dies, mine, *settings]
+    ended = subprocess.run(arguments, capture_output=True, text=True)
+
+    printed = ended.stderr
+    assert ended.returncode == 2
+    assert "Traceback" not in printed
+    assert "3 of 4 notebooks failed: torn, raises, dies" in printed
+    assert "raises failed: cell 2 raised ValueError: <i>no" in printed
+    assert "encryption" not in printed
+    assert mine.read_bytes() == before
+    pages = {file.stem: file.read_text() for file in Path("out {1}").glob("*.html")}
+    for expected in ("&lt;script&gt;a &#34;b&#34; -2 True nearby", "A &lt;b&gt;card", "driver 7", "process died"):
+        assert expected in pages["index"]
+    assert '<a href="mine%20%231.html">My study</a>' in pages["index"]
+    assert "got here" in pages["raises"]
+    assert "in a widget" in pages["mine #1"]
+    assert 'alt="WG=2 leads at 1 ms' in pages["mine #1"]
+    assert not any(re.search(r"<script|(src|href)=.(https?:)?//|@import", page) for page in pages.values())
+    plots = {file.name for file in Path("out {1}/plots").iterdir()}
+    assert plots == {f"mine #1-{number}.{kind}" for number in (1, 2) for kind in ("png", "svg")}
+    executed = Path("out {1}/mine #1.ipynb").read_text()
+    assert "widget-view" not in executed
+    assert "DEVICES_USED" not in executed
+
+
+def test_a_cell_that_hangs_is_stopped_and_earlier_reports_stay_listed(command, write, write_notebook):
+    command("report", write("torn.ipynb", "{"))
+    status, printed = command("report", write_notebook("hangs.ipynb", "import time; time.sleep(600)"), "--timeout", 1)
+    assert (status, "ran for over 1 s" in printed) == (2, True)
+    assert re.findall(r'href="(\w+).html"', Path("report/index.html").read_text()) == ["hangs", "torn"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["tuor"], "no notebook 'tuor'"),
+        (["tour", "-p", "devise", "cpu"], "has the parameter 'devise'"),
+        (["tour", "-p", "device"], "a name and a value"),
+        (["tour", "--quik"], "no option --quik"),
+        (["tour", "tour.ipynb"], "Two pages"),
+        (["tour.ipynb", "--out", "."], "would overwrite"),
+        (["tour", "--out", "."], "would overwrite"),
+        (["tour", "--out", "site"], "would overwrite"),
+    ],
+)
+def test_bad_requests_are_refused_before_anything_runs(command, write, write_notebook, arguments, cause):
+    files = {file: file.read_bytes() for file in (write_notebook("tour.ipynb", "1"), write("site/index.html", "mine"))}
+    status, printed = command("report", *arguments)
+    assert (status, cause in printed) == (2, True)
+    assert {file.absolute(): file.read_bytes() for file in Path().rglob("*.*")} == files
+
+
+def test_a_notebook_saved_on_windows_or_long_ago_reads_the_same(write_notebook):
+    path = write_notebook("old.ipynb", "print('é')", parameters="size = 1")
+    document = json.loads(path.read_bytes()) | {"nbformat_minor": 2, "metadata": {}}
+    for cell in document["cells"]:
+        del cell["id"]
+    path.write_text(json.dumps(document, indent=1, ensure_ascii=False), encoding="utf-8-sig", newline="\r\n")
+    notebook = Notebook(path, bundled=False)
+    assert (notebook.parameter_names(), notebook.read().cells[1].source) == ({"size"}, "print('é')")
+    nbformat.validate(notebook.read())
+
+
+def test_without_a_gpu_a_study_says_so_and_shows_the_recording(monkeypatch, capsys):
+    recording = {"gains": pd.DataFrame({"origin": ["recorded: A GPU"]})}
+    monkeypatch.setattr("workbench.operators.studies.recorded", lambda _: recording)
+    monkeypatch.setattr(wb, "devices", list)
+    assert wb.study("softmax", device="gpu") is recording
+    assert "no GPU" in capsys.readouterr().out
+
+
+def test_lab_leaves_edited_copies_alone(write):
+    edited = write("copies/tour.ipynb", "edited")
+    copy_notebooks(edited.parent)
+    assert edited.read_text() == "edited"
+    assert {file.name for file in edited.parent.iterdir()} == {file.name for file in NOTEBOOKS.glob("*.ipynb")}

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from types import FunctionType
 from typing import Any
 
 from workbench.model.errors import WorkbenchError
@@ -9,6 +10,12 @@ from workbench.model.errors import WorkbenchError
 
 def named_parameters(function: Callable[..., Any], known: Collection[str], role: str) -> tuple[str, ...]:
     """The names in `known` that `function` asks for; `**kwargs` asks for all of them."""
+    # Every call of an operator makes a dozen new lambdas, and inspect.signature would be a quarter of its time.
+    if isinstance(function, FunctionType) and not vars(function):
+        code = function.__code__
+        plain = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        if not code.co_flags & inspect.CO_VARKEYWORDS and all(name in known for name in plain):
+            return plain
     names = []
     for parameter in inspect.signature(function).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from workbench.model.statistics import Ratio
 from workbench.present.figures.style import Plot
 from workbench.services.frames import joined
 
@@ -199,3 +201,12 @@ def test_a_picker_narrows_its_later_lists_and_leaves_a_still(trials):
     data, _ = picker._repr_mimebundle_()
     assert "5 µs" in data["text/plain"]
     assert data["image/png"].startswith(b"\x89PNG")
+
+
+def test_comparisons_display_their_verdict_and_keep_markup_as_text():
+    facts = {"a_samples_ms": (2.0,), "b_samples_ms": (1.0,), "clock": "host", "timing": "warm", "checked": True}
+    one = wb.Comparison(ratio=Ratio(2, 1.9, 2.1), margin=0.02, a="<i>", b="b", device="<i>", **facts)
+    several = wb.Comparisons.of([replace(one, shape={"n": "<i>"}), replace(one, ratio=Ratio(8, 7, 9))])
+    for shown, speedup in ((one._repr_html_(), "2.000"), (several._repr_html_(), "4.000")):
+        assert f"b is faster than a: speed-up {speedup}" in shown
+        assert (shown.count("&lt;i&gt;"), shown.count("<i>")) == (2, 0)

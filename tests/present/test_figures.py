@@ -58,6 +58,14 @@ def test_shapes_without_labels_are_told_apart_by_their_arguments(trials):
     assert {"x=f32[2, 1000]", "x=f32[2, 2000]"} <= set(texts(wb.figures.scaling(frame)))
 
 
+def test_long_shapes_keep_what_tells_them_apart(trials):
+    frame = joined([trials(n=n) for n in (1000, 2000)])
+    frame = frame.assign(a_long_name_for_heads=frame["n"] // 100, a_long_name_for_tokens=frame["n"] // 10)
+    frame.attrs["shape_keys"] = ["a_long_name_for_heads", "n", "a_long_name_for_tokens"]
+    for figure in (wb.figures.scaling(frame), wb.figures.gain(frame, "WG", 32, 64)):
+        assert {"10, 1000, 100", "20, 2000, 200"} <= set(texts(figure))
+
+
 def test_too_many_panels_are_refused(trials):
     with pytest.raises(wb.WorkbenchError, match="more than 12"):
         wb.figures.heat_map(joined([trials(n=n) for n in range(1, 14)]), "WG")
@@ -124,11 +132,12 @@ def test_a_roof_comes_only_from_the_rows_own_device(trials, monkeypatch):
         lambda frame: wb.figures.heat_map(frame, "TILE", "WG"),
         lambda frame: wb.figures.time_against(frame, "TILE", lines="WG"),
         lambda frame: wb.figures.roofline(frame, label="TILE", ceilings=ROOF),
+        wb.figures.samples,
     ],
 )
 def test_long_names_neither_overlap_nor_leave_the_figure(trials, draw):
     frame = joined([trials(), trials(device="A processor with a very long name indeed @ 2.40GHz (Some OpenCL)")])
-    figure = draw(frame.assign(TILE="os_is_yx_osv64_isv2_" + frame["TILE"]))
+    figure = draw(frame.assign(TILE="OS_IS_YX_OSV64_ISV2_WWMM_" + frame["TILE"]))
     figure.draw_without_rendering()
     boxes = [figure._suptitle.get_window_extent(), *(axes.get_tightbbox() for axes in figure.axes)]
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))

@@ -92,7 +92,7 @@ def test_bad_requests_are_refused_before_anything_runs(command, write, write_not
 
 
 def test_a_notebook_saved_on_windows_or_long_ago_reads_the_same(write_notebook):
-    path = write_notebook("old.ipynb", "print('é')", parameters="size = 1")
+    path = write_notebook("old.ipynb", "print('é')", parameters="size: int = 1  # as in n=4")
     document = json.loads(path.read_bytes()) | {"nbformat_minor": 2, "metadata": {}}
     for cell in document["cells"]:
         del cell["id"]

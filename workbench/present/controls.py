@@ -14,8 +14,11 @@ CAPTION_KEY = "workbench_caption"
 
 
 class Choice(widgets.Dropdown):
+    options: Sequence[Any]
+    value: Any
+
     def __init__(self, label: str) -> None:
-        layout = {"width": "auto", "max_width": "36em", "margin": "2px 14px 2px 0"}
+        layout = {"width": "auto", "max_width": "28em", "margin": "2px 14px 2px 0"}
         super().__init__(description=label, layout=layout, style={"description_width": "initial"})
 
     def offer(self, options: Sequence[Any], default: Any = None, *, fewest: int = 1) -> Any:

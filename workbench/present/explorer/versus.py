@@ -13,8 +13,8 @@ from workbench.present.explorer.at_hand import AtHand
 from workbench.present.explorer.catalog import Scene
 from workbench.present.explorer.views import View
 from workbench.present.figures import style
-from workbench.present.figures.gains import Match, match_plot, match_settings, match_values
-from workbench.present.figures.levels import text_of
+from workbench.present.figures.gains import UNMATCHED, Match, match_plot, match_settings, match_values
+from workbench.present.figures.levels import levels_of, text_of
 from workbench.present.figures.metrics import ranking
 from workbench.workflows.compare import compare
 
@@ -115,12 +115,20 @@ class TwoValues(Versus):
         rows = scene.side(scene.settings[0], every_shape=True, unfiltered=name)[1]
         values = [label for label, _ in scene.parameters[name]]
         if self._offered != (name, values):
-            self._offered, a.options, b.options = (name, values), (), ()
-        leader = next(map(text_of, rows[name].iloc[ranking(rows)[:1]]), values[-1])
-        b.offer(values, leader)
-        a.offer(values, next(value for value in values if value != b.value))
-        retuned = others.offer([("the same on both sides", False), ("the best for each side", True)])
-        return match_values(rows, name, a.value, b.value, retuned=retuned)
+            self._offered = (name, values)
+            self._suggest(rows, name, values)
+        return match_values(rows, name, a.value, b.value, retuned=others.value)
+
+    def _suggest(self, rows: pd.DataFrame, name: str, values: list[str]) -> None:
+        """The leading value against the commonest other. A search may have left no pair that differs in that alone."""
+        _, a, b, others = self.controls
+        a.options = b.options = others.options = ()
+        b.offer(values, next(map(text_of, rows[name].iloc[ranking(rows)[:1]]), None))
+        levels = levels_of(rows, name)
+        commonest = [levels.labels[code] for code in np.argsort(-np.bincount(levels.codes), kind="stable")]
+        a.offer(values, next(value for value in (*commonest, *values) if value != b.value))
+        is_sparse = UNMATCHED in match_values(rows, name, a.value, b.value).gaps
+        others.offer([("the same on both sides", False), ("the best for each side", True)], is_sparse)
 
 
 class SideBySide(Versus):

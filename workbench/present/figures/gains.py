@@ -8,12 +8,14 @@ import pandas as pd
 
 from workbench.model.errors import WorkbenchError
 from workbench.present.figures import style
+from workbench.present.figures.lettering import fitted_labels, wrapped
 from workbench.present.figures.levels import combined, count_of, levels_of, text_of
 from workbench.present.figures.metrics import TIME, interval_ms, leaders, outcomes
 from workbench.present.figures.problems import Panel, configurations_of, settings_of, shapes_of
 from workbench.present.figures.speedups import draw_speedups, tally
 
 MOST_SHAPES = 24
+UNMATCHED = "no matching pair"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def _match(
     gaps = []
     for shape in range(len(labels)):
         said = [f"{side}: {why}" for side, of in zip("ab", reasons, strict=True) if (why := of.get(shape, "not tried"))]
-        gaps.append("" if sides[:, shape].min() >= 0 else ", ".join(said) or "no matching pair")
+        gaps.append("" if sides[:, shape].min() >= 0 else ", ".join(said) or UNMATCHED)
     return Match(rows, *names, labels, sides[0], sides[1], gaps)
 
 
@@ -119,7 +121,9 @@ def match_plot(match: Match, setting: str = "", paired: pd.DataFrame | None = No
         shown = shown.assign(speedup_low=low, speedup_high=high, verdict=notes)
     figure, (axes,) = style.new_plot(height_inches=2.3 + 0.27 * max(len(shown), 2))
     figure.set_figwidth(8.0)
-    draw_speedups(axes, shown.assign(shape=[style.shortened(name, 36) for name in shown["shape"]]), "shape")
+    keys, labels = fitted_labels("", list(shown["shape"]))
+    draw_speedups(axes, shown.assign(shape=labels), "shape")
+    axes.set_ylabel(style.literal(wrapped(keys, figure.get_figheight() - 1.5, 9)), fontsize=9)
     thinned = f"{len(shown)} of {len(table)} shapes are drawn" if step > 1 else ""
     style.set_panel_title(axes, "\n".join(filter(None, [setting, f"a: {match.a_name}", f"b: {match.b_name}", thinned])))
     if paired is None:
@@ -129,9 +133,9 @@ def match_plot(match: Match, setting: str = "", paired: pd.DataFrame | None = No
 
 
 def _bounds(rows: pd.DataFrame, a: int, b: int) -> tuple[float, float]:
-    if min(a, b) < 0:
+    if min(a, b) < 0 or "samples_ms" not in rows:
         return np.nan, np.nan
-    (a_low, a_high), (b_low, b_high) = interval_ms(rows.iloc[a]), interval_ms(rows.iloc[b])
+    (a_low, a_high), (b_low, b_high) = map(interval_ms, rows["samples_ms"].iloc[[a, b]])
     return a_low / b_high, a_high / b_low
 
 

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from workbench.present.figures import style
+from workbench.present.figures.lettering import draw_numbers
 from workbench.present.figures.levels import Levels, levels_of
 from workbench.present.figures.metrics import (
     Metric,
@@ -23,7 +24,6 @@ from workbench.present.figures.metrics import (
     ranking,
     why_empty,
 )
-from workbench.present.figures.numerals import draw_numbers
 from workbench.present.figures.problems import assignments, problems_of
 
 _MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text

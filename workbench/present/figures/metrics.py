@@ -109,18 +109,21 @@ def leaders(rows: pd.DataFrame, codes: np.ndarray, metric: Metric = TIME) -> np.
     return order[np.unique(codes[order], return_index=True)[1]]
 
 
-def interval_ms(row: pd.Series) -> tuple[float, float]:
-    """95 % for the row's median. With too few samples for that, their range; with none, NaN."""
-    samples = samples_ms(row)
+def interval_ms(cell: Any) -> tuple[float, float]:
+    """95 % for the median of a `samples_ms` cell. With too few samples for that, their range; with none, NaN."""
+    samples = samples_ms(cell)
     if len(samples) < fewest_pairs(RISK):
         return (min(samples), max(samples)) if len(samples) > 1 else (np.nan, np.nan)
     ratio = paired_ratio(samples, [1.0] * len(samples), RISK)
     return ratio.low, ratio.high
 
 
-def samples_ms(row: pd.Series) -> list[float]:
-    samples: Any = row.get("samples_ms")
-    return [sample for sample in samples if sample > 0] if pd.api.types.is_list_like(samples) else []
+def interval_name(cell: Any) -> str:
+    return "range" if len(samples_ms(cell)) < fewest_pairs(RISK) else "95 % interval"
+
+
+def samples_ms(cell: Any) -> list[float]:
+    return [sample for sample in cell if sample > 0] if pd.api.types.is_list_like(cell) else []
 
 
 def outcomes(rows: pd.DataFrame) -> pd.Series:

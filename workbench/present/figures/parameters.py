@@ -6,7 +6,17 @@ from matplotlib.axes import Axes
 
 from workbench.present.figures import style
 from workbench.present.figures.levels import Levels, combined, levels_of
-from workbench.present.figures.metrics import TIME, Metric, claim, interval_ms, leaders, metric_for, ranking, why_empty
+from workbench.present.figures.metrics import (
+    TIME,
+    Metric,
+    claim,
+    interval_ms,
+    interval_name,
+    leaders,
+    metric_for,
+    ranking,
+    why_empty,
+)
 from workbench.present.figures.problems import problems_of, varying_parameters
 
 _MOST_LINES = len(style.MARKERS)
@@ -53,7 +63,8 @@ def draw_time_against(
     elif values[points].min() > 0:
         axes.set_ylim(0, values[points].max() * 1.2)
     if not np.isnan(bounds).all():
-        axes.plot([], [], "|", color=style.GREY, markersize=9, label="95 % interval, or range of few samples")
+        kinds = sorted(set(map(interval_name, timed["samples_ms"].iloc[points])))
+        axes.plot([], [], "|", color=style.GREY, markersize=9, label=" or ".join(kinds))
     if len(drawn) < len(series.labels):
         axes.plot([], [], " ", label=f"best {len(drawn)} of {len(series.labels)}")
     style.set_key(axes)
@@ -65,9 +76,9 @@ def draw_time_against(
 
 
 def _intervals(points: pd.DataFrame, metric: Metric) -> np.ndarray:
-    if not metric.follows_time or len(points) > _MOST_INTERVALS:
+    if not metric.follows_time or "samples_ms" not in points or len(points) > _MOST_INTERVALS:
         return np.full((len(points), 2), np.nan)
-    shares = np.array([interval_ms(row) for _, row in points.iterrows()]) / TIME.values(points)[:, None]
+    shares = np.array(list(map(interval_ms, points["samples_ms"]))) / TIME.values(points)[:, None]
     return metric.values(points)[:, None] * (shares if metric.better == "low" else 1 / shares)
 
 
@@ -109,7 +120,9 @@ def _draw_importance(axes: Axes, rows: pd.DataFrame) -> str:
 def by_importance(rows: pd.DataFrame, names: list[str]) -> list[str]:
     times_ms = TIME.values(rows)
     timed = times_ms > 0
-    return sorted(names, key=lambda name: -_explained(np.log(times_ms[timed]), levels_of(rows, name).codes[timed]))
+    levels = {name: levels_of(rows, name) for name in names}
+    shares = {name: _explained(np.log(times_ms[timed]), each.codes[timed]) for name, each in levels.items()}
+    return sorted(names, key=lambda name: (len(levels[name].labels) < 2, -shares[name]))
 
 
 def _explained(values: np.ndarray, codes: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from workbench.present.figures import style
-from workbench.present.figures.metrics import interval_ms, metric_for, samples_ms, why_empty
+from workbench.present.figures.metrics import interval_ms, interval_name, metric_for, samples_ms, why_empty
 from workbench.present.figures.problems import assignments, parameters_of, problems_of
 
 _NEAR = 0.05
@@ -28,7 +28,7 @@ def _draw_progress(axes: Axes, rows: pd.DataFrame, column: str) -> str:
     failed = tried[(rows["status"] != "ok").to_numpy(bool)]
     if len(failed):
         marks = failed[:: 1 + len(failed) // _MOST_FAILURE_MARKS]
-        at_top = {"transform": axes.get_xaxis_transform(), "label": f"failed ({len(failed):,})"}
+        at_top: dict = {"transform": axes.get_xaxis_transform(), "label": f"failed ({len(failed):,})"}
         axes.plot(marks, np.full(len(marks), 0.98), "|", color=style.COLOURS[5], **at_top)
     finding = f"{metric.name} of {len(rows):,} configurations, in the order tried"
     if metric.better:
@@ -58,7 +58,7 @@ def _draw_samples(axes: Axes, rows: pd.DataFrame) -> str:
         return style.leave_empty(axes, why_empty(rows))
     row, metric = rows.iloc[0], metric_for(rows, "time_ms")
     name = assignments(row, parameters_of(rows)) or "The only configuration"
-    times = np.array(samples_ms(row)) * metric.scale
+    times = np.array(samples_ms(row.get("samples_ms"))) * metric.scale
     if row["status"] != "ok" or pd.isna(row["time_ms"]):
         return style.leave_empty(axes, f"{name}: {row['status']}, not timed")
     if not len(times):
@@ -66,8 +66,8 @@ def _draw_samples(axes: Axes, rows: pd.DataFrame) -> str:
     axes.plot(range(1, len(times) + 1), times, "o", markersize=4, label="sample")
     axes.axhline(row["time_ms"] * metric.scale, color="#333333", linewidth=1, label="its time")
     if len(times) > 1:
-        low, high = (bound * metric.scale for bound in interval_ms(row))
-        axes.axhspan(low, high, color="#DDDDDD", zorder=0, label="95 % interval" if len(times) > 5 else "range")
+        low, high = (bound * metric.scale for bound in interval_ms(row["samples_ms"]))
+        axes.axhspan(low, high, color="#DDDDDD", zorder=0, label=interval_name(times))
     axes.set(xlabel="sample", ylabel=metric.label, xlim=(0, len(times) + 1))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.set_key(axes)

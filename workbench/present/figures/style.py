@@ -2,7 +2,6 @@
 
 import io
 import math
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -17,6 +16,9 @@ from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
+from workbench.present.figures.lettering import fitted_labels, width_inches, wrapped
+from workbench.present.figures.lettering import shortened as shortened
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 MARKERS = "osD^vPX*"
@@ -24,7 +26,6 @@ GREY = "#777777"
 VERDICT_COLOURS = {"faster": COLOURS[0], "slower": COLOURS[5], "same": "#333333", "inconclusive": "#AAAAAA"}
 
 PANEL_WIDTH_INCHES = 5.0
-_CHARACTERS_PER_INCH = 10.5
 _DPI = 110
 _MOST_TICKS = 16
 _MOST_DOTS = 4000
@@ -72,6 +73,7 @@ def panel_plot(
         axes = _styled(figure.add_subplot(rows, columns, position))
         findings.append(draw(axes, frame))
         set_panel_title(axes, title if rows == 1 else f"{title}\n{findings[-1]}")
+    figure.set_figheight(size[1] + rows * max(_x_labels_inches(axes)[1] - 0.15 for axes in figure.axes))
     if rows == 1 and not any(axes.axison for axes in figure.axes):
         figure.set_figheight(1.2)
     if len(set(findings)) == 1:
@@ -98,13 +100,12 @@ def _styled(axes: Axes) -> Axes:
 
 
 def set_finding(figure: Figure, finding: str) -> None:
-    width = int(figure.get_figwidth() * _CHARACTERS_PER_INCH)
-    lines = "\n".join(textwrap.fill(line, width) for line in finding.splitlines())
+    lines = wrapped(finding, figure.get_figwidth() * 0.95, 11, bold=True)
     figure.suptitle(literal(lines), x=0.01, ha="left", fontsize=11, fontweight="bold")
 
 
 def set_panel_title(axes: Axes, title: str) -> None:
-    lines = "\n".join(textwrap.fill(line, int(_panel_inches(axes) * 11), max_lines=3) for line in title.splitlines())
+    lines = wrapped(title, _inches_from_left_edge(axes), 9)
     axes.set_title(literal(lines), loc="left", y=1, fontsize=9, color="#444444")
 
 
@@ -114,14 +115,14 @@ def set_key(axes: Axes, entries: Sequence[Artist] | None = None) -> Legend | Non
     if not entries:
         return None
     longest = max(len(str(entry.get_label())) for entry in entries)
-    slanted = [label.get_text() for label in axes.get_xticklabels() if label.get_rotation()]
-    below_points = 32 + 2.8 * max(map(len, slanted), default=0)
+    below_points = 22 + 72 * _x_labels_inches(axes)[1]
+    figure: Any = axes.figure
     return axes.legend(
-        handles=entries,
+        handles=list(entries),
         loc="upper left",
         bbox_to_anchor=(0, 0),
-        bbox_transform=offset_copy(axes.transAxes, axes.figure, y=-below_points, units="points"),  # type: ignore[arg-type]
-        ncols=max(1, int(_panel_inches(axes) * 12.5 / (longest + 7))),
+        bbox_transform=offset_copy(axes.transAxes, figure, y=-below_points, units="points"),
+        ncols=max(1, int(_inches_from_left_edge(axes) * 14 / (longest + 7))),
         frameon=False,
         fontsize=8.5,
         borderpad=0,
@@ -132,12 +133,17 @@ def set_key(axes: Axes, entries: Sequence[Artist] | None = None) -> Legend | Non
 def set_levels(axis: Axis, name: str, labels: Sequence[str]) -> None:
     """Evenly spaced values from 0, thinned out and slanted as they need to be."""
     step = max(1, math.ceil(len(labels) / _MOST_TICKS))
-    texts = [literal(shortened(label, 36)) for label in labels[::step]]
-    room = _panel_inches(axis.axes) * 9
-    crowded = axis is axis.axes.xaxis and len(texts) * (max(map(len, texts), default=0) + 1) > room
+    name, texts = fitted_labels(name, labels[::step])
+    crowded = False
+    if axis is axis.axes.xaxis and texts:
+        room = (_panel_inches(axis.axes) - 2) / len(texts)
+        broken = [wrapped(text, room, 9) for text in texts]
+        # Only long names are broken over lines: a broken number would be misread.
+        crowded = broken != texts and (room < 0.9 or any(text.count("\n") > 2 for text in broken))
+        texts = texts if crowded else broken
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axis.set_ticks(range(0, len(labels), step), texts, **slant)
-    axis.set_label_text(literal(name))
+    axis.set_ticks(range(0, len(labels), step), list(map(literal, texts)), **slant)
+    axis.set_label_text(literal(wrapped(name, 2.6, 10)))
 
 
 def set_log(axes: Axes, which: Literal["x", "y"], suffix: str = "") -> None:
@@ -163,13 +169,24 @@ def leave_empty(axes: Axes, reason: str) -> str:
     return reason
 
 
+def _inches_from_left_edge(axes: Axes) -> float:
+    """About how much room there is for text that starts where the axes do."""
+    labels = (width_inches(label.get_text(), 9) for label in axes.get_yticklabels())
+    return max(1.5, _panel_inches(axes) - max(max(labels, default=0) + 0.6, _x_labels_inches(axes)[0] + 0.1))
+
+
+def _x_labels_inches(axes: Axes) -> tuple[float, float]:
+    """About how far the tick labels reach to the left of their ticks when slanted, and how far down."""
+    labels = axes.get_xticklabels()
+    angle = math.radians(labels[0].get_rotation()) if labels else 0.0
+    width = max((width_inches(label.get_text(), 9) for label in labels), default=0) if angle else 0
+    lines = 1 + max((label.get_text().count("\n") for label in labels), default=0)
+    return width * math.cos(angle), width * math.sin(angle) + lines * 0.15
+
+
 def _panel_inches(axes: Axes) -> float:
     place = axes.get_subplotspec()
     return axes.figure.bbox.width / axes.figure.dpi / (place.get_gridspec().ncols if place else 1)
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def number(value: float) -> str:

@@ -1,5 +1,6 @@
 """Finding and reading the notebooks that a report is asked for."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
-from papermill.translators import PythonTranslator
 
 from workbench.model.bundled import NOTEBOOKS
 from workbench.model.errors import WorkbenchError
@@ -40,8 +40,9 @@ class Notebook:
         return content
 
     def parameter_names(self) -> set[str]:
+        """papermill's own reader passes over a line with a second equals sign, even in its comment."""
         cells = (cell for cell in self.read().cells if "parameters" in cell.metadata.get("tags", ()))
-        return {parameter.name for cell in cells for parameter in PythonTranslator.inspect(cell)}
+        return {name for cell in cells for name in re.findall(r"^(\w+) *[:=]", cell.source, re.MULTILINE)}
 
 
 def find_notebooks(names: Sequence[str]) -> list[Notebook]:

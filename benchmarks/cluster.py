@@ -21,9 +21,10 @@ from distributed import Client, LocalCluster, get_worker
 import workbench as wb
 from workbench.model.plan import Built
 from workbench.model.trial import Accuracy, Failure
+from workbench.services.builders import MAX_BUILDERS
 from workbench.services.cluster.machine import Machine, Offer
 from workbench.services.cluster.venue import Cluster
-from workbench.services.rig import MAX_BUILDERS, Screening
+from workbench.services.rig import Screening
 from workbench.services.store import Store
 from workbench.workflows.tune import tune_with
 from workbench.workflows.tune_options import TuneOptions
@@ -45,11 +46,14 @@ class ReplayedRig:
     def _sleep(self, typical_s: float) -> None:
         time.sleep(typical_s * self._pace * random.uniform(0.5, 1.5))
 
-    def prebuild(self, builds, together=False) -> None:
+    def prebuild(self, builds) -> None:
         missing = {build.key for build in builds} - self._built
         self._built |= missing
         for _ in range(math.ceil(len(missing) / MAX_BUILDERS)):
             self._sleep(BUILD_S)
+
+    def make_room(self, builds) -> None:
+        pass
 
     def built(self, job) -> Built:
         self.prebuild([job.build])

@@ -44,14 +44,17 @@
 #define TEAM_SIZE (TEAM ? TEAM : GROUP_SIZE)
 #define SHARED_FLOATS (FIXED_GROUP ? WG : MAX_GROUP)
 
+// A larger group leaves each item fewer registers.
+#define MOST_KEPT (WG >= 1024 ? 16 : WG >= 512 || !STATIC_COLS ? 32 : 64)
+
 #if STATIC_COLS
 #define COLS STATIC_COLS
 #define TEAM_ELEMENTS ((TEAM ? TEAM : WG) * VEC)
 #define VECTORS_PER_ITEM ((STATIC_COLS - 1) / TEAM_ELEMENTS + 1)
-#define KEEP (VECTORS_PER_ITEM < 64 / VEC ? VECTORS_PER_ITEM : 64 / VEC)
+#define KEEP (VECTORS_PER_ITEM < MOST_KEPT / VEC ? VECTORS_PER_ITEM : MOST_KEPT / VEC)
 #else
 #define COLS cols
-#define KEEP (32 / VEC)
+#define KEEP (MOST_KEPT / VEC)
 #endif
 
 #if REQD

@@ -1,11 +1,15 @@
 """What a kernel can be made of, and what is refused."""
 
 import gc
+import os
+import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.services.worker_process import WorkerProcess
 
 STAGES = """
     __kernel void square(__global float *squares, __global const float *packed) {
@@ -201,3 +205,27 @@ def test_execute_keeps_builds_and_constants_and_survives_a_crash(twice, each_bac
     gc.collect()
     wb.execute(twice(**options).variant())
     assert "release" in requests
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_a_processor_is_never_timed_while_a_build_runs_but_a_gpu_need_not_wait(twice, monkeypatch, kind):
+    """The processor's runtime stands in for a GPU, which also takes the paths of a device with its own memory."""
+    events, second_check = [], threading.Event()
+    send = WorkerProcess.request
+
+    def recording(self, name, *arguments, **options):
+        if name == "check" and "check" in events:
+            second_check.set()
+        if kind == "gpu" and name == "build" and arguments[0].defines == (("A", "11"),):
+            assert second_check.wait(60)
+        reply = send(self, name, *arguments, **options)
+        events.append(name)
+        return reply
+
+    monkeypatch.setattr(WorkerProcess, "request", recording)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
+    kernel = twice("y[i] = (A == 5 ? 3 : 2) * x[i];", language="opencl", space=wb.Space(A=range(12)))
+    frame = wb.tune(kernel, device=replace(wb.find_device("cpu"), kind=kind)).frame
+    assert frame["status"].tolist() == ["ok"] * 5 + ["wrong"] + ["ok"] * 6
+    assert ("build" in events[events.index("screen") :]) == (kind == "gpu")
+    assert "build" not in events[len(events) - events[::-1].index("screen") :]

@@ -68,7 +68,9 @@ class Examiner:
 
     def hold_final(self, finalists: Sequence[Task], final: Final[Result]) -> Result:
         runners = {task.trial.id: task for task in finalists}
-        self.rig.prebuild([task.job.build for task in finalists], together=True)
+        builds = [task.job.build for task in finalists]
+        self.rig.prebuild(builds)
+        self.rig.make_room(builds)
 
         def sample(runner: str) -> float:
             try:

@@ -1,11 +1,6 @@
 """Everything needed to measure on one device: its worker, more workers to build with, and recent builds."""
 
-import copy
-import os
-import queue
-from collections import OrderedDict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,13 +9,8 @@ from workbench.model.device import Device
 from workbench.model.plan import Build, Built, Job
 from workbench.model.signature import misfit
 from workbench.model.trial import Accuracy, Clock, Failure, Timing
+from workbench.services.builders import Builders
 from workbench.services.supervisor import DEFAULT_TIMEOUT_S, Supervisor
-
-# Each builder holds a driver context, which on a GPU takes hundreds of megabytes and starts slowly.
-MAX_BUILDERS = 8
-# An extra builder costs about two builds to start.
-BUILDS_PER_BUILDER = 3
-KEPT_BUILDS = 512
 
 # Every device that this process has had a rig on, with its driver, for a report to name.
 DEVICES_USED: dict[str, str] = {}
@@ -41,10 +31,7 @@ class Rig:
         self.device = device
         self.timeout_s = timeout_s
         self.supervisor = Supervisor(device, timeout_s, **supervision)
-        self.parallel_builds = min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
-        self._builds_asked = 0
-        self._builders = [self.supervisor]
-        self._builds: OrderedDict[str, Built | Failure] = OrderedDict()
+        self.builders = Builders(self.supervisor)
 
     def __enter__(self) -> Self:
         return self
@@ -53,66 +40,34 @@ class Rig:
         self.close()
 
     def close(self) -> None:
-        with ThreadPoolExecutor(len(self._builders)) as threads:
-            list(threads.map(Supervisor.stop, self._builders))
+        self.builders.close()
 
-    def prebuild(self, builds: Sequence[Build], *, together: bool = False) -> None:
-        """Compiles in parallel, and returns only when all is done: nothing may compile during a timing.
+    def prebuild(self, builds: Sequence[Build]) -> None:
+        """Compiles in parallel, and returns only when all is done."""
+        self.builders.start(builds, with_measurer=True)
+        self.builders.wait()
+        for build in builds:
+            with suppress(Failure):
+                self.builders.result(build)
 
-        With `together`, the worker will be able to hold them all at once.
-        """
-        self._build_missing(builds)
-        if together:
-            self.supervisor.make_room(builds)
+    def build_ahead(self, builds: Sequence[Build]) -> None:
+        """A GPU can screen the first while the rest compile. On a processor nothing may compile during a timing."""
+        if self.device.kind != "gpu":
+            self.prebuild(builds)
+        elif builds:
+            self.builders.start(builds, with_measurer=False)
+            _ = self.supervisor.worker  # opens meanwhile
 
-    def _build_missing(self, builds: Sequence[Build]) -> None:
-        missing = list({build.key: build for build in builds if build.key not in self._builds}.values())
-        self._builds_asked += len(missing)
-        while len(self._builders) < min(self.parallel_builds, len(missing), self._builds_asked // BUILDS_PER_BUILDER):
-            self._builders.append(Supervisor(self.device, self.timeout_s))
-        if len(self._builders) == 1 or len(missing) <= 1:
-            for build in missing:
-                self._build(build, self.supervisor)
-            return
-        waiting: queue.SimpleQueue[Build] = queue.SimpleQueue()
-        for build in missing:
-            waiting.put(build)
-
-        def drain(builder: Supervisor) -> None:
-            with suppress(queue.Empty):
-                while True:
-                    self._build(waiting.get_nowait(), builder)
-
-        with ThreadPoolExecutor(len(self._builders)) as threads:
-            try:
-                list(threads.map(drain, self._builders))
-            except BaseException:
-                with suppress(queue.Empty):
-                    while True:
-                        waiting.get_nowait()
-                for builder in self._builders:
-                    builder.interrupt()
-                raise
-
-    def _build(self, build: Build, builder: Supervisor) -> None:
-        try:
-            self._builds[build.key] = builder.with_retry(lambda: builder.build(build))
-        except Failure as failure:
-            self._builds[build.key] = copy.copy(failure)  # without the traceback and all that it holds
-        if len(self._builds) > KEPT_BUILDS:
-            self._builds.popitem(last=False)
+    def make_room(self, builds: Sequence[Build]) -> None:
+        """Lets the worker hold all of these at once."""
+        self.supervisor.make_room(builds)
 
     def built(self, job: Job) -> Built:
         """The job's build, once its arguments are seen to fit."""
-        if job.build.key not in self._builds:
-            self._build(job.build, self.supervisor)
-        self._builds.move_to_end(job.build.key)
-        outcome = self._builds[job.build.key]
-        if isinstance(outcome, Failure):
-            raise copy.copy(outcome)
-        if job.build.source.language == "opencl" and (problem := misfit(job.plan, outcome)):
+        built = self.builders.result(job.build)
+        if job.build.source.language == "opencl" and (problem := misfit(job.plan, built)):
             raise Failure("launch_error", problem, phase="build", misfit=True)
-        return outcome
+        return built
 
     def load(self, job: Job) -> None:
         self.supervisor.load(job, self.built(job))

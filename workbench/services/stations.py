@@ -69,10 +69,10 @@ class LocalStation:
         return bool(self._waiting)
 
     def room(self, remaining: int, *, adaptive: bool) -> int:
-        return self._examiner.rig.parallel_builds * (1 if adaptive else _BATCH_PER_BUILDER)
+        return self._examiner.rig.builders.most * (1 if adaptive else _BATCH_PER_BUILDER)
 
     def submit(self, tasks: Sequence[Task]) -> None:
-        self._examiner.rig.prebuild([task.job.build for task in tasks])
+        self._examiner.rig.build_ahead([task.job.build for task in tasks])
         self._waiting += tasks
 
     def outcomes(self) -> Iterator[Outcome]:

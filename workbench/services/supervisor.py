@@ -55,6 +55,8 @@ class Supervisor:
 
     @property
     def worker(self) -> WorkerProcess:
+        if self._interrupted:
+            raise WorkbenchError("The run was stopped.")
         if self._worker is None or not self._worker.stop.alive:
             self._forget_worker()
             self._worker = WorkerProcess(self._environment)

@@ -19,18 +19,19 @@ SHAPES = {
     "Llama vocabulary": (8, 32000),
     "Qwen vocabulary": (8, 151936),
 }
+_ALSO_IN_F16 = ("BERT", "diffusion image", "Qwen vocabulary")
 # A processor takes seconds over a GPU's row kernel at full size.
 _MOST_PROCESSOR_ELEMENTS = 1 << 21
 
 _STATIC: dict[str, Any] = {}
-# Each is a change to upstream's configuration, before and after.
-CHANGES = {
+# Each is a change to upstream's configuration, before and after. None is the winner of a search.
+CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any] | None]] = {
     "A/A control": (_STATIC, _STATIC),
     "reqd_work_group_size": (_STATIC, {"REQD": True}),
     "constant group size": ({"STATIC": False, "FIXED_GROUP": False}, {"STATIC": False}),
     "constant row length": ({"STATIC": False}, _STATIC),
+    "tuning every parameter": (_STATIC, None),
 }
-TUNING = "tuning every parameter"
 
 
 def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
@@ -47,35 +48,36 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
             lambda PATH, VEC, STATIC, REQD: PATH == "row" and VEC in vectors and STATIC > REQD
         )
 
-    def upstream(change: dict[str, Any], **shape: Any) -> wb.Variant:
-        return kernel_at(**shape).variant(**upstream_config(device, shape["cols"]) | change)
-
     group_sizes = wb.sweep(row_kernel, shapes, **options).frame
     group_sizes["upstream_wg"] = [upstream_config(device, cols)["WG"] for cols in group_sizes["cols"]]
-    tuned = wb.sweep(kernel_at, shapes, budget=2 if quick else 16, **options)
+    tuned = wb.sweep(kernel_at, shapes, budget=2 if quick else 8, **options)
     winners = {tuple(shape.values()): run.best for shape, run in zip(shapes, tuned.runs, strict=True)}
 
-    def winner(**shape: Any) -> wb.Variant:
-        return kernel_at(**shape).variant(**winners[tuple(shape.values())])
+    def side(number: int, change: str, **shape: Any) -> wb.Variant:
+        edit = CHANGES[change][number]
+        config = winners[tuple(shape.values())] if edit is None else upstream_config(device, shape["cols"]) | edit
+        return kernel_at(**shape).variant(**config)
 
-    sides: dict[str, tuple[Any, Any]] = {
-        name: (partial(upstream, before), partial(upstream, after)) for name, (before, after) in CHANGES.items()
-    }
-    sides[TUNING] = (partial(upstream, _STATIC), winner)
-    limit_s = 0.3 if quick or device.kind == "gpu" else 1.0
-    gains = pd.concat(
-        wb.compare(a, b, shapes=shapes, device=device, limit_s=limit_s).frame.assign(change=name)
-        for name, (a, b) in sides.items()
-    )
-    return {"group_sizes": _named(group_sizes), "gains": _named(gains.reset_index(drop=True))}
+    gains = wb.compare(
+        partial(side, 0),
+        partial(side, 1),
+        shapes=[{"change": change, **shape} for shape in shapes for change in CHANGES],
+        device=device,
+        limit_s=0.3 if quick or device.kind == "gpu" else 1.0,
+    ).frame
+    return {"group_sizes": _named(group_sizes), "gains": _named(gains)}
 
 
 def _shapes(device: wb.Device, quick: bool) -> list[dict[str, Any]]:
-    sizes = [SHAPES["ViT"], SHAPES["ImageNet"]] if quick else list(SHAPES.values())
-    if device.kind != "gpu":
-        sizes = [(min(rows, _MOST_PROCESSOR_ELEMENTS // cols), cols) for rows, cols in sizes]
-    types = ["float32"] if quick else ["float32", "float16"]
-    return [{"rows": rows, "cols": cols, "dtype": dtype} for dtype in types for rows, cols in sizes]
+    cases = [("ViT", "float32"), ("ImageNet", "float32")]
+    if not quick:
+        cases = [(name, "float32") for name in SHAPES] + [(name, "float16") for name in _ALSO_IN_F16]
+    shapes = []
+    for name, dtype in cases:
+        rows, cols = SHAPES[name]
+        rows = rows if device.kind == "gpu" else min(rows, _MOST_PROCESSOR_ELEMENTS // cols)
+        shapes.append({"rows": rows, "cols": cols, "dtype": dtype})
+    return shapes
 
 
 def _named(frame: pd.DataFrame) -> pd.DataFrame:

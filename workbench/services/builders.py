@@ -14,8 +14,9 @@ from workbench.services.supervisor import Supervisor
 
 MAX_BUILDERS = 8
 KEPT_BUILDS = 512
-# Starting a worker costs about as much as this many builds.
+# In builds: what it costs to start a worker, and the part of that which a GPU's driver does serially.
 _START_COST = 3
+_CONTEXT_COST = 1.5
 
 
 class Builders:
@@ -80,12 +81,10 @@ class Builders:
             builder.stop()
 
     def _worth_starting(self) -> int:
-        # A GPU's driver opens one context at a time, so there the starts add up.
-        return (
-            math.isqrt(self._asked // _START_COST)
-            if self._measurer.device.kind == "gpu"
-            else self._asked // _START_COST
-        )
+        if self._measurer.device.kind == "gpu":
+            # Its driver opens one context at a time, so the starts add up while the builds divide.
+            return math.isqrt(int(self._asked / _CONTEXT_COST))
+        return self._asked // _START_COST
 
 
 def _outcome(build: Build, builder: Supervisor) -> Built | Failure:

@@ -1,5 +1,6 @@
 import os
 import platform
+import shutil
 import textwrap
 
 import pytest
@@ -23,10 +24,30 @@ if platform.machine() != "x86_64":
     del RUNTIMES["intel"]
 
 
+def _missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def _program(name):
+    return shutil.which(name) or _missing(f"the program {name}")
+
+
+@pytest.fixture
+def program():
+    """Gives the path of a system program that a test needs."""
+    return _program
+
+
+@pytest.fixture(autouse=True)
+def sanitize_needs_oclgrind(monkeypatch):
+    if not shutil.which("oclgrind"):
+        monkeypatch.setattr(wb, "sanitize", lambda *_, **__: _program("oclgrind"))
+
+
 def _runtime(name):
     found = [device for device in wb.devices() if RUNTIMES[name] in device.name and device.kind == "cpu"]
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the OpenCL runtime '{name}' is not installed")
+        _missing(f"the OpenCL runtime '{name}'")
     return found[0]
 
 
@@ -50,7 +71,8 @@ def each_backend(request):
 
 @pytest.fixture(params=["qemu-neon", "qemu-sve128", "qemu-sve256", "qemu-sve512"])
 def each_arm(request):
-    """Each emulated Arm processor. A missing emulator fails the test, with the package to install."""
+    """Each emulated Arm processor."""
+    _program("qemu-aarch64")
     return wb.find_device(request.param)
 
 

@@ -171,10 +171,10 @@ def test_a_killed_worker_loses_only_the_trial_in_flight(client, twice, tmp_path)
     assert [a for a, worker in first_seen if worker == survivor][:2] == ["2", "3"]
 
 
-def test_different_devices_are_tuned_apart(client, twice, tmp_path):
+def test_different_devices_are_tuned_apart(client, twice, tmp_path, program):
     calls = []
     kernel = twice(space=wb.Space(A=[0, 1]), flops=lambda A: calls.append(A) or 1)
-    with workers(client, tmp_path / "workers", {"CC": ""}, {"CC": "cc"}):
+    with workers(client, tmp_path / "workers", {"CC": ""}, {"CC": program("cc")}):
         run = wb.tune(kernel, client=client)
     assert sorted(calls) == [0, 1]
     assert run.frame.groupby(["device", "driver"])["best"].agg(["size", "sum"]).values.tolist() == [[2, 1], [2, 1]]

@@ -116,8 +116,8 @@ def test_the_command_compares_files(project, write, command):
     assert (status, "y[0] is 2, expected 1" in printed) == (2, True)
 
 
-def test_the_command_compares_with_a_revision_headers_included(project, write, command):
-    git = ["git", "-C", project.parent, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+def test_the_command_compares_with_a_revision_headers_included(project, write, command, program):
+    git = [program("git"), "-C", project.parent, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
         subprocess.run([*git, *step], check=True)
     options = ["--config", "MODE=QUICK", "--limit", 0.05]

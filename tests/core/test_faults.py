@@ -90,7 +90,8 @@ def test_a_failed_allocation_is_a_row(write, each_backend):
 
 
 @pytest.fixture
-def moody_compiler(write, monkeypatch):
+def moody_compiler(write, monkeypatch, program):
+    program("cc")
     script = write("cc", '#!/bin/sh\ncase "$*" in *MOOD=1*) kill -ABRT $$;; *MOOD=2*) sleep 987;; esac\nexec cc "$@"\n')
     script.chmod(0o755)
     monkeypatch.setenv("CC", str(script))

@@ -61,9 +61,9 @@ def test_launches_scratch_local_memory_and_packed_arguments(write, each_opencl):
 
 
 @pytest.mark.parametrize("compiler", [None, "cc"])
-def test_c_launches_threads_maths_and_typed_parameters(write, monkeypatch, compiler):
+def test_c_launches_threads_maths_and_typed_parameters(write, monkeypatch, program, compiler):
     if compiler:
-        monkeypatch.setenv("CC", compiler)
+        monkeypatch.setenv("CC", program(compiler))
     source = """
         #include <math.h>
         #include "workbench.h"

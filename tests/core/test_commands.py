@@ -1,0 +1,74 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from workbench.operators import scoreboard
+from workbench.operators.catalog import Case, find_operator
+from workbench.operators.ceilings import Ceilings
+from workbench.present.commands.options import parse_values
+from workbench.services import devices
+
+
+def test_devices_lists_what_the_library_finds(command):
+    status, printed = command("devices")
+    assert status == 0
+    assert all(device.name in printed for device in wb.devices())
+
+
+def test_with_no_device_the_message_says_what_to_install(command, monkeypatch):
+    monkeypatch.setattr(devices, "_discover", lambda language, environment: ())
+    for arguments in (["devices"], ["tune", "softmax"]):
+        status, printed = command(*arguments)
+        assert (status, "No OpenCL device was found" in printed, "`cpu` extra" in printed) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["tune", "softmin"], "no operator 'softmin'"),
+        (["tune", "softmax", "--device", "abacus"], "No device matches 'abacus'"),
+        (["tune", "softmax", "--shape", "depth=3"], "depth"),
+        (["tune", "softmax", "--shape", "0x5"], "rows is 0"),
+        (["tune", "softmax", "--shape", "4x4,f64"], "not float64"),
+        (["tune", "softmax", "--shape", "1000000000x1000000000"], "past this device's limit"),
+        (["tune", "absent.py"], "'absent.py' does not exist"),
+        (["compare", "softmax"], "Say what differs"),
+        (["compare", "softmax", "--a", "WG"], "write NAME=VALUE"),
+        (["bench", "softmax", "--case", "huge"], "No case named like 'huge'"),
+    ],
+)
+def test_bad_input_is_one_line_and_an_error_status(command, arguments, cause):
+    status, printed = command(*arguments)
+    assert (status, len(printed.splitlines())) == (2, 1), printed
+    assert cause in printed
+
+
+@pytest.mark.parametrize("text", ["4x8", "4,8", "rows=4, cols=8", "4,cols=8"])
+def test_the_ways_to_write_a_shape(text):
+    assert parse_values(text, ("rows", "cols", "dtype")) == {"rows": 4, "cols": 8}
+
+
+def test_bench_writes_a_row_for_each_peer_and_reports_a_missing_one(command, monkeypatch):
+    softmax = find_operator("softmax")
+
+    def peers(kernel, device):
+        wrong = {"Wrong": lambda: wb.Function(lambda x: x)}
+        return softmax.peers(kernel, device) | wrong | {"Absent": lambda: __import__("absent_library")}
+
+    small = replace(softmax, cases=(Case("small", {"rows": 8, "cols": 100}),), peers=peers)
+    monkeypatch.setattr(scoreboard, "find_operator", lambda name: small)
+    monkeypatch.setattr(scoreboard, "ceilings", lambda device: Ceilings(10, 100))
+    status, printed = command(
+        "bench", "softmax", "--device", "native", "--budget", 1, "--limit", 0.05, "--csv", "b.csv"
+    )
+    assert status == 0, printed
+    rows = {row["peer"]: row for row in csv.DictReader(Path("b.csv").read_text().splitlines())}
+    assert (rows.pop("Wrong")["verdict"], rows.pop("Absent")["verdict"]) == ("failed", "missing")
+    assert list(rows) == ["ONNX Runtime", "OpenVINO", "NumPy"]
+    for row in rows.values():
+        assert 0 < float(row["speedup_low"]) <= float(row["speedup"]) <= float(row["speedup_high"]), row
+        assert (row["operator"], row["case"], row["note"]) == ("softmax", "small", "")
+        assert float(row["roofline_share"]) > 0

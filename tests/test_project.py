@@ -1,0 +1,101 @@
+"""The project as a whole: its layers, its documents, and installing it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from workbench.model.bundled import REFERENCE_RESULTS
+from workbench.operators.catalog import operator_names
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_imports_point_down():
+    assert "1 kept, 0 broken" in run(Path(sysconfig.get_path("scripts"), "lint-imports"), "--no-cache", cwd=ROOT)
+
+
+def test_a_worker_starts_without_the_heavy_libraries():
+    script = "import sys, workbench.worker.requests; print({'pandas', 'matplotlib', 'scipy'} & set(sys.modules))"
+    assert run(sys.executable, "-c", script).strip() == "set()"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
+def test_the_examples_run(page, write, program):
+    script = "\n".join(examples(page))
+    if "qemu-" in script:
+        program("qemu-aarch64")
+    if "sanitize(" in script:
+        program("oclgrind")
+    run(sys.executable, write("examples.py", script))
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                    page.name
+                )
+
+
+def test_every_operator_has_a_small_recorded_gpu_run():
+    assert sum(file.stat().st_size for file in REFERENCE_RESULTS.iterdir()) < 3_000_000
+    assert not wb.load(REFERENCE_RESULTS).empty
+    for name in operator_names():
+        origins = {origin for table in wb.recorded(name).values() for origin in table["origin"]}
+        assert any("NVIDIA" in origin for origin in origins), name
+
+
+def test_a_wheel_built_from_a_git_url_runs_the_main_job_outside_the_checkout(tmp_path, program):
+    clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
+    git = [program("git"), "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
+        run(*git, *step)
+    pip = [sys.executable, "-m", "pip", "-q"]
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", f"git+{clone.as_uri()}")
+    shutil.rmtree(clone)
+
+    # The new environment borrows this one's libraries, but not its link to the checkout.
+    venv.create("env")
+    python = tmp_path / "env" / "bin" / "python"
+    run(*pip, "--python", python, "install", "--no-deps", "--no-index", *Path().glob("*.whl"))
+    (site,) = Path("env").absolute().glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    outside = {"env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
+
+    for device in ("cpu", "native"):
+        tuning = ["tune", "softmax", "--shape", "64x1000", "--device", device, "--budget", "2"]
+        assert "2 ok.\nBest: " in run(python.with_name("workbench"), *tuning, **outside)
+    script = """if True:
+        import workbench as wb
+        from workbench.model.bundled import NOTEBOOKS
+        print(wb.__file__, (NOTEBOOKS / "tour.ipynb").exists(), bool(wb.recorded("softmax")), len(wb.load()))
+    """
+    assert run(python, "-c", script, **outside).split() == [
+        str(site / "workbench" / "__init__.py"),
+        "True",
+        "True",
+        "4",
+    ]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
+from operator import attrgetter
 
 from workbench.model.errors import WorkbenchError
 from workbench.model.plan import Call, Role, Slot
@@ -23,6 +25,8 @@ _C_TYPES = {
     "float32": "float",
     "float64": "double",
 }
+# NumPy works a name out each time, which would be a tenth of a small operator call.
+_type_name = cache(attrgetter("name"))
 
 
 def c_caller(slots: Sequence[Slot], calls: Sequence[Call]) -> str:
@@ -49,9 +53,10 @@ def caller_complaint(build_log: str) -> str | None:
 def _argument(slot: Slot, index: int) -> str:
     if slot.role is Role.LOCAL:
         raise WorkbenchError(f"The argument '{slot.name}' is wb.Local, which C doesn't have. Use wb.Scratch.")
+    name = _type_name(slot.dtype)
     if slot.in_buffer:
         # Other types are often reinterpreted on purpose; float64 is NumPy's default and often an accident.
-        return f"({'double' if slot.dtype.name == 'float64' else 'void'} *)wb_args[{index}]"
-    if slot.dtype.name not in _C_TYPES:
+        return f"({'double' if name == 'float64' else 'void'} *)wb_args[{index}]"
+    if name not in _C_TYPES:
         raise WorkbenchError(f"The argument '{slot.name}' is a {slot.dtype} scalar. Pass it in an array.")
-    return f"*({_C_TYPES[slot.dtype.name]} *)wb_args[{index}]"
+    return f"*({_C_TYPES[name]} *)wb_args[{index}]"

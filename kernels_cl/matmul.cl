@@ -84,7 +84,8 @@ typedef struct {
 // The line and the k, within a slice, at which this item's run of that number starts.
 INLINE uint2 place_of(Operand operand, uint number) {
     uint at = (get_local_id(0) + number * GROUP) * operand.run;
-    return operand.along_k ? (uint2)(at / TILE_K, at % TILE_K) : (uint2)(at % operand.tile_lines, at / operand.tile_lines);
+    if (operand.along_k) return (uint2)(at / TILE_K, at % TILE_K);
+    return (uint2)(at % operand.tile_lines, at / operand.tile_lines);
 }
 
 // Whether that run exists: a small slice has fewer runs than the group has items.
@@ -99,10 +100,10 @@ INLINE void fetch(sum4 *runs, uint count, Operand operand, uint first_k, uint al
         uint2 place = place_of(operand, number);
         uint line = min(operand.first_line + place.x, operand.all_lines - (operand.along_k ? 1 : operand.run));
         uint k = first_k + place.y;
-        __global const element *from = operand.matrix + (operand.along_k ? line * all_k + k : k * operand.all_lines + line);
+        uint at = operand.along_k ? line * all_k + k : k * operand.all_lines + line;
         runs[number] = 0;
-        if (k < all_k && operand.run == 4) runs[number] = load_four(from);
-        if (k < all_k && operand.run == 1) runs[number].x = load_one(from);
+        if (k < all_k && operand.run == 4) runs[number] = load_four(operand.matrix + at);
+        if (k < all_k && operand.run == 1) runs[number].x = load_one(operand.matrix + at);
     }
 }
 
@@ -152,7 +153,7 @@ INLINE void write_piece(__global result *row, uint column, uint n, sums totals, 
         float values[4];
         UNROLL for (uint i = 0; i < RUN(OUT_ALIGNED); i++)
             values[i] = scaled(piece.each[lane + i], scale + INT8 * (column + lane + i), alpha);
-        if (RUN(OUT_ALIGNED) == 4) store_four(row + column + lane, (float4)(values[0], values[1], values[2], values[3]));
+        if (RUN(OUT_ALIGNED) == 4) store_four(row + column + lane, vload4(0, values));
         else store_one(row + column + lane, values[0]);
     }
 }
@@ -170,9 +171,10 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
     uint down = item / PATCH_ACROSS % ITEMS_DOWN;
     uint across = item % PATCH_ACROSS + item / (PATCH_ACROSS * ITEMS_DOWN) * PATCH_ACROSS;
 
-    const Operand left = {x + (size_t)pairs[2 * batch] * m * k, m, first_row, TILE_M, X_PITCH, RUN(X_ALIGNED), !TRANS_X};
-    const Operand right = {
-        y + (size_t)pairs[2 * batch + 1] * k * n, n, first_column, TILE_N, Y_PITCH, RUN(Y_ALIGNED), TRANS_Y};
+    x += (size_t)pairs[2 * batch] * m * k;
+    y += (size_t)pairs[2 * batch + 1] * k * n;
+    const Operand left = {x, m, first_row, TILE_M, X_PITCH, RUN(X_ALIGNED), !TRANS_X};
+    const Operand right = {y, n, first_column, TILE_N, Y_PITCH, RUN(Y_ALIGNED), TRANS_Y};
     enum { X_RUNS = RUNS_PER_ITEM(TILE_M, RUN(X_ALIGNED)), Y_RUNS = RUNS_PER_ITEM(TILE_N, RUN(Y_ALIGNED)) };
     sum4 x_runs[X_RUNS], y_runs[Y_RUNS];
     sums totals[ITEM_M][ITEM_N / VEC], earlier[ITEM_M][ITEM_N / VEC];

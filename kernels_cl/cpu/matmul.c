@@ -96,14 +96,11 @@ INLINE void write_tile(result *restrict out, size_t stride, const sum *restrict 
             out[row * stride + column] = scaled(tile[row * NR + column], scale + INT8 * column, alpha);
 }
 
-// The last block of k: the sums go to `out`, which is at the tile's corner.
-INLINE void finish_tile(const Job *job, result *out, size_t rows, size_t column, const sum *carried, const unit *x,
-                        const unit *y, size_t steps, sum *tile) {
-    for (size_t row = 0; row < rows; row++) prefetch(out + row * job->n, NR * sizeof(result));
-    multiply_tile(tile, carried, x, y, steps);
+// `out` is at the start of the tile's first row. A whole tile has a constant width, so its loop unrolls.
+INLINE void finish_tile(const Job *job, result *out, size_t rows, size_t column, const sum *tile) {
     const float *scale = job->scale + INT8 * column;
-    if (column + NR <= job->n) write_tile(out, job->n, tile, rows, NR, scale, job->alpha);
-    else write_tile(out, job->n, tile, rows, job->n - column, scale, job->alpha);
+    if (column + NR <= job->n) write_tile(out + column, job->n, tile, rows, NR, scale, job->alpha);
+    else write_tile(out + column, job->n, tile, rows, job->n - column, scale, job->alpha);
 }
 
 static void multiply_block(void *context, size_t task, size_t end, int thread) {
@@ -129,16 +126,18 @@ static void multiply_block(void *context, size_t task, size_t end, int thread) {
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
             unit *x_panel = job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x;
             if (!job->packed_x) pack_x(job, x_panel, x_matrix, k_block, row_tile);
-            size_t row = row_tile * MR;
+            size_t row = row_tile * MR, height = smaller(MR, job->m - row);
             result *out = job->out + (batch * job->m + row) * job->n;
             for (size_t index = 0; index < columns.count; index++, sums += MR * NR) {
                 const unit *y_panel = packed_y + index * job->y_pitch;
-                const sum *carried = k_block ? sums : NULL;
                 size_t column = (columns.first + index) * NR;
                 if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
                 if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
-                if (k_block + 1 < job->k_blocks) multiply_tile(sums, carried, x_panel, y_panel, steps);
-                else finish_tile(job, out + column, smaller(MR, job->m - row), column, carried, x_panel, y_panel, steps, tile);
+                bool last = k_block + 1 == job->k_blocks;
+                for (size_t each = 0; last && each < height; each++)
+                    prefetch(out + each * job->n + column, NR * sizeof(result));
+                multiply_tile(last ? tile : sums, k_block ? sums : NULL, x_panel, y_panel, steps);
+                if (last) finish_tile(job, out, height, column, tile);
             }
         }
     }
@@ -175,9 +174,9 @@ static void multiply_lines(void *context, size_t task, size_t end, int thread) {
 }
 
 // `scale` has n values, and is read for int8 only. `scratch` has `thread_bytes` for each thread, then room for
-// all `x_matrices` packed: see _c_scratch in the operator's kernels.py.
+// all of x packed: see _c_scratch in the operator's kernels.py.
 void matmul(result *out, const element *x, const element *y, const float *scale, const void *pairs, int m, int n, int k,
-            float alpha, int batches, int x_matrices, char *scratch, int thread_bytes) {
+            float alpha, int batches, char *scratch, int thread_bytes) {
     Job job = {out, x, y, scale, pairs, m, n, k, alpha, .scratch = scratch, .thread_bytes = thread_bytes};
     size_t most_threads = THREADS ? THREADS : wb_cores();
     size_t threads = smaller(most_threads, 1 + (double)batches * m * n * k / PRODUCTS_PER_THREAD);
@@ -198,6 +197,7 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     choose_blocks(&job, batches, threads);
     if (job.column_blocks > 1) {
         job.packed_x = (unit *)(scratch + most_threads * thread_bytes);
+        size_t x_matrices = job.pairs[batches - 1][0] + 1;  // the last product has the last of them
         wb_parallel_for(threads, x_matrices * job.row_tiles, 4, pack_rows_of_x, &job);
     }
     wb_parallel_for(threads, batches * job.row_blocks * job.column_blocks, 1, multiply_block, &job);

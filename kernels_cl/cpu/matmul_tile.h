@@ -87,8 +87,10 @@ INLINE void start_sums(unit *panel, size_t width, size_t steps, bool of_x) {
     if (!of_x && !WINOGRAD) return;
     for (size_t line = 0; line < width; line += LANES) {
         vector excess = {0};
-        for (const unit *at = panel + line; at < panel + steps * width; at += STEPS_AT_ONCE * width)
-            excess = multiply_add(excess, vector_at(at), WINOGRAD ? vector_at(at + width) : splat(0x01010101u * Y_BIAS));
+        for (const unit *at = panel + line; at < panel + steps * width; at += STEPS_AT_ONCE * width) {
+            vector other = WINOGRAD ? vector_at(at + width) : splat(0x01010101u * Y_BIAS);
+            excess = multiply_add(excess, vector_at(at), other);
+        }
         excess = -excess;
         __builtin_memcpy(panel + steps * width + line, &excess, smaller(LANES, width - line) * sizeof(unit));
     }

@@ -19,7 +19,8 @@ INLINE void add_dots(sum *totals, const element *matrix, size_t stride, int rows
     dot_sums sums[ROWS_AT_ONCE] = {0};
     size_t whole = depth - depth % DOT_LANES;
     for (size_t k = 0; k < whole; k += DOT_LANES)
-        UNROLL for (int row = 0; row < rows; row++) sums[row] += widened(matrix + row * stride + k) * widened(vector + k);
+        UNROLL for (int row = 0; row < rows; row++)
+            sums[row] += widened(matrix + row * stride + k) * widened(vector + k);
     UNROLL for (int row = 0; row < rows; row++) {
         sum total = 0;
         for (int lane = 0; lane < DOT_LANES; lane++) total += sums[row][lane];

@@ -1,5 +1,6 @@
 """Every bundled C operator, checked on each emulated Arm processor."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,6 @@ import workbench as wb
 from workbench.model.kernel import describe
 from workbench.model.source import FilePath
 from workbench.operators.catalog import find_operator, operator_names
-from workbench.services.rig import Rigs
-from workbench.services.store import Store
-from workbench.services.supervisor import DEFAULT_TIMEOUT_S
-from workbench.workflows.tune import TuneOptions, tune_with
 
 _PRODUCT = {"m": 37, "n": 101, "k": 1043}
 _LAYER = {"k": 256, "n": 75}
@@ -34,13 +31,10 @@ SHAPES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store: FilePath | None) -> pd.DataFrame:
     """A row for each path and device, in its default configuration. Emulated rows have no time."""
     rows = []
-    for device in devices:
-        options = TuneOptions(device=device, budget=1, store=store, progress=False)  # a search starts there
-        with Rigs(DEFAULT_TIMEOUT_S) as rigs:
-            for name in names or operator_names():
-                for path, shape in SHAPES.get(name, {"default": {}}).items():
-                    variant = find_operator(name).make_kernel(device, **shape).variant()
-                    trial = tune_with(variant.kernel, options, rigs, Store(store)).frame.iloc[0]
-                    facts = trial[["device", "status", "checked", "emulated", "max_error", "message"]].to_dict()
-                    rows.append({"operator": name, "path": path, "config": describe(variant.config), **facts})
+    for device, name in itertools.product(devices, names or operator_names()):
+        for path, shape in SHAPES.get(name, {"default": {}}).items():
+            kernel = find_operator(name).make_kernel(device, **shape)
+            run = wb.tune(kernel, device=device, budget=1, store=store, progress=False)  # starts at the default
+            facts = run.frame.iloc[0][["device", "status", "checked", "emulated", "max_error", "message"]].to_dict()
+            rows.append({"operator": name, "path": path, "config": describe(kernel.variant().config), **facts})
     return pd.DataFrame(rows)

@@ -29,5 +29,5 @@ OPERATOR = Operator(
     ),
     peers=peers,
     study=study,
-    budget=16,
+    budget=6,
 )

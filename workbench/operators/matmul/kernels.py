@@ -13,10 +13,10 @@ from workbench.operators.matmul.product import TYPES, Product, reference
 
 # 32-bit lanes in a vector. SVE's length is known only at run time, so this is the most that it can have.
 _MOST_LANES = {"avx512": 16, "avx2": 8, "sve": 64, "neon": 4, "plain": 1}
-# Beyond this, one running f32 sum of like terms drifts by more than a few parts in 10,000.
-_LONGEST_PLAIN_SUM = 1 << 15
 _PAGE_BYTES = 4096
-_NO_SCALE = np.ones(1, np.float32)
+# As constants they stay on the device, which shortens a small call.
+_NO_SCALE = wb.Constant(np.ones(1, np.float32))
+_ONE_PAIR = wb.Constant(np.zeros(2, np.int32))
 
 
 def make_kernel(
@@ -66,7 +66,8 @@ def kernel_for(
 ) -> wb.Kernel:
     """`scale` has n values."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
-    operands = {"out": out, "x": x, "y": y, "scale": _NO_SCALE if scale is None else scale, "pairs": product.pairs()}
+    pairs = _ONE_PAIR if batch == 1 else product.pairs()
+    operands = {"out": out, "x": x, "y": y, "scale": _NO_SCALE if scale is None else scale, "pairs": pairs}
     sizes = {"m": np.int32(m), "n": np.int32(n), "k": np.int32(k), "alpha": np.float32(alpha)}
     defines: dict[str, Any] = {
         "HALF": product.dtype == np.float16,
@@ -84,8 +85,7 @@ def kernel_for(
         "bytes_moved": x.nbytes + y_bytes + batch * m * n * product.result_type.itemsize,
     }
     if device.language == "c":
-        counts = {"batches": np.int32(batch), "x_matrices": np.int32(math.prod(product.x_batch))}
-        args = operands | sizes | counts | _c_scratch(product)
+        args = operands | sizes | {"batches": np.int32(batch)} | _c_scratch(product)
         if product.has_vector:  # which uses no blocks, and so can share the default's build
             defines |= spaces.c_blocks(device, common["default"]["ISA"], product.is_int8)
         return wb.Kernel(bundled_source("matmul", "c"), "matmul", args=args, defines=defines, **common)
@@ -105,7 +105,7 @@ def kernel_for(
 
     row_lengths = {"X": m if product.trans_x else k, "Y": k if product.trans_y else n, "OUT": n}
     defines |= {f"{name}_ALIGNED": length % 4 == 0 for name, length in row_lengths.items()}
-    defines |= {"LONG_K": k > _LONGEST_PLAIN_SUM and not product.is_int8, "UNROLL_K": 32 if device.kind == "gpu" else 2}
+    defines |= {"LONG_K": product.has_long_sums, "UNROLL_K": 32 if device.kind == "gpu" else 2}
     return wb.Kernel(
         bundled_source("matmul", "opencl"),
         "matmul",

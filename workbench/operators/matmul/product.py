@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ TYPES = ("float32", "float16", "int8")
 MAX_INT8_K = (2**31 - 1) // 128**2
 # The OpenCL kernels index within one matrix in 32 bits.
 MAX_MATRIX_ELEMENTS = 2**31 - 1
+# Beyond this, one running f32 sum of like terms drifts by more than a few parts in 10,000.
+_LONGEST_PLAIN_SUM = 1 << 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +44,7 @@ class Product:
             the_size_of_a_matrix_of_y=self.k * self.n,
         )
 
-    @property
+    @cached_property
     def batch(self) -> int:
         return math.prod(np.broadcast_shapes(self.x_batch, self.y_batch))
 
@@ -52,6 +55,10 @@ class Product:
     @property
     def has_vector(self) -> bool:
         return self.m == 1 or self.n == 1
+
+    @property
+    def has_long_sums(self) -> bool:
+        return self.k > _LONGEST_PLAIN_SUM and not self.is_int8
 
     @property
     def result_type(self) -> np.dtype:

@@ -18,12 +18,13 @@ _LARGEST_Y_BLOCK_BYTES = 1 << 20
 _OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE")
 # From the fastest on a large product to the one that fills a device with a small one.
 _GPU_DEFAULTS = (
-    (128, 128, 8, 8, 8, 4, True, True),
-    (64, 64, 16, 4, 4, 4, True, True),
-    (32, 64, 16, 4, 4, 4, True, True),
+    (128, 128, 8, 16, 8, 4, True, True),
+    (64, 128, 16, 8, 8, 4, True, True),
+    (64, 64, 32, 8, 4, 4, True, True),
+    (32, 64, 32, 4, 4, 4, True, True),
     (32, 32, 16, 4, 4, 4, True, True),
 )
-_PROCESSOR_DEFAULTS = ((128, 128, 32, 4, 16, 8, False, False), (32, 32, 32, 4, 16, 8, False, False))
+_PROCESSOR_DEFAULTS = tuple((side, side, 32, 4, 16, 8, False, False) for side in (128, 64, 32))
 _MOST_SUMS_PER_ITEM = 128
 _MOST_FETCHED_PER_ITEM = 32
 
@@ -126,12 +127,14 @@ def _opencl_defaults(device: wb.Device) -> list[Config]:
 
 
 def _opencl_default(device: wb.Device, product: Product) -> Config:
-    """The largest tile that gives every compute unit work, and that the product's edges don't leave half empty."""
+    """The largest tile that gives most compute units work, and that the product's edges don't leave half empty."""
+    # Other makers give an item fewer registers, and a long sum takes two for each.
+    most_sums = _MOST_SUMS_PER_ITEM if "NVIDIA" in device.vendor and not product.has_long_sums else 64
 
     def suits(config: Config) -> bool:
         tiles = tile_count(product, config["TILE_M"], config["TILE_N"])
         used = product.batch * product.m * product.n / (tiles * config["TILE_M"] * config["TILE_N"])
-        return tiles >= device.compute_units and used > 0.6
+        return config["ITEM_M"] * config["ITEM_N"] <= most_sums and tiles >= 0.7 * device.compute_units and used > 0.6
 
     choices = _opencl_defaults(device)
     return next(filter(suits, choices), choices[-1])

@@ -19,7 +19,7 @@ _BERT = {"m": 128, "n": 3072, "k": 768, "batch": 1}
 _ATTENTION = {"m": 128, "n": 128, "k": 64, "batch": 12}
 _ONE_TOKEN = {"m": 1, "n": 4096, "k": 4096, "batch": 1}
 # On OpenCL, each of these tiles for a group is tried with each of these for an item.
-_GROUP_TILES = ((32, 64), (64, 64), (64, 128), (128, 128), (128, 256))
+_GROUP_TILES = ((32, 64), (64, 64), (64, 128), (64, 256), (128, 128))
 _ITEM_TILES = {"gpu": ((4, 4), (8, 4), (8, 8), (8, 16), (16, 8)), "cpu": ((4, 8), (4, 16), (8, 8), (4, 32))}
 
 

@@ -3,20 +3,31 @@
 import itertools
 import threading
 import weakref
+from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.model.arguments import Constant
 from workbench.model.kernel import Variant
 from workbench.model.keys import bytes_of
-from workbench.model.plan import Job, Role
+from workbench.model.plan import Job, Plan, Role, Slot
 from workbench.model.planning import Planner
 from workbench.services.rig import Rig
 from workbench.services.shared_memory import MemoryFile
+from workbench.services.worker_process import WorkerProcess
 
 _ALIGNMENT = 64
 _SMALLEST_ARENA_BYTES = 1 << 20
 _ARENA = "arena"
+
+
+@dataclass(frozen=True)
+class _Staged:
+    """A plan that a worker has bound, so that repeating it only moves data. `places` are views of the arena."""
+
+    plan: Plan
+    worker: WorkerProcess
+    places: list[tuple[Slot, np.ndarray]]
 
 
 class Executor:
@@ -27,6 +38,7 @@ class Executor:
         self._arena = self._arena_file.mapped()
         self._watched: weakref.WeakSet[Constant] = weakref.WeakSet()
         self._unwanted: list[str] = []
+        self._staged: _Staged | None = None
 
     def execute(self, variant: Variant) -> dict[str, np.ndarray]:
         # Passing arrays are numbered, not hashed: nothing is looked up by their content.
@@ -44,6 +56,17 @@ class Executor:
         return self.rig.supervisor.with_retry(lambda: self._attempt(job))
 
     def _attempt(self, job: Job) -> dict[str, np.ndarray]:
+        staged = self._staged
+        if staged is None or self._unwanted or not staged.worker.stop.alive or staged.plan != job.plan:
+            self._staged = None
+            staged = self._staged = self._stage(job)
+        for slot, place in staged.places:
+            if slot.content:
+                place[:] = bytes_of(job.arrays[slot.content.digest])
+        self.rig.supervisor.request("launch", "execute")
+        return {slot.name: slot.tensor(place).copy() for slot, place in staged.places if slot.is_result}
+
+    def _stage(self, job: Job) -> _Staged:
         supervisor, slots = self.rig.supervisor, job.plan.slots
         self.rig.load(job)
         while self._unwanted:
@@ -51,29 +74,26 @@ class Executor:
             supervisor.resident.discard(digest)
             supervisor.request("launch", "release", digest)
 
-        places, end = [], 0
+        offsets, end = {}, 0
         for index, slot in enumerate(slots):
             if slot.is_result or (slot.role is Role.INPUT and not slot.resident):
-                places.append((index, end))
+                offsets[index] = end
                 end += slot.nbytes + -slot.nbytes % _ALIGNMENT
         self._fit_arena(end)
-        shared = [(slots[index], self._arena[offset:][: slots[index].nbytes]) for index, offset in places]
-        for slot, place in shared:
-            if slot.content:
-                place[:] = bytes_of(job.arrays[slot.content.digest])
 
         arriving = {slot.content.digest for slot in slots if slot.resident and slot.content} - supervisor.resident
         try:
             for digest in arriving:
                 supervisor.map(digest, supervisor.shared.share(digest, job.arrays[digest]))
-            supervisor.request("launch", "execute", job.plan, _ARENA, places)
+            supervisor.request("launch", "stage", job.plan, _ARENA, offsets)
             supervisor.resident |= arriving
         finally:
             # The device has its own copy now.
             for digest in arriving:
                 supervisor.shared.files.pop(digest, None)
                 supervisor.unmap(digest)
-        return {slot.name: slot.tensor(place).copy() for slot, place in shared if slot.is_result}
+        places = [(slots[index], self._arena[offset:][: slots[index].nbytes]) for index, offset in offsets.items()]
+        return _Staged(job.plan, supervisor.worker, places)
 
     def _fit_arena(self, nbytes: int) -> None:
         if nbytes > self._arena.size:

@@ -1,5 +1,6 @@
 """OpenCL buffers with guard zones."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from workbench.worker.host_memory import fenced_bytes
+from workbench.worker.opencl_errors import reported
 
 _READ_WRITE = cl.mem_flags.READ_WRITE
 
@@ -45,7 +47,9 @@ class OpenCLBuffer:
 
     def write(self, offset: int, data: np.ndarray) -> None:
         if data.size:
-            cl.enqueue_copy(self._queue, self._whole, data, dst_offset=offset)
+            # Drivers allocate at the first use, so this and `fill` are where memory runs out.
+            with reported("launch_error", phase="allocate"):
+                cl.enqueue_copy(self._queue, self._whole, data, dst_offset=offset)
 
     def read(self, offset: int, into: np.ndarray) -> None:
         if into.size:
@@ -54,8 +58,9 @@ class OpenCLBuffer:
     def fill(self, byte: int) -> None:
         if self._nbytes:
             # Drivers fill much faster with a wide pattern.
-            pattern = np.full(np.gcd(self._nbytes, 16), byte, np.uint8)
-            cl.enqueue_fill_buffer(self._queue, self._whole, pattern, self._guard_bytes, self._nbytes)
+            pattern = np.full(math.gcd(self._nbytes, 16), byte, np.uint8)
+            with reported("launch_error", phase="allocate"):
+                cl.enqueue_fill_buffer(self._queue, self._whole, pattern, self._guard_bytes, self._nbytes)
 
     def copy(self, other: Self) -> None:
         if self._nbytes:

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -85,25 +85,24 @@ class Requests:
     def evict(self) -> None:
         self._backend.evict_caches()
 
-    def execute(self, plan: Plan, arena_name: str, places: Sequence[tuple[int, int]]) -> None:
-        """One launch. `places` gives the offset in the arena of each slot that comes or goes through it."""
-        bound = self._bind(plan, transient=True)
-        arena, start = self._arrays[arena_name], self._buffers.guard_bytes
-        crossing = [
-            (
-                plan.slots[index],
-                bound.binding.allocations[index].buffer,
-                arena[offset:][: plan.slots[index].nbytes],
-            )
-            for index, offset in places
+    def stage(self, plan: Plan, arena_name: str, offsets: Mapping[int, int]) -> None:
+        """Readies `execute`. `offsets` has the place in the arena of each slot that comes or goes through it."""
+        self._staged = self._bind(plan, transient=True)
+        allocations, arena = self._staged.binding.allocations, self._arrays[arena_name]
+        self._crossing = [
+            (plan.slots[index], allocations[index].buffer, arena[offset:][: plan.slots[index].nbytes])
+            for index, offset in offsets.items()
         ]
-        for slot, buffer, shared in crossing:
+
+    def execute(self) -> None:
+        start = self._buffers.guard_bytes
+        for slot, buffer, shared in self._crossing:
             if slot.role is Role.OUTPUT:
                 buffer.fill(POISON[0])  # never an earlier call's result
             else:
                 buffer.write(start, shared)
-        self._stopwatch.launch(bound)
-        for slot, buffer, shared in crossing:
+        self._stopwatch.launch(self._staged)
+        for slot, buffer, shared in self._crossing:
             if slot.is_result:
                 buffer.read(start, shared)
 

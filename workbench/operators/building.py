@@ -52,3 +52,8 @@ def instruction_sets(device: wb.Device, *, among: tuple[str, ...] = ("avx512", "
 def thread_counts(device: wb.Device) -> list[int]:
     """All cores first; half of them, in case cores share their arithmetic units; and one."""
     return list(dict.fromkeys([device.compute_units, max(1, device.compute_units // 2), 1]))
+
+
+def struct_argument(words: np.ndarray, device: wb.Device) -> np.ndarray | np.void:
+    """A struct's fields as one argument: by pointer in C, and by value in OpenCL, where a GPU reads it at no cost."""
+    return words if device.language == "c" else words.view(f"V{words.nbytes}")[0]

@@ -142,3 +142,10 @@ def test_long_names_neither_overlap_nor_leave_the_figure(trials, draw):
     boxes = [figure._suptitle.get_window_extent(), *(axes.get_tightbbox() for axes in figure.axes)]
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
     assert all(figure.bbox.padded(1).contains(*corner) for box in boxes for corner in box.corners())
+
+
+@pytest.mark.filterwarnings("error")
+def test_speedups_counts_each_device_by_itself():
+    facts = {"b": "two\nlines", "speedup": 2, "speedup_low": 1.9, "speedup_high": 2.1, "verdict": "faster"}
+    title = wb.figures.speedups(pd.DataFrame({"device": ["X", "X", "Y"], **facts})).get_suptitle()
+    assert title == "b, X: faster in 2 of 2 comparisons\nb, Y: faster in 1 of 1 comparison"

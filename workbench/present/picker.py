@@ -39,4 +39,6 @@ class Picker(FigureBox):
         return self._draw_rows(rows) if len(rows) else message_plot("There are no results to show")
 
     def _caption(self) -> str:
-        return settings_text([each for each in self.lists.values() if len(each.options) > 1])
+        return settings_text(
+            [each for each in self.lists.values() if len(each.options) > 1 and each.value != EVERYTHING]
+        )

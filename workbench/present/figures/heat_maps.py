@@ -121,7 +121,7 @@ def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.n
     in_empty_cell = np.isnan(grid.flat[cells])
     failed = pd.DataFrame({"cell": cells, "status": outcomes(rows).replace("ok", "no value").array})[in_empty_cell]
     commonest = failed.value_counts().reset_index().drop_duplicates("cell")
-    axes.add_collection(PolyCollection(_squares(commonest["cell"], grid.shape[1], 0.5), color=_FAILED, linewidth=0))
+    axes.add_collection(PolyCollection(_squares(commonest["cell"], grid.shape[1]), color=_FAILED, linewidth=0))
     key = []
     for status, group in commonest.groupby("status"):
         up, across = np.divmod(group["cell"].to_numpy(), grid.shape[1])
@@ -146,14 +146,16 @@ def _outline_winners(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, columns:
     ):
         if len(chosen):
             look: dict = {"facecolor": "none", "edgecolor": _MARK, **line}
-            axes.add_collection(PolyCollection(_squares(chosen, columns, 0.46), zorder=4, **look))
+            axes.add_collection(
+                PolyCollection(_squares(chosen, columns), zorder=4, clip_on=False, in_layout=False, **look)
+            )
             key.append(Patch(label=label, **look))
     return key
 
 
-def _squares(cells: "np.ndarray | pd.Series", columns: int, half_side: float) -> list[np.ndarray]:
+def _squares(cells: "np.ndarray | pd.Series", columns: int) -> list[np.ndarray]:
     up, across = np.divmod(np.asarray(cells), columns)
-    return list(np.column_stack([across, up])[:, None] + half_side * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
+    return list(np.column_stack([across, up])[:, None] + 0.5 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
 
 
 def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: list[str], metric: Metric) -> str:

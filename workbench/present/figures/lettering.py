@@ -35,7 +35,7 @@ def wrapped(text: str, inches: float, points: float, *, bold: bool = False) -> s
 
 
 def width_inches(text: str, points: float, *, bold: bool = False) -> float:
-    return sum(_advance(character, bold) for character in text) * points / 72
+    return max(sum(_advance(character, bold) for character in line) for line in text.split("\n")) * points / 72
 
 
 def shortened(text: str, most: int) -> str:

@@ -18,7 +18,9 @@ def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> st
     for each, (name, rows) in zip(axes, panels, strict=True):
         draw_speedups(each, rows, label)
         style.set_panel_title(each, name)
-    style.set_finding(figure, f"{subject}: {tally(frame)}" if len(frame) else "There are no comparisons to show")
+    # Counts from different devices are never added up.
+    lines = [f"{subject}{f', {name}' if len(panels) > 1 else ''}: {tally(rows)}" for name, rows in panels]
+    style.set_finding(figure, "\n".join(lines) if len(frame) else "There are no comparisons to show")
     return figure
 
 

@@ -29,20 +29,25 @@ class Notebook:
             with warnings.catch_warnings(action="ignore"):  # of cell ids that are missing, which it adds
                 content = nbformat.reads(self.path.read_text(encoding="utf-8-sig"), as_version=4)
                 content = nbformat.v4.upgrade(content)
+                _clear(content)
                 nbformat.validate(content)
         except Exception as error:  # nbformat raises whatever a wrong value in the file leads to
             reason = getattr(error, "strerror", None) or getattr(error, "message", None) or error
             raise WorkbenchError(f"Can't read '{self.path}' as a notebook: {str(reason)[:200]}") from None
-        for cell in content.cells:
-            if cell.cell_type == "code":
-                cell.outputs, cell.execution_count = [], None
-        content.metadata.pop("widgets", None)
         return content
 
     def parameter_names(self) -> set[str]:
         """papermill's own reader passes over a line with a second equals sign, even in its comment."""
         cells = (cell for cell in self.read().cells if "parameters" in cell.metadata.get("tags", ()))
         return {name for cell in cells for name in re.findall(r"^(\w+) *[:=]", cell.source, re.MULTILINE)}
+
+
+def _clear(content: NotebookNode) -> None:
+    for cell in content.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    for name in ("widgets", "kernelspec"):
+        content.metadata.pop(name, None)
 
 
 def find_notebooks(names: Sequence[str]) -> list[Notebook]:

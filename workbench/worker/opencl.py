@@ -21,6 +21,7 @@ from workbench.model.source import Source
 from workbench.model.trial import Clock, Failure, Status
 from workbench.worker.backend import Buffer, Launcher
 from workbench.worker.build_log import build_failure
+from workbench.worker.held_ptx import released
 from workbench.worker.host import eviction_bytes
 from workbench.worker.opencl_devices import platforms, quirks_of
 from workbench.worker.opencl_inspection import inspect_program, verbose_flags
@@ -58,7 +59,7 @@ class OpenCLBackend:
 
     def build(self, build: Build) -> Built:
         program = self._programs[build.key] = self._compile(build)
-        binary = b"" if self._quirks.compiles_at_launch else bytes(program.get_info(cl.program_info.BINARIES)[0])
+        binary = b"" if self._quirks.compiles_at_launch else _binary(program)
         signatures = {kernel.function_name: _signature(kernel) for kernel in program.all_kernels()}
         return Built(binary, self._log(program), signatures)
 
@@ -80,7 +81,12 @@ class OpenCLBackend:
     def _compile(self, build: Build) -> Program:
         # As text, not as -D options: drivers disagree about quoting a value with spaces.
         defines = "".join(f"#define {name} {value}\n" for name, value in build.defines)
-        program = Program(self._context, defines + build.source.text)
+        program = self._built(Program(self._context, defines + build.source.text), build)
+        if self._device.compute_capability[0] and (ptx := released(_binary(program))):
+            return self._built(Program(self._context, [self._handle], [ptx]), build)
+        return program
+
+    def _built(self, program: Program, build: Build) -> Program:
         try:
             program._build(options=_options(build))
         except cl.Error as error:
@@ -175,6 +181,10 @@ class OpenCLBackend:
         ballast = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         cl.enqueue_fill_buffer(self._queue, ballast, np.ones(4, np.uint32), 0, size)
         return ballast
+
+
+def _binary(program: Program) -> bytes:
+    return bytes(program.get_info(cl.program_info.BINARIES)[0])
 
 
 def _options(build: Build) -> bytes:

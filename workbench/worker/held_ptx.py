@@ -1,0 +1,16 @@
+"""Instructions that only one generation of NVIDIA's GPUs has, such as Hopper's wgmma.
+
+The OpenCL compiler targets the portable sm_90 and refuses them, but the driver loads PTX for sm_90a. So a kernel
+holds them back as comments, `asm volatile("//sm_90a wgmma.fence.sync.aligned;")`, and they are let in afterwards.
+"""
+
+import re
+
+_MARK = re.compile(rb"//(sm_\d+a) ")
+_TARGET = re.compile(rb"^\.target sm_\d+", re.MULTILINE)
+
+
+def released(ptx: bytes) -> bytes | None:
+    """The PTX with its held instructions and the target that they name, or None if it holds none."""
+    held = _MARK.search(ptx)
+    return held and _TARGET.sub(b".target " + held[1], _MARK.sub(b"", ptx))

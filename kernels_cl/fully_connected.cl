@@ -14,19 +14,28 @@
 #include "fully_connected/quantize.cl"
 #endif
 
-#if TENSOR_CORES
-#include "fully_connected/tensor_cores.cl"
+#if TENSOR_CORES && PREFILL
+#include "fully_connected/tensor_prefill.cl"
+#elif TENSOR_CORES
+#include "fully_connected/tensor_decode.cl"
 #elif PREFILL
 #include "fully_connected/prefill.cl"
 #else
 #include "fully_connected/decode.cl"
 #endif
 
-__kernel void sum_splits(__global element *y, __global const float *partials, __global const float *bias, int m, int n,
-                         int splits) {
-    size_t at = get_global_id(0), count = (size_t)m * n;
-    if (at >= count) return;
-    float sum = bias[at % n];
-    for (int split = 0; split < splits; split++) sum += partials[split * count + at];
-    store_element(y + at, sum);
+// A work-item takes one channel in a run of SUM_ROWS rows.
+#define SUM_ROWS 4
+
+__kernel void sum_splits(__global element *restrict y, __global const float *restrict partials,
+                         __global const float *restrict bias, int m, int n, int splits) {
+    uint row_groups = (m + SUM_ROWS - 1) / SUM_ROWS, group = get_group_id(0);
+    uint first_row = group % row_groups * SUM_ROWS, channel = group / row_groups * get_local_size(0) + get_local_id(0);
+    if (channel >= n) return;
+    float sums[SUM_ROWS] = {0};
+    _Pragma("unroll 4") for (size_t split = 0; split < splits; split++)
+        UNROLL for (int i = 0; i < SUM_ROWS; i++)
+            sums[i] += partials[(split * m + readable_row(first_row + i, m)) * n + channel];
+    UNROLL for (int i = 0; i < SUM_ROWS; i++)
+        if (first_row + i < m) store_element(y + (size_t)(first_row + i) * n + channel, sums[i] + bias[channel]);
 }

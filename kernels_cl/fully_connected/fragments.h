@@ -20,8 +20,10 @@
 #define SPANS (TILE_K / SPAN)
 #define WORDS (TILE_K / 32)      // of a channel, in a lane
 #define PARTS (INT8 ? 2 : 4)     // registers that a word unpacks to
-#define RUN (INT8 && SPAN > 32 ? 2 : 1)  // consecutive words in a lane, so that its activations come 16 bytes at once
+// Consecutive words in a lane, so that its activations come 16 bytes at once.
+#define RUN (WARPGROUPS || SPAN == 32 ? 1 : 4 / PARTS)
 #define RUN_K (32 * RUN)
+#define RUNS (TILE_K / RUN_K)
 #define RUN_REGISTERS (RUN * PARTS)
 
 #define OCTET ((uint)get_local_id(0) / 4 % 8)
@@ -121,6 +123,19 @@ INLINE void unpack_weights(Unpacked *unpacked, const Packed *packed) {
             unpacked->scales[span][channel] = INT8 ? as_float(as_uint(scale) & ~3u) : scale;
         }
     }
+}
+
+// Keeps the compiler from putting the unpacking off until the next step's loads are under way, and waiting for those.
+INLINE void finish_unpacking(Unpacked *unpacked) {
+    UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel++) {
+        UNROLL for (int i = 0; i < WORDS * PARTS; i++) asm volatile("" : "+r"(unpacked->parts[i / PARTS][channel][i % PARTS]));
+        UNROLL for (int span = 0; span < SPANS; span++) asm volatile("" : "+f"(unpacked->scales[span][channel]));
+    }
+}
+
+INLINE float4 quad_totals(const Totals *totals, int row, int quad) {
+    const float *sums = totals->sums[row] + 4 * quad;
+    return (float4)(sums[0], sums[1], sums[2], sums[3]);
 }
 
 #if RUN_REGISTERS == 4

@@ -3,6 +3,10 @@
 
 #include "tiles.h"
 
+#if !defined(__NV_CL_C_VERSION) || !(INT8 || (HALF && !DYNAMIC_GROUP))
+#error unsupported: the tensor-core kernels need an NVIDIA GPU, and f16 or int8 activations
+#endif
+
 // Byte i of the result is byte `nibble i of selector` of (a, b).
 INLINE uint pick_bytes(uint a, uint b, uint selector) {
     uint picked;
@@ -49,4 +53,9 @@ INLINE void start_copying_16_bytes(__local void *to, __global const void *from) 
 INLINE void start_copying_float(__local float *to, __global const float *from) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" : : "r"((uint)(size_t)to), "l"(from) : "memory");
 }
-INLINE void finish_copies(void) { asm volatile("cp.async.wait_all;" : : : "memory"); }
+INLINE void finish_copies(void) {
+    asm volatile("cp.async.wait_all;" : : : "memory");
+#if WARPGROUPS
+    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");  // wgmma reads by another route than loads do
+#endif
+}

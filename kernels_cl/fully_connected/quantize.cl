@@ -12,7 +12,7 @@
 #include "../team.h"
 #include "tiles.h"
 
-#define QUANTIZE_WG 64
+#define QUANTIZE_WG 128
 #define TEAM (DYNAMIC_GROUP / 8)
 
 #if defined(cl_intel_subgroups)
@@ -54,7 +54,7 @@ __kernel __attribute__((reqd_work_group_size(QUANTIZE_WG, 1, 1))) void quantize(
 #if INT8
     uint words[2] = {0, 0};
     UNROLL for (int byte = 0; byte < 8; byte++) words[byte / 4] |= ((uint)(int)values[K_OF_BYTE(byte)] & 0xFF) << byte % 4 * 8;
-    *(__global uint2 *)(quantized + start) = (uint2)(words[0], words[1]);
+    UNROLL for (int part = 0; part < 2; part++) ((__global uint *)quantized)[staged_word(start / 8, part, 2)] = words[part];
     if (start % DYNAMIC_GROUP == 0) x_scales[start % k / DYNAMIC_GROUP * m + start / k] = scale;
 #else
     vstore8(vload8(0, values) * scale, 0, quantized + start);

@@ -24,6 +24,9 @@
 #ifndef TENSOR_CORES
 #define TENSOR_CORES 0  // 1: multiply with mma.sync
 #endif
+#ifndef WARPGROUPS
+#define WARPGROUPS 0  // 1: on tensor cores, prefill multiplies with wgmma
+#endif
 #ifndef TILE_M
 #define TILE_M (TENSOR_CORES ? 8 : 1)  // rows in a tile
 #endif
@@ -107,6 +110,12 @@ INLINE void store_sum_of_layers(Output output, Place place, __local const float 
         for (int layer = 0; layer < LAYERS; layer++) sum += sums[layer * TILE_M * GROUP_CHANNELS + at];
         store_output(output, place.row + at / GROUP_CHANNELS, place.channel + at % GROUP_CHANNELS, sum);
     }
+}
+
+// Where a first launch puts one of the `parts` 32-bit words that 8 activations make. wgmma wants the same part of
+// four neighbours together.
+INLINE size_t staged_word(size_t eighth, int part, int parts) {
+    return WARPGROUPS ? (eighth / 4 * parts + part) * 4 + eighth % 4 : eighth * parts + part;
 }
 
 // Four bytes of w - zero, from the low nibbles of `word`. The offset of 0x80 keeps borrows within each byte.

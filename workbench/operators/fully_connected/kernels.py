@@ -1,76 +1,21 @@
 """The operator as a tunable kernel."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.operators.building import bundled_source, require_sizes, supported_type
-from workbench.operators.fully_connected import spaces, validation
-from workbench.operators.fully_connected.defaults import default_config
-from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, find_layout
-from workbench.operators.fully_connected.reference import reference
+from workbench.operators.building import bundled_source
+from workbench.operators.fully_connected import spaces
+from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, padded
+from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.weights import Int4Weights
 
 TYPES = ("float32", "float16")
-ANY_LAYOUT = "any"
-_QUANTIZE_GROUP_ITEMS = 64
-_SUM_GROUP_ITEMS = 64
-
-
-def make_kernel(
-    device: wb.Device,
-    m: int = 1,
-    k: int = 4096,
-    n: int = 11008,
-    dtype: DTypeLike = "float32",
-    group_size: int = 128,
-    dynamic_group: int = 0,
-    layout: str = ANY_LAYOUT,
-) -> wb.Kernel:
-    """With seeded data and its reference. The layout is tuned too, unless one is named."""
-    require_sizes(validation.MAX_SIZE, m=m, k=k, n=n)
-    element = supported_type(dtype, TYPES, "fully_connected")
-    validation.checked_dynamic_group(dynamic_group, k, validation.checked_group_size(group_size, k))
-    validation.require_fit(device, weights=n * k // 2, x=4 * m * k, y=4 * m * n)
-    weights = seeded_weights(n, k, group_size, WORDS if layout == ANY_LAYOUT else layout)
-    layouts = list(LAYOUTS) if layout == ANY_LAYOUT else [layout]
-    return checked_kernel(seeded_rows(m, k, element), weights, device, dynamic_group=dynamic_group, layouts=layouts)
-
-
-def seeded_weights(n: int, k: int, group_size: int, layout: str = WORDS) -> Int4Weights:
-    """u4 over the whole range, with a zero point and a scale of either sign for each group."""
-    rng, groups, shape = np.random.default_rng(0), (n, k // group_size), find_layout(layout).shape(n, k)
-    packed = rng.integers(1 << 32, size=(*shape[:2], shape[2] // 4), dtype=np.uint32).view(np.uint8)
-    scales = (rng.random(groups, np.float32) + 0.5) * rng.choice(np.float32([-0.01, 0.01]), groups)
-    return Int4Weights.from_packed(packed, (n, k), scales, rng.integers(16, size=groups, dtype=np.uint8), layout)
-
-
-def seeded_rows(m: int, k: int, dtype: DTypeLike) -> np.ndarray:
-    return np.random.default_rng(1).standard_normal((m, k), np.float32).astype(dtype, copy=False)
-
-
-def checked_kernel(
-    x: np.ndarray,
-    weights: Int4Weights,
-    device: wb.Device,
-    *,
-    dynamic_group: int = 0,
-    layouts: Sequence[str] | None = None,
-    relaid: Callable[[str], Int4Weights] | None = None,
-) -> wb.Kernel:
-    """Over the configurations that are worth timing. It is checked against the same quantized arithmetic, and its
-    error columns are against float activations. Kernels that share `relaid` share their copies of the weights."""
-    bias = np.random.default_rng(2).standard_normal(weights.shape[0], np.float32)
-    expect, truth = reference(x, weights, bias, dynamic_group)
-    y = wb.Out(expect, dtype=x.dtype, truth=truth)
-    layer = spaces.layer_of(x, weights, dynamic_group, layouts or [weights.layout])
-    kernel = kernel_for(x, weights, bias, y, layer, device, relaid=relaid or cache(weights.with_layout))
-    kernel.space = spaces.promising_space(device, layer, kernel.default)
-    return kernel
+# For the launches before and after the product.
+_GROUP_ITEMS = 128
+_SUM_ROWS = 4
 
 
 def kernel_for(
@@ -107,7 +52,7 @@ def kernel_for(
     common: dict[str, Any] = {
         "name": "fully_connected",
         "space": spaces.legal_space(device, layer),
-        "default": default_config(device, layer, *(wanted.get(name) for name in ("PATH", "MATH"))),
+        "default": shortlist(device, layer, *(str(wanted.get(name, "")) or None for name in ("PATH", "MATH")))[0],
         "shape": {
             "m": m,
             "k": weights.shape[1],
@@ -131,7 +76,8 @@ def kernel_for(
     defines |= {
         "PREFILL": lambda PATH: PATH == "prefill",
         "INT8": lambda MATH: layer.dynamic_group > 0 and MATH != "float",
-        "TENSOR_CORES": lambda MATH: MATH == "mma",
+        "TENSOR_CORES": lambda MATH: MATH in spaces.TENSOR_MATHS,
+        "WARPGROUPS": lambda MATH: MATH == "wgmma",
     }
     # The dot product is only declared in OpenCL C 3.0.
     khronos_dot = "cl_khr_integer_dot_product" in device.features and not spaces.is_nvidia(device)
@@ -151,29 +97,42 @@ def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launc
     def group(WG: int) -> tuple[int, int]:
         return WG, 1
 
+    def staged(MATH: str) -> wb.Scratch:
+        itemsize = (4 if MATH == "float" else 1) if quantized else 2 if MATH == "wgmma" else 0
+        return wb.Scratch(m * k * itemsize)
+
+    def product(entry: str, rows: str, when: Callable[..., bool]) -> wb.Launch:
+        names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "m", "k", "n"]
+        return wb.Launch(entry, names, global_size=items, local_size=group, when=when)
+
+    def uses_wgmma(MATH: str) -> bool:
+        return MATH == "wgmma"
+
     scratch = {
-        "quantized": lambda MATH: wb.Scratch(quantized * m * k * (4 if MATH == "float" else 1)),
+        "staged": staged,
         "x_scales": wb.Scratch(4 * m * k // layer.dynamic_group if quantized else 0),
         "partials": lambda SPLIT: wb.Scratch(4 * SPLIT * m * n if SPLIT > 1 else 0),
         "splits": lambda SPLIT: np.int32(SPLIT),
     }
-    names = ["y", "partials", "quantized" if quantized else "x", "x_scales", "weights", "scales", "zeros", "bias"]
-    names += ["m", "k", "n"]
-    return scratch, [
-        wb.Launch(
-            "quantize",
-            ["quantized", "x_scales", "x", "m", "k"],
-            global_size=m * k // 8,
-            local_size=_QUANTIZE_GROUP_ITEMS,
-            when=quantized,
-        ),
-        wb.Launch("decode", names, global_size=items, local_size=group, when=lambda PATH: PATH == "decode"),
-        wb.Launch("prefill", names, global_size=items, local_size=group, when=lambda PATH: PATH == "prefill"),
-        wb.Launch(
-            "sum_splits",
-            ["y", "partials", "bias", "m", "n", "splits"],
-            global_size=m * n,
-            local_size=_SUM_GROUP_ITEMS,
-            when=lambda SPLIT: SPLIT > 1,
-        ),
-    ]
+    eighths: dict[str, Any] = {"global_size": m * k // 8, "local_size": _GROUP_ITEMS}
+    if quantized:
+        launches = [
+            wb.Launch("quantize", ["staged", "x_scales", "x", "m", "k"], **eighths),
+            product("decode", "staged", lambda PATH: PATH == "decode"),
+            product("prefill", "staged", lambda PATH: PATH == "prefill"),
+        ]
+    else:
+        launches = [
+            product("decode", "x", lambda PATH: PATH == "decode"),
+            product("prefill", "x", lambda PATH, MATH: PATH == "prefill" and not uses_wgmma(MATH)),
+            wb.Launch("reorder", ["staged", "x", "m", "k"], when=uses_wgmma, **eighths),
+            product("prefill", "staged", uses_wgmma),
+        ]
+    sum_splits = wb.Launch(
+        "sum_splits",
+        ["y", "partials", "bias", "m", "n", "splits"],
+        global_size=-(-m // _SUM_ROWS) * padded(n, _GROUP_ITEMS),
+        local_size=_GROUP_ITEMS,
+        when=lambda SPLIT: SPLIT > 1,
+    )
+    return scratch, [*launches, sum_splits]

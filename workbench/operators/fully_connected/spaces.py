@@ -1,4 +1,4 @@
-"""The parameters: which configurations are legal, and which of those are worth timing at a shape."""
+"""The parameters, and which of their configurations are legal."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import instruction_sets, thread_counts
 from workbench.operators.fully_connected.weights import Int4Weights
 
 WARP = 32
+TENSOR_MATHS = ("wgmma", "mma")
+C_BLOCK_CHANNELS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,11 @@ class Layer:
     def span(self) -> int:
         """The longest step over which no scale changes."""
         return math.gcd(self.k, self.group, self.dynamic_group, 128)
+
+    @property
+    def wgmma_step(self) -> int:
+        """128 bytes of activations."""
+        return 128 if self.dynamic_group else 64
 
 
 def layer_of(x: np.ndarray, weights: Int4Weights, dynamic_group: int, layouts: Sequence[str]) -> Layer:
@@ -52,13 +58,15 @@ def is_nvidia(device: wb.Device) -> bool:
 def maths(device: wb.Device, layer: Layer) -> list[str]:
     """The values of MATH, likeliest to be fastest first. All give the same answer, to f32's rounding."""
     tensor = ["mma"] if device.compute_capability >= (8, 0) and (layer.half or layer.dynamic_group) else []
+    if tensor and device.compute_capability == (9, 0) and layer.k % layer.wgmma_step == 0:
+        tensor.insert(0, "wgmma")
     if not layer.dynamic_group:
         return [*tensor, "float"]
     return [*tensor, "int", "float"] if device.kind == "gpu" else ["float", "int"]
 
 
 def layers(MATH: str, BLOCKS: int, WG: int) -> int:
-    return WG // (WARP if MATH == "mma" else 1) // BLOCKS
+    return WG // (WARP if MATH in TENSOR_MATHS else 1) // BLOCKS
 
 
 def group_rows(PATH: str, MATH: str, TILE_M: int, BLOCKS: int, WG: int) -> int:
@@ -83,20 +91,23 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
         )
 
     def tile_exists(PATH: str, MATH: str, TILE_M: int, TILE_N: int, TILE_K: int) -> bool:
-        if MATH != "mma":
+        if MATH == "wgmma" and not (PATH == "prefill" and TILE_M >= 64 and layer.wgmma_step == TILE_K):
+            return False
+        if MATH not in TENSOR_MATHS:
             return TILE_M <= 8 and TILE_N <= 16 and layer.span % TILE_K == 0
-        return TILE_M >= 8 and TILE_N >= 32 and TILE_M * TILE_N <= (4096 if PATH == "prefill" else 2048)
+        return TILE_M >= 8 and TILE_N >= 32 and (4096 if PATH == "prefill" else 2048) >= TILE_M * TILE_N
 
     def group_fits(PATH: str, MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, BLOCKS: int, WG: int) -> bool:
         count = layers(MATH, BLOCKS, WG)
         rows, channels = count * TILE_M, BLOCKS * TILE_N
         if PATH == "decode":
             local_bytes = 4 * rows * channels
-        elif MATH == "mma":
-            local_bytes = 2 * rows * (TILE_K * (1 if layer.dynamic_group else 2) + TILE_K // 8)
+        elif MATH in TENSOR_MATHS:  # two stages, and room to align them
+            local_bytes = 2 * rows * (TILE_K * (1 if layer.dynamic_group else 2) + TILE_K // 8) + 1024
         else:
             local_bytes = (rows + channels) * TILE_K * (1 if MATH == "int" else 4)
-        return count > 0 and local_bytes <= device.local_bytes
+        whole_warpgroups = MATH != "wgmma" or (BLOCKS % 4 == 0 and count == 1)
+        return count > 0 and whole_warpgroups and local_bytes <= device.local_bytes
 
     space = wb.Space(
         LAYOUT=layer.layouts,
@@ -110,7 +121,3 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
         SPLIT=[1, 2, 4, 8],
     )
     return space.where(tile_exists).where(group_fits)
-
-
-def promising_space(device: wb.Device, layer: Layer, default: Config) -> wb.Space:
-    return legal_space(device, layer)

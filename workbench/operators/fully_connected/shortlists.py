@@ -1,0 +1,141 @@
+"""The configurations that are worth timing at a shape, likeliest first. The first is the default."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import workbench as wb
+from workbench.model.space import Config
+from workbench.operators.building import instruction_sets
+from workbench.operators.fully_connected.layouts import LAYOUTS
+from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, Layer, legal_space, maths
+
+# By instruction set: as many rows as leave its registers room to unpack.
+_C_TILE_ROWS = {"avx512": (8, 6, 12), "avx2": (3, 4, 5), "neon": (4, 5, 3), "plain": (4, 2, 3)}
+_MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
+
+
+@lru_cache(maxsize=256)
+def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object = None) -> tuple[Config, ...]:
+    """All for the layer's last layout. `path` and `kind` ask for a PATH and a MATH, where those are legal."""
+    proposed = _c_configs(device, layer) if device.language == "c" else _opencl_configs(device, layer, path, kind)
+    configs = [{"LAYOUT": layer.layouts[-1]} | config for config in proposed]
+    distinct = {tuple(config.values()): config for config in configs if config in legal_space(device, layer)}
+    return tuple(distinct.values()) or shortlist(device, layer)
+
+
+def space_of(configs: Sequence[Config], layouts: Sequence[str]) -> wb.Space:
+    """Each configuration with each layout."""
+    rows = [config | {"LAYOUT": layout} for layout in layouts for config in configs]
+    return wb.Space.from_columns({name: [row[name] for row in rows] for name in rows[0]})
+
+
+def _c_configs(device: wb.Device, layer: Layer) -> Iterator[Config]:
+    isa = instruction_sets(device)[0]
+    rows, *other_rows = _C_TILE_ROWS[isa]
+    # Few rows wait for memory, and read it fastest in one stream.
+    blocks = 2 if layer.m > 4 or LAYOUTS[layer.layouts[-1]].width > C_BLOCK_CHANNELS else 1
+    first: Config = {"ISA": isa, "TILE_M": rows, "TILE_K": layer.span, "BLOCKS": blocks, "AHEAD": 4096}
+    first["THREADS"] = device.compute_units
+    changes: list[Config] = [{"BLOCKS": 3 - blocks}, {"AHEAD": 0}, {"BLOCKS": 4}]
+    if layer.m > 2:
+        changes = [*({"TILE_M": each} for each in other_rows), {"BLOCKS": 4}]
+    return (first | change for change in [{}, *changes])
+
+
+def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object) -> Iterator[Config]:
+    kinds = [each for each in maths(device, layer) if kind in (None, each)]
+    if path == "decode" or (not path and layer.m <= _MOST_DECODE_ROWS["mma"]):
+        kinds = [each for each in kinds if each != "wgmma"] or kinds
+    # The second kind of arithmetic gets one try, in case this device differs from those that set the order.
+    lists = [list(_configs_of(device, layer, path, each)) for each in kinds[:2]]
+    yield from (config for configs in lists[:1] for config in configs)
+    yield from (configs[0] for configs in lists[1:])
+    if not path and not kind:  # fits any device
+        yield from _processor_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
+
+
+def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[Config]:
+    on_gpu = device.kind == "gpu"
+    if path == "prefill" or (not path and on_gpu and layer.m > _MOST_DECODE_ROWS[kind]):
+        return (_tensor_prefill if kind in TENSOR_MATHS else _portable_prefill)(device, layer, kind)
+    if kind in TENSOR_MATHS:
+        return _tensor_decode(device, layer)
+    return _portable_decode(device, layer, kind) if on_gpu else _processor_decode(layer, kind)
+
+
+def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> Config:
+    names = ("PATH", "MATH", "TILE_M", "TILE_N", "TILE_K", "BLOCKS", "WG", "SPLIT")
+    return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True))
+
+
+def _power_of_two(near: float, lowest: int, highest: int) -> int:
+    return max(lowest, min(highest, 1 << max(0, round(math.log2(near)))))
+
+
+def _rows_for(m: int, lowest: int, highest: int) -> int:
+    return max(lowest, min(highest, 1 << (m - 1).bit_length()))
+
+
+def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per_unit: int) -> int:
+    """Enough to fill the device, while each group keeps a long run of k."""
+    groups = -(-layer.m // rows) * -(-layer.n // channels)
+    return _power_of_two(min(groups_per_unit * device.compute_units / groups, layer.k / 1024), 1, 8)
+
+
+def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
+    rows, step = _rows_for(layer.m, 8, 32), math.gcd(layer.k, 128)
+    # Warps on one tile: together they should about fill the device once.
+    room = device.compute_units * (18 if rows == 8 else 9)
+    depth = _power_of_two(min(room / -(-layer.n // 32), layer.k / step), 2, 16 if rows == 8 else 8)
+    blocks = 2 if rows == 8 and depth <= 4 else 1
+
+    def config(rows: int = rows, step: int = step, blocks: int = blocks, depth: int = depth, split: int = 1) -> Config:
+        return _config("decode", "mma", (rows, 32, step), blocks, WARP * blocks * depth, split)
+
+    third = config(step=max(32, step // 2)) if rows == 8 else config(rows=rows // 2)
+    more = [config(depth=2 * depth, blocks=1), config(depth=depth // 2, split=1 if depth < 8 else 4)]
+    return [config(), config(blocks=3 - blocks), third, *more]
+
+
+def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+    step = layer.wgmma_step if kind == "wgmma" else math.gcd(layer.k, 128)
+    heights = (128, 64) if kind == "wgmma" and layer.m > 64 else (64, 128 if layer.m > 64 else 32)
+    configs = [
+        _config(
+            "prefill",
+            kind,
+            (rows, 32, step),
+            blocks,
+            WARP * blocks,
+            _split(device, layer, rows, 32 * blocks, 8 // blocks),
+        )
+        for blocks in (4, 8)
+        for rows in heights
+    ]
+    return [*configs, configs[0] | {"SPLIT": 2 if configs[0]["SPLIT"] == 1 else 1}]
+
+
+def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+    rows, step = _rows_for(layer.m, 1, 8), layer.span if kind == "int" else 32
+    return [
+        _config(
+            "decode", kind, (rows, channels, step), blocks, group, _split(device, layer, rows, channels * blocks, 2)
+        )
+        for channels, blocks, group in [(4, 8, 256), (4, 8, 128), (4, 16, 256), (8, 8, 128), (4, 4, 64)]
+    ]
+
+
+def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+    step = layer.span if kind == "int" else 32
+    shapes = [(8, 4, 16, 128), (4, 4, 16, 256), (8, 8, 16, 128), (4, 4, 8, 64)]
+    return [
+        _config("prefill", kind, (rows, channels, step), blocks, group, _split(device, layer, 64, 64, 2))
+        for rows, channels, blocks, group in shapes
+    ]
+
+
+def _processor_decode(layer: Layer, kind: str) -> list[Config]:
+    rows = _rows_for(layer.m, 1, 4)
+    tiles = [(rows, 16), (_rows_for(layer.m, 1, 8), 8), (_rows_for(layer.m, 1, 8), 16)]
+    return [_config("decode", kind, (*tile, layer.span), 1, 1) for tile in tiles]

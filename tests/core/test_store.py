@@ -145,6 +145,7 @@ def test_a_file_saved_on_windows_reads_the_same(write):
     [
         (lambda text: text.replace('"version":1', '"version":2'), "newer kernel-workbench.*Upgrade"),
         (lambda text: text.replace('"trial"', '"trial', 1), "Line 2 .* not JSON"),
+        (lambda text: text[:-2] + ",}\n", "Line 8 .* not JSON"),
         (lambda text: "<<<<<<< HEAD\n" + text, "Line 1 .* not a workbench record"),
         (lambda text: '{"other": 1}\n', "Line 1 .* not a workbench record"),
     ],

@@ -65,18 +65,29 @@ def read_runs(path: Path) -> list[StoredRun]:
                 if not line.strip():
                     continue
                 if torn_at:
-                    raise WorkbenchError(f"Line {torn_at} of '{path}' is not JSON. Mend or delete that line.")
+                    raise WorkbenchError(_not_json(torn_at, path))
                 try:
                     _add(json.loads(line), runs, path)
                 except json.JSONDecodeError:
+                    if not _may_be_torn(line, first=not runs):
+                        raise WorkbenchError(_not_json(number, path)) from None
                     torn_at = number
-                    if not line.startswith(('{"type":'[: len(line.rstrip())], "\0")):
-                        raise WorkbenchError(f"Line {number} of '{path}' is not a workbench record.") from None
                 except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
                     raise WorkbenchError(f"Line {number} of '{path}' is not a workbench record ({error!r}).") from None
     except (OSError, EOFError, zlib.error) as error:
         raise WorkbenchError(f"Can't read '{path}': {getattr(error, 'strerror', None) or error}.") from None
     return runs
+
+
+def _may_be_torn(line: str, *, first: bool) -> bool:
+    """An editor may have added a newline to a torn line, but not the braces that close it."""
+    if first:
+        return line.startswith(('{"type":'[: len(line.rstrip())], "\0"))
+    return not line.endswith("\n") or line.count("{") > line.count("}")
+
+
+def _not_json(number: int, path: Path) -> str:
+    return f"Line {number} of '{path}' is not JSON, so it is not a workbench record. Mend or delete that line."
 
 
 def _add(record: dict[str, Any], runs: list[StoredRun], path: Path) -> None:

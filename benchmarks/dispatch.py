@@ -10,7 +10,9 @@ import itertools
 from functools import partial
 
 import workbench as wb
-from workbench.operators.catalog import find_operator
+from workbench.operators.fully_connected import kernels as fully_connected_kernels
+from workbench.operators.fully_connected.upstream import upstream_layout
+from workbench.operators.softmax import kernels as softmax_kernels
 from workbench.operators.softmax.spaces import upstream_config
 
 
@@ -26,11 +28,7 @@ def softmax(device: wb.Device) -> tuple[list[dict], dict]:
 def fully_connected(device: wb.Device) -> tuple[list[dict], dict]:
     def upstream(k: int, n: int) -> dict:
         """Its choice of layout. The other parameters take our defaults."""
-        if n > 3 * k and n / 4 > 24 * device.compute_units:
-            return {"LAYOUT": "os_is_yx_osv64_isv2"}
-        return {
-            "LAYOUT": "os_iyx_osv16" if k >= 3 * n and n / 2 <= 16 * device.compute_units else "os_is_yx_osv32_isv2"
-        }
+        return {"LAYOUT": upstream_layout(k, n, device.compute_units)}
 
     scale = 4 if device.kind == "gpu" else 1
     layers = [(1024, 1024), (1024, 3584), (3584, 1024)]
@@ -39,7 +37,7 @@ def fully_connected(device: wb.Device) -> tuple[list[dict], dict]:
 
 
 def main() -> None:
-    studies = {"softmax": softmax, "fully_connected": fully_connected}
+    studies = {"softmax": (softmax, softmax_kernels), "fully_connected": (fully_connected, fully_connected_kernels)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("operator", choices=studies)
     parser.add_argument("--device")
@@ -47,8 +45,9 @@ def main() -> None:
     parser.add_argument("--store", default="results")
     given = parser.parse_args()
     device = wb.find_device(given.device)
-    shapes, baselines = studies[given.operator](device)
-    make_kernel = partial(find_operator(given.operator).make_kernel, device)
+    study, kernels = studies[given.operator]
+    shapes, baselines = study(device)
+    make_kernel = partial(kernels.make_kernel, device)
     sweep = wb.sweep(make_kernel, shapes, device=device, budget=given.budget, store=given.store)
     dispatch = sweep.dispatch(baselines=baselines | {"our default": lambda: {}})
     print(f"{given.operator} on {device.name}\n{dispatch}")

@@ -63,6 +63,11 @@ def test_a_kernel_tuner_cache(tmp_path, content):
     assert timed.to_numpy().tolist() == [[2.0, (1.5, 2.5), 4.0, 1.0, False], [1.0, (1.0,), 8.0, 3.0, True]]
 
 
+def test_one_unusable_time_does_not_lose_the_file(write):
+    frame = wb.load(write("cache.json", CACHE.replace('"time": 2.0', '"time": NaN')))
+    assert list(frame["status"]) == ["launch_error", *STATUSES[1:]]
+
+
 def test_a_cache_interrupted_before_its_first_result(write):
     assert wb.load(write("cache.json", open_cache([]))).empty
 

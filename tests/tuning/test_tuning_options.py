@@ -13,7 +13,7 @@ SPACE = wb.Space(WG=[1, 2, 4, 8, 16, 32], FAST=[False, True])
 def test_a_budget_in_seconds_stops_the_search_and_resumes(scripted, monkeypatch):
     kernel = scripted(SPACE, lambda WG, FAST: WG + FAST / 2)
     ticks = itertools.count()
-    monkeypatch.setattr("workbench.workflows.tune.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("workbench.workflows.tuning.time", SimpleNamespace(monotonic=lambda: next(ticks)))
     short, long = (wb.tune(kernel, budget_s=seconds) for seconds in (2.5, 100))
     assert len(short.frame) == 3 and short.frame["best"].sum() == 1
     assert list(long.frame["cached"]) == [True] * 3 + [False] * 9

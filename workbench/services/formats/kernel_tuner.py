@@ -1,6 +1,7 @@
 """Kernel Tuner's cache files."""
 
 import json
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -55,6 +56,8 @@ def _result(owner: str, entry: Any, names: list[str], origin: dict[str, str]) ->
     # Older files put the error's name under the objective, which need not be the time.
     named = [value for value in others.values() if isinstance(value, str) and value.endswith("Config")]
     error = str(others.get("__error__") or next(iter(named), ""))
+    if not error and isinstance(time := others.get("time"), float) and not math.isfinite(time):
+        error = f"The recorded time is {time}."
     verified = others.get("verification_time")
     return Result(
         config=labels({name: entry[name] for name in names}),

@@ -118,14 +118,14 @@ def test_bad_input(call, cause):
         call()
 
 
-def test_a_call_uses_what_tuning_stored():
+def test_a_call_uses_what_tuning_stores_meanwhile():
     device = wb.find_device("native")
-    wb.tune(
-        make_kernel(device, 8, 100).where(lambda ISA, THREADS, STREAM: (ISA, THREADS, STREAM) == ("plain", 1, True))
-    )
     x = np.ones((8, 100), np.float32)
     kernel = kernel_for(x, wb.Out(shape=x.shape, dtype=x.dtype), device)
-    assert wb.tuned_variant(kernel).config == {"ISA": "plain", "THREADS": 1, "STREAM": True}
+    assert wb.tuned_variant(kernel).config == kernel.default
+    odd_choice = {"ISA": "plain", "THREADS": 1, "STREAM": True}
+    wb.tune(make_kernel(device, 8, 100).where(lambda **config: config == odd_choice))
+    assert wb.tuned_variant(kernel).config == odd_choice
     assert wb.tuned_variant(kernel, store="elsewhere").config == kernel.default
 
 

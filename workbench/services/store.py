@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import secrets
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -19,6 +20,7 @@ from workbench.services.records import Record, StoredRun, header_line, read_runs
 
 DEFAULT_STORE = "results"
 SUFFIXES = (".jsonl", ".jsonl.gz")
+_SETTLED_NS = 50_000_000
 
 
 def timestamp() -> str:
@@ -45,6 +47,14 @@ class Store:
     def __init__(self, folder: FilePath | None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser().absolute()
         self._parsed: dict[str, tuple[tuple[int, int], list[StoredRun]]] = {}
+
+    def state(self) -> int | None:
+        """Changes whenever the results do. None if they have only just changed, as file times are coarse."""
+        try:
+            changed_ns = self.folder.stat().st_mtime_ns if self.folder else 0
+        except OSError:
+            return 0
+        return changed_ns if time.time_ns() - changed_ns > _SETTLED_NS else None
 
     def family(self, family: str) -> list[StoredRun]:
         """The runs of one source on one device, oldest first. A file is read again only if it changed."""
@@ -117,6 +127,8 @@ class Journal:
                 line = header_line(self.run) + line
             with self._file.open("ab") as file:
                 file.write(line)
+            with suppress(PermissionError):
+                os.utime(self._folder)  # for `Store.state`
         except OSError as error:
             raise WorkbenchError(
                 f"Can't write to the store '{self._folder}': {error.strerror}. What it already holds is safe. "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from statistics import median
@@ -25,6 +26,7 @@ from workbench.services.store import DEFAULT_STORE, Store
 
 # Nothing is being searched here, so the limit only has to end a true hang.
 EXECUTE_TIMEOUT_S = 600.0
+_REMEMBERED_CHOICES = 1024
 
 
 def execute(variant: Variant, *, device: str | Device | None = None) -> dict[str, np.ndarray]:
@@ -60,21 +62,32 @@ def tuned_variant(
     """
     found = find_device(device, kernel.source.language)
     if config is None and store is not None:
-        runs = _stored_runs(kernel, found, store)
-        config = _winner(kernel, runs) or learned_config(kernel, runs)
+        config = _choice(kernel, found, _store(Path(store).absolute()))
     return kernel.variant(**(config or {})).on(found)
 
 
 _store = lru_cache(maxsize=8)(Store)
+_choices: dict[tuple[Any, ...], Config | None] = {}
+
+
+def _choice(kernel: Kernel, device: Device, store: Store) -> Config | None:
+    """Remembered until the store changes: looking through a full one costs more than a small kernel."""
+    state = store.state()
+    question = (store, state, kernel.source.digest, kernel.name, repr(kernel.shape), kernel.space, device)
+    with suppress(KeyError):
+        return _choices[question]
+    runs = store.family(family_of(kernel, device))
+    config = _winner(kernel, runs) or learned_config(kernel, runs)
+    if len(_choices) >= _REMEMBERED_CHOICES:
+        _choices.clear()
+    if state is not None:
+        _choices[question] = config
+    return config
 
 
 def stored_config(kernel: Kernel, device: Device, store: FilePath) -> Config | None:
     """The fastest confirmed winner for this source, device and shape that is still in the space."""
-    return _winner(kernel, _stored_runs(kernel, device, store))
-
-
-def _stored_runs(kernel: Kernel, device: Device, store: FilePath) -> list[StoredRun]:
-    return _store(Path(store).absolute()).family(family_of(kernel, device))
+    return _winner(kernel, Store(store).family(family_of(kernel, device)))
 
 
 def _winner(kernel: Kernel, runs: list[StoredRun]) -> Config | None:

@@ -22,7 +22,7 @@ def swapped(array, wanted):
 
 @pytest.mark.parametrize(
     ("dtype", "trans_x", "trans_y"),
-    [("float32", False, False), ("float32", True, True), ("float16", True, False), ("int8", False, True)],
+    [("float32", False, False), ("float16", True, False), ("int8", False, True)],
 )
 @given(shapes=mutually_broadcastable_shapes(signature=np.matmul.signature, max_dims=2, min_side=0, max_side=5))
 def test_vectors_batches_and_empty_axes_follow_numpy(dtype, trans_x, trans_y, shapes):

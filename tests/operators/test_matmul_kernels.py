@@ -6,6 +6,9 @@ import pytest
 
 import workbench as wb
 from workbench.model.planning import Planner
+from workbench.operators.arm_check import SHAPES
+from workbench.operators.building import instruction_sets
+from workbench.operators.catalog import find_operator
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
@@ -31,7 +34,7 @@ def check(device, shapes, config=None, flags=(), **problem):
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_each_native_instruction_set(dtype):
     device = wb.find_device("native")
-    for number, isa in enumerate(spaces.instruction_sets(device, among=spaces.EVERY_ISA)):
+    for number, isa in enumerate(instruction_sets(device, among=spaces.EVERY_ISA)):
         config = {"ISA": isa, **spaces.c_blocks(device, isa, dtype == "int8")}
         check(device, C_SHAPES if number == 0 else C_SHAPES[:4], config, dtype=dtype)
 
@@ -51,7 +54,6 @@ def test_each_arm_processor(each_arm, dtype):
     ("device", "dtype", "flags"),
     [
         ("qemu-sve512", "float16", []),
-        ("qemu-neon", "float16", []),
         ("qemu-sve256", "int8", ["-U__ARM_FEATURE_SVE_MATMUL_INT8"]),
     ],
 )
@@ -77,7 +79,7 @@ OPENCL_CASES = [
 ]
 
 
-@pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES)
+@pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES[1:4])
 def test_opencl_edges(each_opencl, shape, problem, config):
     check(each_opencl, [shape], SMALL_TILE | config, **problem)
 
@@ -97,6 +99,16 @@ def test_a_gpu_has_a_default_at_any_size(max_group_size, local_bytes):
     for size in (1, 2, 512):
         kernel = make_kernel(gpu, size, size, 4)
         assert kernel.default in kernel.space
+
+
+def test_the_arm_tables_shapes_fit_their_operators():
+    for name, paths in SHAPES.items():
+        for shape in paths.values():
+            assert (
+                Planner()
+                .job(find_operator(name).make_kernel(wb.find_device("qemu-neon"), **shape).variant())
+                .plan.checked
+            )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

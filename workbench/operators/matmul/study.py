@@ -1,5 +1,6 @@
 """Which tile layout is fastest, what does each instruction set bring, and how near the roof does that come?"""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -24,24 +25,26 @@ _ITEM_TILES = {"gpu": ((4, 4), (8, 4), (8, 8), (8, 16), (16, 8)), "cpu": ((4, 8)
 
 
 def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
-    """`tiles`, `instruction_sets` and `roofline` hold trials. `arm` is left out where there is no emulator."""
-    if device.emulated:
-        raise wb.WorkbenchError(f"{device.name} is emulated, and this study times kernels. It checks Arm by itself.")
+    """`tiles`, `instruction_sets` and `roofline` hold trials. `arm` needs the emulator, and is all that it can give."""
+    emulated = [each for each in wb.devices() if each.emulated]
+    tables = {} if device.emulated else _timed_tables(device, quick, store)
+    if emulated:
+        chosen = (emulated[:1], ["softmax"]) if quick else (emulated, [])
+        tables["arm"] = arm_check(*chosen, store=store)
+    return tables
+
+
+def _timed_tables(device: wb.Device, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
     kernel_at = cache(partial(make_kernel, device))
     shapes: Shapes = {"attention": _ATTENTION} if quick else {"square": _square(device, 2048), "BERT": _BERT}
-    tables = {
-        "tiles": _tiles(
-            device, _swept(device, lambda **shape: _layouts(kernel_at(**shape), device, quick), shapes, store)
-        )
-    }
+    layouts = _swept(device, lambda **shape: _layouts(kernel_at(**shape), device, quick), shapes, store)
+    tables = {"tiles": _with_tile_names(device, layouts)}
     if not quick:
         shapes = {"square": _square(device, 4096), "BERT": _BERT, "attention": _ATTENTION, "one token": _ONE_TOKEN}
-    tuned = tables["tiles"] if quick else _swept(device, kernel_at, shapes, store, budget=4)
+    tuned = layouts if quick else _swept(device, kernel_at, shapes, store, budget=4)
     tables["roofline"] = wb.with_ceilings(tuned)
     for native in (each for each in wb.devices() if each.kind == "native"):
         tables["instruction_sets"] = _instruction_sets(native, quick, store)
-    if arm := [each for each in wb.devices() if each.emulated]:
-        tables["arm"] = arm_check(arm[:1], ["softmax"], store=store) if quick else arm_check(arm, store=store)
     return tables
 
 
@@ -50,7 +53,9 @@ def _square(device: wb.Device, gpu_side: int) -> dict[str, Any]:
     return {"m": side, "n": side, "k": side, "batch": 1}
 
 
-def _swept(device: wb.Device, make: Any, shapes: Shapes, store: FilePath | None, **options: Any) -> pd.DataFrame:
+def _swept(
+    device: wb.Device, make: Callable[..., wb.Kernel], shapes: Shapes, store: FilePath | None, **options: Any
+) -> pd.DataFrame:
     runs = wb.sweep(make, list(shapes.values()), device=device, store=store, **options).runs
     return joined([run.frame.assign(case=name) for name, run in zip(shapes, runs, strict=True)])
 
@@ -71,7 +76,7 @@ def _layouts(kernel: wb.Kernel, device: wb.Device, quick: bool) -> wb.Kernel:
     )
 
 
-def _tiles(device: wb.Device, frame: pd.DataFrame) -> pd.DataFrame:
+def _with_tile_names(device: wb.Device, frame: pd.DataFrame) -> pd.DataFrame:
     if device.language == "c":
         return frame
 

@@ -52,7 +52,9 @@ class FigureBox(widgets.VBox):
 
     def __init__(self) -> None:
         super().__init__()
-        self.image = widgets.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
+        self.image = widgets.Image(
+            format="png", layout={"max_width": "100%", "align_self": "flex-start", "margin": "8px 0"}
+        )
         self._updating = False
 
     def redraw(self, _change: object = None) -> None:

@@ -28,6 +28,7 @@ from workbench.present.figures.problems import assignments, problems_of
 
 _MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text
 _MOST_COLOURED_RATIO = 5  # hopeless configurations would otherwise use up the colours
+_MOST_NAMED_FAILURES = 30  # more get markers, which draw faster
 _FAILED = "#E4E4E4"
 _MARK = style.COLOURS[5]
 _STATUS_MARKERS = {
@@ -93,7 +94,7 @@ def _draw_values(axes: Axes, grid: np.ndarray, metric: Metric, labelled: bool) -
     norm = LogNorm(low, high) if low > 0 else Normalize(low, max(high, low + 1e-30))
     colours = colormaps["viridis_r" if metric.better == "low" else "viridis"]
     image = axes.imshow(grid, cmap=colours, norm=norm, origin="lower", aspect="auto", interpolation="nearest")
-    if labelled and axes.get_gridspec().ncols > 1:  # type: ignore[union-attr]
+    if labelled and _is_beside_another(axes):
         # Side by side, the cells need the room more than their numbers need a scale.
         axes.text(1.02, 0.5, metric.label, transform=axes.transAxes, rotation=90, va="center", size=9)
     else:
@@ -121,11 +122,15 @@ def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.n
     in_empty_cell = np.isnan(grid.flat[cells])
     failed = pd.DataFrame({"cell": cells, "status": outcomes(rows).replace("ok", "no value").array})[in_empty_cell]
     commonest = failed.value_counts().reset_index().drop_duplicates("cell")
-    axes.add_collection(PolyCollection(_squares(commonest["cell"], grid.shape[1]), color=_FAILED, linewidth=0))
+    axes.add_collection(PolyCollection(_squares(commonest["cell"], grid.shape[1], 0.5), color=_FAILED, linewidth=0))
     key = []
     for status, group in commonest.groupby("status"):
         up, across = np.divmod(group["cell"].to_numpy(), grid.shape[1])
-        if labelled and grid.shape[1] <= 6 and len(commonest) <= 30:
+        if (
+            labelled
+            and grid.shape[1] <= (6 if _is_beside_another(axes) else 8)
+            and len(commonest) <= _MOST_NAMED_FAILURES
+        ):
             for column, row in zip(across, up, strict=True):
                 text = style.literal(status).replace("_", "\n")
                 axes.text(column, row, text, ha="center", va="center", size=8, in_layout=False, linespacing=0.9)
@@ -146,16 +151,18 @@ def _outline_winners(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, columns:
     ):
         if len(chosen):
             look: dict = {"facecolor": "none", "edgecolor": _MARK, **line}
-            axes.add_collection(
-                PolyCollection(_squares(chosen, columns), zorder=4, clip_on=False, in_layout=False, **look)
-            )
+            axes.add_collection(PolyCollection(_squares(chosen, columns, 0.47), zorder=4, **look))
             key.append(Patch(label=label, **look))
     return key
 
 
-def _squares(cells: "np.ndarray | pd.Series", columns: int) -> list[np.ndarray]:
+def _is_beside_another(axes: Axes) -> bool:
+    return style.panel_inches(axes) < axes.figure.bbox.width / axes.figure.dpi
+
+
+def _squares(cells: "np.ndarray | pd.Series", columns: int, half_side: float) -> list[np.ndarray]:
     up, across = np.divmod(np.asarray(cells), columns)
-    return list(np.column_stack([across, up])[:, None] + 0.5 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
+    return list(np.column_stack([across, up])[:, None] + half_side * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
 
 
 def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: list[str], metric: Metric) -> str:
@@ -163,5 +170,5 @@ def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: lis
     if not len(order):
         return why_empty(rows, metric)
     low, high = np.nanmin(grid), np.nanmax(grid)
-    spread = f"; cells differ by up to {style.ratio(high / low)}" if metric.follows_time and 0 < low < high else ""
+    spread = f"; cells span {style.ratio(high / low)}" if metric.follows_time and 0 < low < high else ""
     return claim(rows, cells, order[0], assignments(rows.iloc[order[0]], names), metric) + spread

@@ -136,7 +136,7 @@ def set_levels(axis: Axis, name: str, labels: Sequence[str]) -> None:
     name, texts = fitted_labels(name, labels[::step])
     crowded = False
     if axis is axis.axes.xaxis and texts:
-        room = (_panel_inches(axis.axes) - 2) / len(texts)
+        room = (panel_inches(axis.axes) - 2) / len(texts)
         broken = [wrapped(text, room, 9) for text in texts]
         # Only long names are broken over lines: a broken number would be misread.
         crowded = broken != texts and (room < 0.9 or any(text.count("\n") > 2 for text in broken))
@@ -172,7 +172,7 @@ def leave_empty(axes: Axes, reason: str) -> str:
 def _inches_from_left_edge(axes: Axes) -> float:
     """About how much room there is for text that starts where the axes do."""
     labels = (width_inches(label.get_text(), 9) for label in axes.get_yticklabels())
-    return max(1.5, _panel_inches(axes) - max(max(labels, default=0) + 0.6, _x_labels_inches(axes)[0] + 0.1))
+    return max(1.5, panel_inches(axes) - max(max(labels, default=0) + 0.6, _x_labels_inches(axes)[0] + 0.1))
 
 
 def _x_labels_inches(axes: Axes) -> tuple[float, float]:
@@ -184,7 +184,7 @@ def _x_labels_inches(axes: Axes) -> tuple[float, float]:
     return width * math.cos(angle), width * math.sin(angle) + lines * 0.15
 
 
-def _panel_inches(axes: Axes) -> float:
+def panel_inches(axes: Axes) -> float:
     place = axes.get_subplotspec()
     return axes.figure.bbox.width / axes.figure.dpi / (place.get_gridspec().ncols if place else 1)
 

@@ -23,14 +23,11 @@
 
 #include "max_pool_bands.h"
 
-// `scratch` has `scratch_per_item` elements for each work-item.
-__kernel void max_pool_serial(__global bits *y, __global const bits *x, int planes, int channels, int height,
-                              int width, int out_height, int out_width, int step, __global bits *scratch, int pitch,
-                              int scratch_rows, long scratch_per_item) {
-    Sizes sizes = {planes, channels, height, width, out_height, out_width, step};
-    size_t item = get_global_id(0), items = get_global_size(0), bands = (size_t)planes * bands_in_a_plane(sizes);
-    Pooling job = {y, x, scratch + item * scratch_per_item, pitch, scratch_rows, sizes};
-    pool_bands(job, bands * item / items, bands * (item + 1) / items);
+// `scratch` has a part for each work-item.
+__kernel void max_pool_serial(__global bits *y, __global const bits *x, Sizes sizes, __global bits *scratch) {
+    size_t item = get_global_id(0), items = get_global_size(0), bands = (size_t)sizes.planes * bands_in_a_plane(sizes);
+    Pooling job = {y, x, scratch, sizes};
+    pool_bands(job, bands * item / items, bands * (item + 1) / items, item);
 }
 
 #else
@@ -58,7 +55,7 @@ INLINE float maximum(float a, float b) {
 
 #if GENERAL
 
-INLINE void pool(__global element *restrict y, __global const element *restrict x, Sizes sizes, uint item) {
+INLINE void pool(__global element *y, __global const element *x, Sizes sizes, uint item) {
     uint line = item / sizes.out_width, plane = line / sizes.out_height;
     int column = item - line * sizes.out_width, row = line - plane * sizes.out_height;
     if (plane >= sizes.planes) return;
@@ -90,7 +87,8 @@ INLINE float run_maximum(const float *values, int first, int count) {
     if (count == 1) return values[first];
     int paired = first | count % 2, lone = first % 2 ? first + count - 1 : first;
     float top = maximum(values[paired], values[paired + 1]);
-    UNROLL for (int i = 2; i + 1 < count; i += 2) top = maximum(top, maximum(values[paired + i], values[paired + i + 1]));
+    UNROLL for (int i = 2; i + 1 < count; i += 2)
+        top = maximum(top, maximum(values[paired + i], values[paired + i + 1]));
     return count % 2 ? maximum(top, values[lone]) : top;
 }
 
@@ -125,7 +123,7 @@ INLINE void load_row(float *values, __global const element *row, int column, int
     }
 }
 
-INLINE void pool(__global element *restrict y, __global const element *restrict x, Sizes sizes, uint item) {
+INLINE void pool(__global element *y, __global const element *x, Sizes sizes, uint item) {
     uint tiles_across = sizes.out_width / VEC, tiles_down = (sizes.out_height - 1) / ROWS + 1;
     uint band = item / tiles_across, plane = band / tiles_down;
     if (plane >= sizes.planes) return;
@@ -150,9 +148,8 @@ INLINE void pool(__global element *restrict y, __global const element *restrict 
 
 #endif
 
-__kernel void max_pool(__global element *restrict y, __global const element *restrict x, int planes, int channels,
-                       int height, int width, int out_height, int out_width, int step) {
-    pool(y, x, (Sizes){planes, channels, height, width, out_height, out_width, step}, get_global_id(0));
+__kernel void max_pool(__global element *restrict y, __global const element *restrict x, Sizes sizes) {
+    pool(y, x, sizes, get_global_id(0));
 }
 
 #endif

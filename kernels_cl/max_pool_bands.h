@@ -21,12 +21,13 @@
 #define ROWS 32  // output rows in a band
 #endif
 
-// Each row of scratch has `pitch` keys. Vectors may read past the last.
+// After each thread's rows: two of SVE's longest vectors, which may read past the last.
+#define SCRATCH_SLACK 256
+
 typedef struct {
     GLOBAL bits *y;
     GLOBAL const bits *x;
     GLOBAL bits *scratch;
-    int pitch, scratch_rows;
     Sizes sizes;
 } Pooling;
 
@@ -58,7 +59,7 @@ INLINE void pool_band(Pooling job, int plane, int first, int end, int lanes) {
     for (int row = first; row < end; row++) {
         int top = row * STRIDE_H - PAD_TOP, start = smaller(larger(top, 0), sizes.height);
         int rows = smaller(top + WINDOW_H, sizes.height) - start;
-        GLOBAL bits *to = job.scratch + (size_t)(row - first) * job.pitch + PAD_LEFT;
+        GLOBAL bits *to = job.scratch + (size_t)(row - first) * job.sizes.pitch + PAD_LEFT;
         // The constant unrolls the usual case.
         if (rows == WINDOW_H) max_down(to, x + start * sizes.width, WINDOW_H, sizes.width, lanes);
         else max_down(to, x + start * sizes.width, rows, sizes.width, lanes);
@@ -66,7 +67,7 @@ INLINE void pool_band(Pooling job, int plane, int first, int end, int lanes) {
 
     int out_lanes = smaller(sizes.out_width, LANES);
     for (int row = first; row < end; row++) {
-        GLOBAL const bits *from = job.scratch + (size_t)(row - first) * job.pitch;
+        GLOBAL const bits *from = job.scratch + (size_t)(row - first) * job.sizes.pitch;
         GLOBAL bits *y = job.y + output_start(sizes, plane, 0) + row * sizes.out_width;
         if (STRIDE_W > 2) {
             for (int at = 0; at < sizes.out_width; at++)
@@ -92,7 +93,7 @@ typedef struct {
 // What `level` reads: the band, and RADIUS rows more for each pooling that is still to come.
 INLINE Stage stage_of(Pooling job, int level, int first, int end) {
     int margin = RADIUS * (LEVELS - level);
-    size_t start = (size_t)(level % 2 * (job.scratch_rows / 2)) * job.pitch;
+    size_t start = (size_t)(level % 2 * (job.sizes.scratch_rows / 2)) * job.sizes.pitch;
     return (Stage){job.scratch + start, larger(first - margin, 0), smaller(end + margin, job.sizes.height)};
 }
 
@@ -102,14 +103,14 @@ INLINE GLOBAL bits *row_of(Stage stage, int row, int pitch) {
 
 INLINE void pool_strip(Pooling job, GLOBAL bits *y, int level, int first, int end, int at, int lanes) {
     Stage from = stage_of(job, level, first, end), to = stage_of(job, level + 1, first, end);
-#define ACROSS(row) max_across(row_of(from, smaller(larger(row, from.first), from.end - 1), job.pitch) + at)
+#define ACROSS(row) max_across(row_of(from, smaller(larger(row, from.first), from.end - 1), job.sizes.pitch) + at)
 #if SEPARABLE
     keys a = ACROSS(to.first - 2), b = ACROSS(to.first - 1), c = ACROSS(to.first), d = ACROSS(to.first + 1);
     keys ab = max_keys(a, b), bc = max_keys(b, c);
 #endif
     for (int row = to.first; row < to.end; row++) {
 #if SEPARABLE
-        keys cd = max_keys(c, d), e = max_across(row_of(from, smaller(row + 2, from.end - 1), job.pitch) + at);
+        keys cd = max_keys(c, d), e = max_across(row_of(from, smaller(row + 2, from.end - 1), job.sizes.pitch) + at);
         keys top = max_keys(max_keys(ab, cd), e);
         ab = bc, bc = cd, c = d, d = e;
 #else
@@ -117,7 +118,7 @@ INLINE void pool_strip(Pooling job, GLOBAL bits *y, int level, int first, int en
         for (int i = 1 - RADIUS; i <= RADIUS; i++) top = max_keys(top, ACROSS(row + i));
 #endif
         bool last = level == LEVELS - 1;
-        if (!last) store_first(row_of(to, row, job.pitch) + PAD_LEFT + at, lanes, top);
+        if (!last) store_first(row_of(to, row, job.sizes.pitch) + PAD_LEFT + at, lanes, top);
         if (last || (first <= row && row < end)) store_first(y + row * job.sizes.width + at, lanes, from_keys(top));
     }
 }
@@ -132,7 +133,7 @@ INLINE void pool_band(Pooling job, int plane, int first, int end, int lanes) {
     GLOBAL const bits *x = job.x + input_start(job.sizes, plane);
     Stage stage = stage_of(job, 0, first, end);
     for (int row = stage.first; row < stage.end; row++) {
-        GLOBAL bits *to = row_of(stage, row, job.pitch) + PAD_LEFT;
+        GLOBAL bits *to = row_of(stage, row, job.sizes.pitch) + PAD_LEFT;
         FOR_VECTORS(at, width, lanes) store_first(to + at, lanes, to_keys(load_first(x + row * width + at, lanes)));
     }
     pool_level(job, plane, 0, first, end, lanes);
@@ -151,13 +152,14 @@ INLINE void copy_band(Pooling job, int plane, int first, int end) {
     FOR_VECTORS(at, count, lanes) store_first(y + at, lanes, load_first(x + at, lanes));
 }
 
-// Bands [begin, end), counted through all planes. `job.scratch` is this thread's own.
-INLINE void pool_bands(Pooling job, size_t begin, size_t end) {
+// Bands [begin, end), counted through all planes.
+INLINE void pool_bands(Pooling job, size_t begin, size_t end, size_t thread) {
     Sizes sizes = job.sizes;
-    for (int row = 0; row < job.scratch_rows; row++) {
-        GLOBAL bits *line = job.scratch + (size_t)row * job.pitch;
+    job.scratch += thread * ((size_t)sizes.scratch_rows * sizes.pitch + SCRATCH_SLACK);
+    for (int row = 0; row < sizes.scratch_rows; row++) {
+        GLOBAL bits *line = job.scratch + (size_t)row * sizes.pitch;
         for (int at = 0; at < PAD_LEFT; at++) line[at] = LOWEST_KEY;
-        for (int at = PAD_LEFT + sizes.width; at < job.pitch; at++) line[at] = LOWEST_KEY;
+        for (int at = PAD_LEFT + sizes.width; at < sizes.pitch; at++) line[at] = LOWEST_KEY;
     }
     int plane = begin / bands_in_a_plane(sizes), first = begin % bands_in_a_plane(sizes) * ROWS;
     for (size_t band = begin; band < end; band++) {

@@ -13,5 +13,13 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
+#ifndef UNROLL
+#ifdef __OPENCL_VERSION__
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL
+#endif
+#endif
+
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }

@@ -1,24 +1,22 @@
 // ScatterElementsUpdate: y is the data, and each update goes to its own position with the coordinate along the
-// axis replaced by its index. Every tensor has its own padding, and so its own offsets.
+// axis replaced by its index. Every tensor has its own padding, and so its own offsets. There are three ways:
 //
-// With a work-item for every few elements, in up to three launches (scatter_reduction.h says which and why):
+//   scatter_by_columns   a work-item owns whole columns, as in C (scatter_columns.h)
+//   scatter_by_tiles     a work-group owns whole columns, in local memory (scatter_tiles.h)
 //
-//   scatter_start    y = data, or the totals begin; scatter_copy does that in 16-byte words if neither is padded
-//   scatter_update   applies the updates, atomically unless the indices are declared unique
-//   scatter_finish   turns the totals into y
+// or, for any shape, a work-item for every few elements, in up to three launches (scatter_reduction.h says which):
 //
-// Or in one launch, scatter_by_columns, where a work-item owns whole columns, as in C (scatter_columns.h).
+//   scatter_start        y = data, or the totals begin; scatter_copy does that in 16-byte words if neither is padded
+//   scatter_update       applies the updates, atomically unless the indices are declared unique
+//   scatter_finish       turns the totals into y
 //
-// A group takes ITEMS * WG consecutive elements, dealt out in turn. With ITEMS = 2 and a group of 4:
+// There a group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a group of 4:
 //
 //   elements   x x x x x x x x | x x ...
 //   item       0 1 2 3 0 1 2 3 | 0 1
 
 #ifndef COLUMNS
 #define COLUMNS 0  // 1: build scatter_by_columns in place of the others
-#endif
-#ifndef WG
-#define WG 256  // work-items in a group
 #endif
 #ifndef ITEMS
 #define ITEMS 4  // elements for each work-item, which loads them all before it stores any
@@ -30,8 +28,8 @@
 #define ARGUMENTS                                                                                     \
     __global element *restrict y, __global const element *restrict data,                              \
         __global const index_number *restrict indices, __global const element *restrict updates,      \
-        __global total *restrict totals, __global int *restrict counts, Geometry geometry
-#define TENSORS {y, data, indices, updates, totals, counts}
+        __global total *restrict totals, Geometry geometry
+#define TENSORS {y, data, indices, updates, totals}
 
 #if COLUMNS
 
@@ -40,15 +38,24 @@
 __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
-    size_t first = get_global_id(0) * columns_per_piece, columns = g.data_count / g.axis_size;
+    size_t first = get_global_id(0) * columns_per_piece, columns = g.columns;
     if (first < columns) scatter_columns(tensors, &g, first, min(first + columns_per_piece, columns));
 }
 
 #else
 
-#define UNROLL _Pragma("unroll")
-#define FOR_ITEMS(k, number) \
-    UNROLL for (uint k = 0, number = get_group_id(0) * (WG * ITEMS) + get_local_id(0); k < ITEMS; k++, number += WG)
+#include "scatter_loads.h"
+#include "scatter_tiles.h"
+
+__kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) {
+    const Tensors tensors = TENSORS;
+    const Geometry g = GEOMETRY(geometry);
+    scatter_tile(tensors, &g, tile_totals, tile);
+}
+
+#define FOR_ITEMS(k, number)                                                                                  \
+    UNROLL for (uint k = 0, number = get_group_id(0) * get_local_size(0) * ITEMS + get_local_id(0); k < ITEMS; \
+                k++, number += get_local_size(0))
 
 // A number past the end gets the last element's coordinates, so that loads need no branch.
 INLINE void locate(int at[WB_MAX_RANK], uint number, uint count, const int *size, const Divisor *by) {
@@ -60,37 +67,39 @@ INLINE void locate(int at[WB_MAX_RANK], uint number, uint count, const int *size
     }
 }
 
+// From the end to the start, where the update begins while that is still in the cache.
 __kernel void scatter_copy(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
     uint per_word = 16 / ELEMENT_BYTES, words = g.data_count / per_word;
-    size_t item = get_global_id(0), left_over = words * per_word + item;
-    if (item < words) ((__global uint4 *)y)[item] = ((__global const uint4 *)data)[item];
+    size_t item = (get_num_groups(0) - 1 - get_group_id(0)) * get_local_size(0) + get_local_id(0);
+    size_t left_over = words * per_word + item;
+    if (item < words) ((__global uint4 *)y)[item] = load_word_once((__global const uint4 *)data + item);
     if (left_over < g.data_count) y[left_over] = data[left_over];
 }
 
 // Writes each element of y: the data's, or what its total comes to.
-INLINE void write_y(Tensors tensors, const Geometry *g, bool from_totals) {
+INLINE void write_y(Tensors tensors, const Geometry *g) {
     element values[ITEMS];
-    int places[ITEMS], at[WB_MAX_RANK];
+    int places[ITEMS], at[WB_MAX_RANK], count = g->data_count;
     FOR_ITEMS(k, number) {
-        locate(at, number, g->data_count, g->data.size, g->by_data_size);
-        int data_at = wb_offset(g->data, at);
-        values[k] = from_totals ? finished(tensors, min(number, g->data_count - 1u), data_at) : tensors.data[data_at];
+        locate(at, number, count, g->data.size, g->by_data_size);
+        int data_at = wb_offset(g->data, at), total_at = min(number, count - 1u);
+        values[k] = IN_PLACE ? tensors.data[data_at] : finished(tensors.totals, count, total_at, tensors, data_at);
         places[k] = wb_offset(g->y, at);
     }
-    FOR_ITEMS(k, number) if (number < g->data_count) tensors.y[places[k]] = values[k];
+    FOR_ITEMS(k, number) if (number < count) tensors.y[places[k]] = values[k];
 }
 
 __kernel void scatter_start(ARGUMENTS) {
-    const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
 #if IN_PLACE
-    write_y(tensors, &g, false);
+    const Tensors tensors = TENSORS;
+    write_y(tensors, &g);
 #else
     int at[WB_MAX_RANK];
     FOR_ITEMS(k, number) {
         locate(at, number, g.data_count, g.data.size, g.by_data_size);
-        if (number < g.data_count) start_total(tensors, number, wb_offset(g.data, at));
+        if (number < g.data_count) start_total(totals, g.data_count, number, data[wb_offset(g.data, at)]);
     }
 #endif
 }
@@ -103,22 +112,24 @@ __kernel void scatter_update(ARGUMENTS) {
     int at[ITEMS][WB_MAX_RANK], update_at[ITEMS];
     FOR_ITEMS(k, number) {
         locate(at[k], number, g.update_count, g.indices.size, g.by_index_size);
-        targets[k] = indices[wb_offset(g.indices, at[k])];
+        targets[k] = load_index_once(indices + wb_offset(g.indices, at[k]));
         update_at[k] = wb_offset(g.updates, at[k]);
-        values[k] = updates[update_at[k]];
+        values[k] = load_element_once(updates + update_at[k]);
     }
     FOR_ITEMS(k, number) {
         bool wanted = resolve(&targets[k], g.axis_size) & (number < g.update_count);
         UNROLL for (int axis = FIRST_AXIS; axis <= LAST_AXIS; axis++)
             at[k][axis] = axis == g.axis ? targets[k] : at[k][axis];
-        if (wanted) apply(tensors, IN_PLACE ? wb_offset(g.y, at[k]) : wb_offset(g.totals, at[k]), values[k], update_at[k]);
+        if (!wanted) continue;
+        int target = IN_PLACE ? wb_offset(g.y, at[k]) : wb_offset(g.totals, at[k]);
+        apply(tensors, g.data_count, target, values[k], update_at[k]);
     }
 }
 
 __kernel void scatter_finish(ARGUMENTS) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
-    if (!IN_PLACE) write_y(tensors, &g, true);
+    if (!IN_PLACE) write_y(tensors, &g);
 }
 
 #endif

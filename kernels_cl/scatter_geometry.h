@@ -17,9 +17,14 @@ typedef struct {
 } Divisor;
 
 typedef struct {
+    int y, data, indices, updates, totals;
+} Offsets;
+
+typedef struct {
     wb_layout y, data, indices, updates, totals;
     Divisor by_data_size[WB_MAX_RANK], by_index_size[WB_MAX_RANK];
-    int axis, axis_size, data_count, update_count;
+    Offsets axis_pitch;
+    int axis, axis_size, index_axis_size, columns, data_count, update_count;
 } Geometry;
 
 #ifdef STATIC_GEOMETRY  // the struct's numbers, in order
@@ -31,3 +36,28 @@ typedef struct {
 INLINE unsigned quotient(unsigned number, Divisor by) {
     return ((unsigned)((unsigned long)number * by.multiplier >> 32) + number) >> by.shift;
 }
+
+// An index changes only the coordinate along the axis. So duplicates meet only within a column: the elements that
+// agree in all other coordinates. Columns are numbered in row-major order.
+typedef struct {
+    Offsets start;
+    int last_coordinate;
+    bool indexed;  // the indices may be smaller than the data, and miss it
+} Column;
+
+INLINE Column column_at(const Geometry *g, int number) {
+    int at[WB_MAX_RANK] = {0};
+    bool indexed = true;
+    UNROLL for (int axis = LAST_AXIS; axis >= FIRST_AXIS; axis--) {
+        if (axis == g->axis) continue;
+        int rest = quotient(number, g->by_data_size[axis]);
+        at[axis] = number - rest * g->data.size[axis];
+        indexed &= at[axis] < g->indices.size[axis];
+        number = rest;
+    }
+    Offsets start = {wb_offset(g->y, at), wb_offset(g->data, at), indexed ? wb_offset(g->indices, at) : 0,
+                     indexed ? wb_offset(g->updates, at) : 0, wb_offset(g->totals, at)};
+    return (Column){start, at[LAST_AXIS], indexed};
+}
+
+#define OFFSET_IN(tensor, g, column, row) ((column).start.tensor + (row) * (g)->axis_pitch.tensor)

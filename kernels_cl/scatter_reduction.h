@@ -33,7 +33,7 @@
 #define INDEX long  // or int
 #endif
 #ifndef IN_PLACE
-#define IN_PLACE 0  // 1: no totals
+#define IN_PLACE 0  // 1: no totals in global memory
 #endif
 #ifndef ATOMIC
 #define ATOMIC 0  // 1: others may update the same element at the same time
@@ -97,13 +97,6 @@ INLINE total combine(total a, total b) {
     return (REDUCTION == REDUCE_MIN ? a < b : a > b) ? a : b;
 }
 
-#if ATOMIC
-#include "scatter_atomics.h"
-#else
-INLINE void accumulate(GLOBAL total *slot, total value) { *slot = combine(*slot, value); }
-INLINE void count_one(GLOBAL int *slot) { ++*slot; }
-#endif
-
 #if TOTALS_EACH == 2
 INLINE total low_part(element value) { return value & 0xFFFFFFFF; }
 INLINE total high_part(element value) { return value >> 32; }
@@ -130,46 +123,29 @@ INLINE element mean_of(total low, total high, long count) {
 }
 #endif
 
-typedef struct {
-    GLOBAL element *y;
-    GLOBAL const element *data;
-    GLOBAL const index_number *indices;
-    GLOBAL const element *updates;
-    GLOBAL total *totals;
-    GLOBAL int *counts;
-} Tensors;
-
-INLINE void start_total(Tensors tensors, size_t at, int data_at) {
-    bool from_data = USE_INIT && REDUCTION != REDUCE_NONE;
-    tensors.totals[TOTALS_EACH * at] = from_data ? low_part(tensors.data[data_at]) : IDENTITY;
-    if (TOTALS_EACH == 2) tensors.totals[2 * at + 1] = from_data ? high_part(tensors.data[data_at]) : 0;
-    if (COUNTED) tensors.counts[at] = 0;
-}
-
 INLINE element updated(element value, element update) {
     if (REDUCTION == REDUCE_NONE || !USE_INIT) return update;
     if (IS_MEAN) return mean_of(low_part(value) + low_part(update), high_part(value) + high_part(update), 2);
     return narrow(combine(widen(value), widen(update)));
 }
 
-// `at` is an offset in y if IN_PLACE, else in the totals.
-INLINE void apply(Tensors tensors, size_t at, element update, int update_at) {
-    if (IN_PLACE && ATOMIC) {
-        accumulate((GLOBAL total *)tensors.y + at, widen(update));
-    } else if (IN_PLACE) {
-        tensors.y[at] = updated(tensors.y[at], update);
-    } else {
-        accumulate(tensors.totals + TOTALS_EACH * at, REDUCTION == REDUCE_NONE ? update_at : low_part(update));
-        if (TOTALS_EACH == 2) accumulate(tensors.totals + 2 * at + 1, high_part(update));
-        if (COUNTED) count_one(tensors.counts + at);
-    }
-}
+typedef struct {
+    GLOBAL element *y;
+    GLOBAL const element *data;
+    GLOBAL const index_number *indices;
+    GLOBAL const element *updates;
+    GLOBAL total *totals;
+} Tensors;
 
-INLINE element finished(Tensors tensors, size_t at, int data_at) {
-    GLOBAL const total *sum = tensors.totals + TOTALS_EACH * at;
-    if (REDUCTION == REDUCE_NONE) return *(*sum < 0 ? tensors.data + data_at : tensors.updates + (int)*sum);
-    if (COUNTED && tensors.counts[at] == 0) return tensors.data[data_at];
-    return IS_MEAN ? mean_of(sum[0], sum[TOTALS_EACH - 1], (long)tensors.counts[at] + USE_INIT) : narrow(*sum);
+#define SPACE GLOBAL
+#define PTX_SPACE "global"
+#include "scatter_totals.h"
+
+// `at` is an offset in y if IN_PLACE, else in the totals.
+INLINE void apply(Tensors tensors, int count, size_t at, element update, int update_at) {
+    if (!IN_PLACE) add_to_total(tensors.totals, count, at, update, update_at);
+    else if (ATOMIC) accumulate((GLOBAL total *)tensors.y + at, widen(update));
+    else tensors.y[at] = updated(tensors.y[at], update);
 }
 
 // Whether the index is in range, once a negative one is counted from the end. If not, its update is left out.

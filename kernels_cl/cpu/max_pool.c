@@ -10,23 +10,13 @@
 
 #define ELEMENTS_PER_PIECE 16384
 
-typedef struct {
-    Pooling pooling;
-    size_t scratch_per_thread;
-} Job;
-
-static void pool_piece(void *context, size_t begin, size_t end, int thread) {
-    const Job *job = context;
-    Pooling own = job->pooling;
-    own.scratch += thread * job->scratch_per_thread;
-    pool_bands(own, begin, end);
+static void pool_piece(void *job, size_t begin, size_t end, int thread) {
+    pool_bands(*(const Pooling *)job, begin, end, thread);
 }
 
-// `scratch` has `scratch_per_thread` elements for each thread that gets a band.
-void max_pool(bits *y, const bits *x, int planes, int channels, int height, int width, int out_height, int out_width,
-              int step, bits *scratch, int pitch, int scratch_rows, long long scratch_per_thread) {
-    Sizes sizes = {planes, channels, height, width, out_height, out_width, step};
-    Job job = {{y, x, scratch, pitch, scratch_rows, sizes}, scratch_per_thread};
-    size_t bands = bands_in_a_plane(sizes), band_elements = (size_t)height * width / bands + 1;
-    wb_parallel_for(THREADS, planes * bands, ELEMENTS_PER_PIECE / band_elements + 1, pool_piece, &job);
+// `scratch` has a part for each thread that gets a band.
+void max_pool(bits *y, const bits *x, const Sizes *sizes, bits *scratch) {
+    Pooling job = {y, x, scratch, *sizes};
+    size_t bands = bands_in_a_plane(*sizes), band_elements = (size_t)sizes->height * sizes->width / bands + 1;
+    wb_parallel_for(THREADS, sizes->planes * bands, ELEMENTS_PER_PIECE / band_elements + 1, pool_piece, &job);
 }

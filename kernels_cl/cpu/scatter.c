@@ -1,7 +1,7 @@
 // ScatterElementsUpdate. Threads share out the columns: scatter_columns.h has the algorithm, and
 // scatter_reduction.h the types and reductions.
 
-#include "../scatter_columns.h"  // BLOCK
+#include "../scatter_columns.h"
 #include "workbench.h"
 
 #ifndef THREADS
@@ -20,7 +20,7 @@ static void scatter_piece(void *context, size_t begin, size_t end, int thread) {
 }
 
 void scatter(element *y, const element *data, const index_number *indices, const element *updates, total *totals,
-             int *counts, const Geometry *geometry, int columns_per_piece) {
-    Job job = {{y, data, indices, updates, totals, counts}, geometry};
-    wb_parallel_for(THREADS, geometry->data_count / geometry->axis_size, columns_per_piece, scatter_piece, &job);
+             const Geometry *geometry, int columns_per_piece) {
+    Job job = {{y, data, indices, updates, totals}, geometry};
+    wb_parallel_for(THREADS, geometry->columns, columns_per_piece, scatter_piece, &job);
 }

@@ -1,7 +1,7 @@
 """Max pooling and the SPPF block as a tunable kernel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.operators.building import bundled_source, require_sizes, supported_type
+from workbench.operators.building import bundled_source, require_sizes, struct_argument, supported_type
 from workbench.operators.max_pool.spaces import Pooling, space_and_default
 from workbench.operators.max_pool.window import SPPF_POOLINGS, Extent, Window, pooled, sppf_block
 
@@ -17,9 +17,7 @@ TYPES = ("float32", "float16")
 MAX_PLANE_ELEMENTS = 1 << 30
 MAX_OUTPUTS = 2**31 - 1
 _WINDOW_DEFINES = ("WINDOW_H", "WINDOW_W", "STRIDE_H", "STRIDE_W", "PAD_TOP", "PAD_LEFT")
-_SIZES = ("planes", "channels", "height", "width", "out_height", "out_width")
-# Two of SVE's longest vectors, which may read past the last row. It also keeps threads off each other's cache lines.
-_SCRATCH_SLACK = 256
+_SCRATCH_SLACK = 256  # as in max_pool_bands.h
 _SERIAL_ITEMS_PER_CORE = 4
 
 
@@ -64,17 +62,14 @@ def require_room(pooling: Pooling, device: wb.Device) -> None:
 def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) -> wb.Kernel:
     window = pooling.window
     space, default = space_and_default(device, pooling)
-    sizes = dict(zip(_SIZES, map(np.int32, (pooling.planes, *x.shape[1:], *pooling.out_size)), strict=True))
-    steps = {f"step_{step}": np.int32(step) for step in range(SPPF_POOLINGS if pooling.sppf else 1)}
-    scratch = {} if device.kind == "gpu" else _scratch(pooling, device)
+    steps = range(SPPF_POOLINGS if pooling.sppf else 1)
+    args: dict[str, Any] = {"y": y, "x": x, **{f"sizes_{step}": _sizes(pooling, device, step) for step in steps}}
+    if device.kind != "gpu":
+        args["scratch"] = _scratch(pooling, device)
     return wb.Kernel(
         bundled_source("max_pool", device.language),
-        args={"y": y, "x": x, **sizes, **steps, **scratch},
-        launches=[
-            launch
-            for step, name in enumerate(steps)
-            for launch in _launches(pooling, device, step, ["y", "y" if step else "x", *sizes, name], list(scratch))
-        ],
+        args=args,
+        launches=[launch for step in steps for launch in _launches(pooling, device, step)],
         space=space,
         default=default,
         defines={
@@ -95,12 +90,12 @@ def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) ->
     )
 
 
-def _launches(
-    pooling: Pooling, device: wb.Device, step: int, args: Sequence[str], scratch: Sequence[str]
-) -> list[wb.Launch]:
-    launch = partial(wb.Launch, when=lambda FUSED: step == 0 or not FUSED)
+def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]:
+    """A later step of the SPPF block reads what the one before wrote."""
+    args = ["y", "y" if step else "x", f"sizes_{step}"]
+    launch = partial(wb.Launch, when=(lambda FUSED: not FUSED) if step else True)
     if device.language == "c":
-        return [launch("max_pool", [*args, *scratch])]
+        return [launch("max_pool", [*args, "scratch"])]
     out_height, out_width = pooling.out_size
 
     def tiles(SERIAL: bool, ROWS: int, VEC: int) -> int:
@@ -112,7 +107,7 @@ def _launches(
     tiled = launch("max_pool", args, global_size=tiles, local_size=lambda WG: WG)
     if device.kind == "gpu":
         return [tiled]
-    return [tiled, launch("max_pool_serial", [*args, *scratch], global_size=serial_items, local_size=1)]
+    return [tiled, launch("max_pool_serial", [*args, "scratch"], global_size=serial_items, local_size=1)]
 
 
 def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:
@@ -121,18 +116,25 @@ def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:
     return min(most, pooling.planes * -(-pooling.out_size[0] // rows))
 
 
-def _scratch(pooling: Pooling, device: wb.Device) -> dict[str, Any]:
-    """The arguments that max_pool_bands.h needs."""
-    pitch = pooling.window.span(1, pooling.shape[3], pooling.out_size[1])
+def _scratch_shape(pooling: Pooling, path: str, fused: bool, rows: int) -> tuple[int, int]:
+    """One worker's, as max_pool_bands.h uses it: (pitch, rows)."""
+    out_height, out_width = pooling.out_size
+    margins = 0 if path == "general" else 4 * (SPPF_POOLINGS if fused else 1)
+    return pooling.window.span(1, pooling.shape[3], out_width), min(rows + margins, out_height) * (2 if fused else 1)
 
-    def rows(PATH: str, FUSED: bool, ROWS: int) -> np.int32:
-        margins = 0 if PATH == "general" else 4 * (SPPF_POOLINGS if FUSED else 1)
-        return np.int32(min(ROWS + margins, pooling.out_size[0]) * (2 if FUSED else 1))
 
-    def per_worker(PATH: str, FUSED: bool, ROWS: int) -> np.int64:
-        return np.int64(int(rows(PATH, FUSED, ROWS)) * pitch + _SCRATCH_SLACK)
+def _scratch(pooling: Pooling, device: wb.Device) -> Callable[..., wb.Scratch]:
+    def scratch(PATH: str, FUSED: bool, ROWS: int) -> wb.Scratch:
+        each = math.prod(_scratch_shape(pooling, PATH, FUSED, ROWS)) + _SCRATCH_SLACK
+        return wb.Scratch(each * pooling.itemsize * _workers(pooling, device, ROWS))
 
-    def memory(PATH: str, FUSED: bool, ROWS: int) -> wb.Scratch:
-        return wb.Scratch(int(per_worker(PATH, FUSED, ROWS)) * pooling.itemsize * _workers(pooling, device, ROWS))
+    return scratch
 
-    return {"scratch": memory, "pitch": np.int32(pitch), "scratch_rows": rows, "scratch_per_worker": per_worker}
+
+def _sizes(pooling: Pooling, device: wb.Device, step: int) -> Callable[..., Any]:
+    def sizes(PATH: str, FUSED: bool, ROWS: int) -> Any:
+        scratch = _scratch_shape(pooling, PATH, FUSED, ROWS)
+        fields = (pooling.planes, *pooling.shape[1:], *pooling.out_size, step, *scratch)
+        return struct_argument(np.array(fields, np.int32), device)
+
+    return sizes

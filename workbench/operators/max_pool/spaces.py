@@ -73,7 +73,7 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Co
         if device.kind == "cpu":
             default = _band_default(pooling) | {"SERIAL": True, "VEC": 1, "WG": 1}
         else:
-            default = _tile_default(pooling) | {"SERIAL": False, "WG": min(128, groups[-1])}
+            default = _tile_default(pooling) | {"SERIAL": False, "WG": groups[0]}
     return space.where(lambda PATH, FUSED: PATH == "separable" or not FUSED), default
 
 
@@ -108,7 +108,8 @@ def _tile_fits(pooling: Pooling, path: str, fused: bool, rows: int, vector: int)
 
 def _tile_default(pooling: Pooling) -> Config:
     for vector in (8, 4, 2, 1):
-        for rows in (10, 8, 5, 4, 2, 1) if vector == 1 else (5, 4, 2, 1):
+        # Narrow tiles need many rows to keep enough loads in flight.
+        for rows in (20, 16, 10, 8, 5, 4, 2, 1) if vector == 1 else (4, 2, 1):
             if _tile_fits(pooling, "separable", pooling.sppf, rows, vector):
                 return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": rows, "VEC": vector}
     return {"PATH": "general", "FUSED": False, "ROWS": 1, "VEC": 1}

@@ -9,9 +9,8 @@ import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.max_pool.kernels import make_kernel
 
-# Channels, and the side of a plane.
-SHAPES = ((256, 20), (512, 20), (256, 80))
-GPU_BATCH = 32
+# A GPU's batch, the channels, the side of a plane, and whether it is the whole SPPF block.
+CASES = ((32, 256, 20, False), (32, 512, 20, False), (8, 256, 80, False), (32, 512, 20, True), (32, 256, 20, True))
 METHODS = {
     "general": {"PATH": "general", "FUSED": False},
     "5x5 direct": {"PATH": "direct", "FUSED": False},
@@ -22,13 +21,15 @@ METHODS = {
 
 def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
     """`trials` has every configuration tried; `gains` compares each method's best with the general path's."""
-    images = GPU_BATCH if device.kind == "gpu" else 1
-    problems = [(*SHAPES[0], True)] if quick else [(*shape, sppf) for sppf in (False, True) for shape in SHAPES]
-    # A batch of the largest planes, four times over, would take longer to check than all the rest.
     cases = [
-        {"images": images // 4 if sppf and side > 20 and images > 1 else images, "channels": channels}
-        | {"height": side, "width": side, "sppf": sppf}
-        for channels, side, sppf in problems
+        {
+            "images": batch if device.kind == "gpu" else 1,
+            "channels": channels,
+            "height": side,
+            "width": side,
+            "sppf": sppf,
+        }
+        for batch, channels, side, sppf in (CASES[-1:] if quick else CASES)
     ]
 
     @cache
@@ -58,11 +59,10 @@ def _narrowed(kernel: wb.Kernel, method: str, quick: bool) -> wb.Kernel:
     wanted = kernel.default | METHODS[method]
     if method == "general" and not wanted.get("SERIAL", True):
         wanted |= {"ROWS": 1, "VEC": 1}
-    spread = 1 if quick else 2
+    rows = [wanted["ROWS"] * factor for factor in ((1,) if quick else (0.5, 1, 2))]
 
     def is_near(**config: Any) -> bool:
-        near = wanted["ROWS"] / spread <= config["ROWS"] <= wanted["ROWS"] * spread
-        return near and config | {"ROWS": wanted["ROWS"]} == wanted
+        return config["ROWS"] in rows and config | {"ROWS": wanted["ROWS"]} == wanted
 
     return kernel.where(is_near)
 

@@ -11,7 +11,7 @@ from workbench.operators.peers.pytorch import torch_peers
 from workbench.operators.scatter.problems import make_kernel
 from workbench.operators.scatter.study import study
 
-_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
+_GPU = ("gpu",)
 
 
 def _random_sum(side: int, axis: int) -> Case:
@@ -39,8 +39,8 @@ OPERATOR = Operator(
     name="scatter",
     make_kernel=make_kernel,
     cases=(
-        Case("R-CNN 500 of 1000", {}, _PROCESSOR),
-        # PyTorch promises no order among duplicates.
+        # PyTorch promises no order among duplicates, so on a GPU it is the second case that does equal work.
+        Case("R-CNN 500 of 1000", {}),
         Case("R-CNN 500 of 1000, unique", {"unique": True}, _GPU),
         Case("R-CNN 500 of 1000, sum", {"reduction": "sum"}, _GPU),
         _random_sum(1024, 0),
@@ -49,5 +49,5 @@ OPERATOR = Operator(
     ),
     peers=_peers,
     study=study,
-    budget=8,
+    budget=12,
 )

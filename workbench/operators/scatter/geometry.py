@@ -66,7 +66,9 @@ def geometry_of(request: Request) -> Geometry:
         [
             *(tensor.padding.layout(tensor.shape) for tensor in tensors),
             *map(_divisor, divided),
-            [unused + axis, request.shape[request.axis], math.prod(request.shape), math.prod(request.index_shape)],
+            [tensor.padding.pitches(tensor.shape)[axis] for tensor in tensors],
+            [unused + axis, request.shape[request.axis], request.index_shape[request.axis], request.columns],
+            [math.prod(request.shape), math.prod(request.index_shape)],
         ]
     )
     return Geometry(words.astype(np.int32), along_rows=unused + axis == MAX_RANK - 1)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.operators.building import bundled_source
+from workbench.operators.building import bundled_source, struct_argument
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.reference import scattered
 from workbench.operators.scatter.request import Paddings, Request, checked_request
-from workbench.operators.scatter.spaces import space_and_default
+from workbench.operators.scatter.spaces import space_and_default, tile_bytes
 
 _C_TYPES = {
     "f4": "float",
@@ -21,7 +21,7 @@ _C_TYPES = {
     "i1": "signed char",
     "u1": "unsigned char",
 }
-_TENSORS = ("y", "data", "indices", "updates", "totals", "counts", "geometry")
+_TENSORS = ("y", "data", "indices", "updates", "totals", "geometry")
 _COPY_WORD_BYTES = 16
 _ELEMENTS_PER_PIECE = 16384
 _CACHE_LINE_BYTES = 64
@@ -62,23 +62,20 @@ def kernel_for(
     data: np.ndarray, indices: np.ndarray, updates: np.ndarray, y: wb.Out, request: Request, device: wb.Device
 ) -> wb.Kernel:
     geometry, paddings, dtype = geometry_of(request), request.paddings, request.dtype
-    space, default = space_and_default(device, _total_bytes(request) >= 8 and not request.unique)
-    counted = request.reduction == "mean" or (request.reduction != "none" and not request.use_init_val)
-
-    def scratch(bytes_each: int) -> Any:
-        return lambda PATH: wb.Scratch(0 if _in_place(request, PATH) else bytes_each * data.size)
-
-    args = {
+    space, default = space_and_default(device, request)
+    args: dict[str, Any] = {
         "y": y,
         "data": _laid_out(data, paddings.data, _FILLER),
         "indices": _laid_out(indices, paddings.indices, _INDEX_FILLER),
         "updates": _laid_out(updates, paddings.updates, _FILLER),
-        "totals": scratch(_total_bytes(request)),
-        "counts": scratch(4 * counted),
-        # OpenCL takes the struct by value, which a GPU reads at no cost.
-        "geometry": geometry.words if device.language == "c" else geometry.words.view(f"V{geometry.words.nbytes}")[0],
+        "totals": lambda PATH: wb.Scratch(
+            0 if PATH == "tiles" or request.in_place(atomic=PATH != "columns") else request.scratch_bytes * data.size
+        ),
+        "geometry": struct_argument(geometry.words, device),
         "columns_per_piece": lambda BLOCK: np.int32(_columns_per_piece(request, device, BLOCK)),
     }
+    if device.kind == "gpu":
+        args["tile_totals"] = lambda BLOCK: wb.Local(tile_bytes(request, BLOCK))
     return wb.Kernel(
         bundled_source("scatter", device.language),
         args=args,
@@ -94,8 +91,9 @@ def kernel_for(
             "REDUCTION": f"REDUCE_{request.reduction.upper()}",
             "USE_INIT": request.use_init_val,
             "COLUMNS": lambda PATH: PATH == "columns",
-            "IN_PLACE": lambda PATH: _in_place(request, PATH),
-            "ATOMIC": lambda PATH: PATH == "elements" and not request.unique,
+            "IN_PLACE": lambda PATH: request.in_place(atomic=PATH != "columns"),
+            "ATOMIC": lambda PATH: PATH != "columns" and not request.unique,
+            "MAX_RUNS": 1 if device.kind == "gpu" else None,
             "STATIC_GEOMETRY": lambda STATIC: ",".join(map(str, geometry.words.tolist())) if STATIC else None,
         },
         name="scatter",
@@ -122,43 +120,22 @@ def _labels(request: Request) -> dict[str, Any]:
     }
 
 
-def _in_place(request: Request, path: str) -> bool:
-    """Whether y can serve as the totals."""
-    reduction, itemsize = request.reduction, request.dtype.itemsize
-    if request.unique or reduction == "none":
-        return request.unique or path == "columns"
-    if reduction == "mean" or not request.use_init_val:
-        return False
-    would_round = itemsize == 2 and reduction in ("sum", "prod")
-    return not would_round if path == "columns" else itemsize >= 4
-
-
-def _total_bytes(request: Request) -> int:
-    if request.reduction == "none" or request.dtype.kind == "f":
-        return 4
-    return max(request.dtype.itemsize, 4) * (2 if request.reduction == "mean" else 1)
-
-
-def _columns(request: Request) -> int:
-    return math.prod(request.shape) // request.shape[request.axis]
-
-
 def _columns_per_piece(request: Request, device: wb.Device, block: int) -> int:
     if device.kind == "gpu":
-        return 1
+        return block
     worth_a_thread = -(-_ELEMENTS_PER_PIECE // (request.shape[request.axis] + request.index_shape[request.axis]))
     if geometry_of(request).along_rows:
         return worth_a_thread
     # Pieces come out even, the same number for each thread, and don't share cache lines.
-    pieces = device.compute_units * -(-_columns(request) // (block * device.compute_units))
-    columns = max(-(-_columns(request) // pieces), worth_a_thread)
+    pieces = device.compute_units * -(-request.columns // (block * device.compute_units))
+    columns = max(-(-request.columns // pieces), worth_a_thread)
     return columns + -columns % (_CACHE_LINE_BYTES // request.dtype.itemsize)
 
 
 def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
     """An empty launch is skipped: with empty indices the update is, and the copy never."""
     data_count, update_count = math.prod(request.shape), math.prod(request.index_shape)
-    copies_words = _in_place(request, "elements") and not (request.paddings.output or request.paddings.data)
+    copies_words = request.in_place(atomic=True) and not (request.paddings.output or request.paddings.data)
     per_word = _COPY_WORD_BYTES // request.dtype.itemsize
 
     def group(WG: int) -> int:
@@ -171,13 +148,23 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
         return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
 
     def pieces(PATH: str, BLOCK: int) -> int:
-        return -(-_columns(request) // _columns_per_piece(request, device, BLOCK)) if PATH == "columns" else 0
+        return -(-request.columns // _columns_per_piece(request, device, BLOCK)) if PATH == "columns" else 0
 
+    def tile_items(PATH: str, BLOCK: int, WG: int) -> int:
+        return -(-request.columns // BLOCK) * WG if PATH == "tiles" else 0
+
+    by_columns = wb.Launch("scatter_by_columns", [*_TENSORS, "columns_per_piece"], global_size=pieces, local_size=group)
+    by_tiles = wb.Launch(
+        "scatter_by_tiles", [*_TENSORS, "tile_totals", "columns_per_piece"], global_size=tile_items, local_size=group
+    )
+    if device.kind != "gpu":
+        return [by_columns]
     return [
+        by_columns,
+        by_tiles,
         over("scatter_copy", max(data_count // per_word, per_word), one_each=True)
         if copies_words
         else over("scatter_start", data_count),
         over("scatter_update", update_count),
-        over("scatter_finish", 0 if _in_place(request, "elements") else data_count),
-        wb.Launch("scatter_by_columns", global_size=pieces, local_size=group),
+        over("scatter_finish", 0 if request.in_place(atomic=True) else data_count),
     ]

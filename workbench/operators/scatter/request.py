@@ -1,5 +1,6 @@
 """What a scatter is asked to do, and the checks on its input."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,32 @@ class Request:
     use_init_val: bool
     unique: bool
     paddings: Paddings
+
+    @property
+    def columns(self) -> int:
+        """The data's lines along the axis."""
+        return math.prod(self.shape) // self.shape[self.axis]
+
+    def in_place(self, *, atomic: bool) -> bool:
+        """Whether the output can serve as the totals, for workers that own their columns or that need atomics."""
+        if self.unique or self.reduction == "none":
+            return self.unique or not atomic
+        if self.reduction == "mean" or not self.use_init_val:
+            return False
+        would_round = self.dtype.itemsize == 2 and self.reduction in ("sum", "prod")
+        return self.dtype.itemsize >= 4 if atomic else not would_round
+
+    @property
+    def total_bytes(self) -> int:
+        """Of the total that gathers one element's updates. See scatter_reduction.h."""
+        if self.reduction == "none" or self.dtype.kind == "f":
+            return 4
+        return max(self.dtype.itemsize, 4) * (2 if self.reduction == "mean" else 1)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Of an element's total and, where one is needed, its count."""
+        return self.total_bytes + 4 * (self.reduction == "mean" or (self.reduction != "none" and not self.use_init_val))
 
 
 def checked_request(

@@ -1,36 +1,78 @@
-"""Scatter's parameters on each kind of device, with a good default."""
+"""Scatter's parameters on each kind of device, with a good default.
 
+A device's default is the same dynamic build for every shape: where it varies, only the launches do.
+"""
+
+import math
 from functools import lru_cache
 
 import workbench as wb
 from workbench.model.space import Config
 from workbench.operators.building import thread_counts
+from workbench.operators.scatter.geometry import geometry_of
+from workbench.operators.scatter.request import Paddings, Request
 
-_BLOCKS = (256, 1024, 4096, 16384)
+_BLOCKS = (1024, 4096, 16384)
 _DEFAULT_BLOCK = 4096
+_TILES = (1, 2, 4, 8, 16, 32, 64, 128)
+# A GPU reads this much at a time, so a narrower tile wastes bandwidth.
+_SECTOR_BYTES = 32
+_FEWEST_NEIGHBOURS = 4
+# From here on, a second launch costs less than copying in narrow tiles does.
+_LARGE_BYTES = 8 << 20
+_TILE_ELEMENTS = 1024
+_MOST_LOCAL_BYTES = 32 << 10
 
 
-@lru_cache(maxsize=32)
-def space_and_default(device: wb.Device, long_atomics: bool) -> tuple[wb.Space, Config]:
-    """The default is the same dynamic build for every shape."""
-    if device.language == "c":
-        space = wb.Space(PATH=["columns"], STATIC=[False, True], BLOCK=_BLOCKS, THREADS=thread_counts(device))
-        return space, {"PATH": "columns", "STATIC": False, "BLOCK": _DEFAULT_BLOCK, "THREADS": device.compute_units}
+def tile_bytes(request: Request, columns: int) -> int:
+    return columns * request.shape[request.axis] * request.scratch_bytes
 
-    groups = [size for size in (128, 256, 512) if size <= device.max_group_size] or [device.max_group_size]
-    has_atomics = not long_atomics or "cl_khr_int64_base_atomics" in device.features
-    on_gpu = device.kind == "gpu"
+
+def space_and_default(device: wb.Device, request: Request) -> tuple[wb.Space, Config]:
+    return _for_gpu(device, request) if device.kind == "gpu" else _for_processor(device)
+
+
+@lru_cache(maxsize=16)
+def _for_processor(device: wb.Device) -> tuple[wb.Space, Config]:
+    workers = {"THREADS": thread_counts(device)} if device.language == "c" else {"WG": [1]}
+    space = wb.Space(PATH=["columns"], STATIC=[False, True], BLOCK=_BLOCKS, **workers)
+    return space, {name: values[0] for name, values in space.values.items()} | {"BLOCK": _DEFAULT_BLOCK}
+
+
+@lru_cache(maxsize=256)
+def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, Config]:
+    largest = 1 << device.max_group_size.bit_length() - 1
+    groups = sorted({min(size, largest) for size in (128, 256, 512)})
+    has_atomics = request.unique or request.total_bytes == 4 or "cl_khr_int64_base_atomics" in device.features
+    room = min(_MOST_LOCAL_BYTES, device.local_bytes)
+    fewest = 1 if geometry_of(request).along_rows else _FEWEST_NEIGHBOURS
+    tiles = [columns for columns in _TILES if fewest <= columns <= groups[0] and tile_bytes(request, columns) <= room]
 
     def sensible(PATH: str, WG: int, ITEMS: int, BLOCK: int) -> bool:
-        if PATH == "elements":
-            return has_atomics and BLOCK == 1 and (WG in groups if on_gpu else (groups[0], 4) == (WG, ITEMS))
-        return ITEMS == 1 and ((groups[0], 1) == (WG, BLOCK) if on_gpu else WG == 1 and BLOCK > 1)
+        if PATH == "columns":
+            return (groups[0], 4, 1) == (WG, ITEMS, BLOCK)
+        return has_atomics and (BLOCK in tiles if PATH == "tiles" else BLOCK == 1)
 
     space = wb.Space(
-        PATH=["elements", "columns"], STATIC=[False, True], WG={1, *groups}, ITEMS=[1, 2, 4, 8], BLOCK=[1, *_BLOCKS]
+        PATH=["tiles", "elements", "columns"], STATIC=[False, True], WG=groups, ITEMS=[4, 8], BLOCK=_TILES
     ).where(sensible)
-    if not on_gpu:
-        chosen = ("columns", 1, 1, _DEFAULT_BLOCK)
+    tile = _default_tile(device, request, tiles)
+    if not has_atomics or not tile:
+        chosen = {"PATH": "elements" if has_atomics else "columns", "WG": groups[0], "BLOCK": 1}
     else:
-        chosen = ("elements", groups[0], 4, 1) if has_atomics else ("columns", groups[0], 1, 1)
-    return space, dict(zip(("PATH", "WG", "ITEMS", "BLOCK"), chosen, strict=True)) | {"STATIC": False}
+        work = tile * max(request.shape[request.axis], request.index_shape[request.axis])
+        chosen = {"PATH": "tiles", "WG": min(groups, key=lambda size: abs(4 * size - work)), "BLOCK": tile}
+    return space, chosen | {"STATIC": False, "ITEMS": 4}
+
+
+def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int | None:
+    """None if no tile both reads whole sectors and keeps the device busy, or if a plain copy is most of the work."""
+    size, count = request.shape[request.axis], math.prod(request.shape)
+    narrowest = 1 if geometry_of(request).along_rows else _SECTOR_BYTES // request.dtype.itemsize
+    large = count * request.dtype.itemsize >= _LARGE_BYTES
+    sparse_or_padded = 8 * math.prod(request.index_shape) < count or request.paddings != Paddings()
+    if narrowest > 1 and large and sparse_or_padded and request.in_place(atomic=True):
+        return None
+    usable = [tile for tile in tiles if narrowest <= tile and 2 * request.columns >= tile * device.compute_units]
+    wanted = max(_TILE_ELEMENTS / size, 1 if narrowest == 1 else 4 * narrowest)
+    return min(usable, key=lambda tile: abs(tile - wanted), default=None)

@@ -26,11 +26,11 @@ def _questions(quick: bool) -> dict[tuple[str, str], tuple[dict[str, Any], dict[
         levels["500 boxes, padded"] = _UNIQUE | {"padded": "all"}
     for case, problem in levels.items():
         questions[DYNAMIC, case] = (problem | {"STATIC": True}, problem)
-    for padded in ("output",) if quick else ("output", "inputs", "all"):
+    for padded in ("output",) if quick else ("output", "all"):
         questions[PADDING, f"{padded} padded"] = (_UNIQUE, _UNIQUE | {"padded": padded})
     for reduction in ("none",) if quick else ("none", "sum"):
         promised = _UNIQUE | {"reduction": reduction}
-        for targets in (500, 1) if quick else (500, 50, 1):
+        for targets in (500, 1):
             case = f"{reduction}: {'unique, undeclared' if targets == 500 else f'{500 // targets} to a target'}"
             questions[DUPLICATES, case] = (promised, {"reduction": reduction, "targets": targets})
     return questions

@@ -1,0 +1,64 @@
+// A scatter in one launch. A work-group owns a tile of whole columns, and keeps their totals in local memory, so
+// contention stays there, and y is written once. With the reduction none, data that is overwritten is never read.
+//
+// The items of a team share a column. With 4 columns and a group of 8, neighbouring items read neighbours:
+//
+//   axis | 0 1 2 3         or, if the axis is the last:  0 1 0 1 ...
+//        | 4 5 6 7                                       2 3 2 3 ...
+//        v 0 1 2 3                                       -----> axis
+#pragma once
+
+#include "scatter_geometry.h"
+#include "scatter_reduction.h"
+
+#define SPACE __local
+#define PTX_SPACE "shared"
+#define accumulate accumulate_locally
+#define start_total start_local_total
+#define add_to_total add_to_local_total
+#define finished finished_locally
+#include "scatter_totals.h"
+#undef accumulate
+#undef start_total
+#undef add_to_total
+#undef finished
+
+// An item's rows, ITEMS at a time. Loads take the last row for those past it, and so need no branch.
+#define FOR_BATCHES(rows) for (uint batch = first_row, end = (rows); batch < end; batch += ITEMS * team)
+#define FOR_LOADS UNROLL for (uint k = 0, row = batch; k < ITEMS; k++, row = min(row + team, end - 1))
+#define FOR_STORES UNROLL for (uint k = 0, row = batch; k < ITEMS; k++, row += team) if (row < end)
+
+// The group's size and `tile` are powers of two.
+INLINE void scatter_tile(Tensors tensors, const Geometry *g, __local total *totals, uint tile) {
+    bool along_axis = g->axis == LAST_AXIS;
+    uint item = get_local_id(0), team = get_local_size(0) >> (31 - clz(tile));
+    uint lane = along_axis ? item >> (31 - clz(team)) : item & (tile - 1);
+    uint first_row = along_axis ? item & (team - 1) : item >> (31 - clz(tile));
+    uint number = get_group_id(0) * tile + lane;
+    Column column = column_at(g, min(number, g->columns - 1u));
+    int rows = number < g->columns ? g->axis_size : 0, count = tile * g->axis_size;
+    int first_total = along_axis ? lane * g->axis_size : lane, pitch = along_axis ? 1 : tile;
+    element values[ITEMS];
+    index_number targets[ITEMS];
+
+    FOR_BATCHES(rows) {
+        FOR_LOADS values[k] = tensors.data[OFFSET_IN(data, g, column, row)];
+        FOR_STORES start_local_total(totals, count, first_total + row * pitch, values[k]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    FOR_BATCHES(rows && column.indexed ? g->index_axis_size : 0) {
+        FOR_LOADS targets[k] = tensors.indices[OFFSET_IN(indices, g, column, row)];
+        FOR_LOADS values[k] = tensors.updates[OFFSET_IN(updates, g, column, row)];
+        FOR_STORES {
+            if (!resolve(&targets[k], g->axis_size)) continue;
+            uint at = first_total + (int)targets[k] * pitch;
+            add_to_local_total(totals, count, at, values[k], OFFSET_IN(updates, g, column, row));
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    FOR_BATCHES(rows) {
+        FOR_LOADS values[k] = finished_locally(totals, count, first_total + row * pitch, tensors,
+                                               OFFSET_IN(data, g, column, row));
+        FOR_STORES tensors.y[OFFSET_IN(y, g, column, row)] = values[k];
+    }
+}

@@ -38,7 +38,7 @@ def space_for(device: wb.Device, product: Product) -> wb.Space:
 def default_for(device: wb.Device, product: Product) -> Config:
     if device.language == "c":
         return _c_default(device, product)
-    return _opencl_vector_default(device, product) if product.has_vector else _opencl_default(device, product)
+    return _opencl_vector_default(device) if product.has_vector else _opencl_default(device, product)
 
 
 @lru_cache(maxsize=16)
@@ -146,7 +146,6 @@ def _opencl_vector_space(device: wb.Device) -> wb.Space:
     return wb.Space(WG=groups, SLICES=[1, 4, 16, 32, 64, 256]).where(lambda WG, SLICES: SLICES <= WG)
 
 
-def _opencl_vector_default(device: wb.Device, product: Product) -> Config:
+def _opencl_vector_default(device: wb.Device) -> Config:
     group = max(size for size in _opencl_vector_space(device).values["WG"] if size <= 256)
-    along_k = product.trans_y if product.m == 1 else not product.trans_x
-    return {"WG": group, "SLICES": min(group, 32 if along_k else 16)}
+    return {"WG": group, "SLICES": min(group, 64 if device.kind == "gpu" else 16)}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from workbench.present.figures import style
+from workbench.present.figures import rooflines, style
 from workbench.present.figures.heat_maps import draw_heat_map
 
 
@@ -28,6 +28,11 @@ def tile_layouts(frame: pd.DataFrame) -> style.Plot:
     return style.panel_plot(
         _panels(frame), lambda axes, rows: draw_heat_map(axes, rows, *_tile_axes(rows), "gflop_per_s")
     )
+
+
+def roofline(frame: pd.DataFrame) -> style.Plot:
+    """One panel for each device, though OpenCL's matrix-vector path is a source of its own."""
+    return rooflines.roofline(frame.drop(columns="source"), label="case")
 
 
 def instruction_sets(frame: pd.DataFrame) -> style.Plot:

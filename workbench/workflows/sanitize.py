@@ -1,8 +1,9 @@
 """Finding the faults that leave the answer right by luck: stray reads and races."""
 
+import copy
 import math
 import tempfile
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import pandas as pd
@@ -27,6 +28,7 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
     variant = variant.variant() if isinstance(variant, Kernel) else variant
     if variant.kernel.source.language != "opencl":
         raise WorkbenchError(f"Only OpenCL kernels can be sanitized, and {variant.kernel.source.name} is C.")
+    variant = _as_opencl_1_2(variant)
     items = sum(math.prod(call.global_size) for call in Planner().job(variant).plan.calls)
     if items > MAX_WORK_ITEMS:
         raise WorkbenchError(
@@ -46,3 +48,10 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
     place = ["kind", "file", "line", "other_line", "entry"]
     frame["count"] = frame.groupby(place, dropna=False)["kind"].transform("size")
     return frame.drop_duplicates(place).sort_values(["file", "line"]).reset_index(drop=True)
+
+
+def _as_opencl_1_2(variant: Variant) -> Variant:
+    """Oclgrind knows no later standard, and fails on a flag that asks for one."""
+    kernel = copy.copy(variant.kernel)
+    kernel.flags = tuple(flag for flag in kernel.flags if not flag.startswith("-cl-std="))
+    return replace(variant, kernel=kernel)

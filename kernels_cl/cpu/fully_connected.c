@@ -80,7 +80,8 @@ INLINE void stage_group(Staged *to, size_t stride, const element *from) {
         largest.bits = magnitude > largest.bits ? magnitude : largest.bits;
     }
     if (!__builtin_isfinite(largest.value)) {
-        for (int span = 0; span < DYNAMIC_GROUP / SPAN; span++) to[span * stride] = (Staged){.scale = __builtin_nanf("")};
+        for (int span = 0; span < DYNAMIC_GROUP / SPAN; span++)
+            to[span * stride] = (Staged){.scale = __builtin_nanf("")};
         return;
     }
     float scale = largest.value / INT8_RANGE;
@@ -172,7 +173,8 @@ typedef uint16_t pairs8 __attribute__((vector_size(16), aligned(1), may_alias));
 INLINE void transpose_to_words(uint8_t *to, const uint8_t *from) {
     pairs8 low[2], high[2];
     UNROLL for (int i = 0; i < 2; i++) {
-        bytes16 a = *(const bytes16 *)(from + 2 * i * BLOCK_WIDTH), b = *(const bytes16 *)(from + (2 * i + 1) * BLOCK_WIDTH);
+        bytes16 a = *(const bytes16 *)(from + 2 * i * BLOCK_WIDTH);
+        bytes16 b = *(const bytes16 *)(from + (2 * i + 1) * BLOCK_WIDTH);
         low[i] = (pairs8)__builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
         high[i] = (pairs8)__builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
     }
@@ -189,7 +191,8 @@ INLINE const uint8_t *words_of(const Job *job, size_t channel, size_t at, uint8_
         const uint8_t *from = job->weights + word_offset(channel + within, at, job->k);
         for (int word = 0; word < SPAN / 8; word++, from += 4 * BLOCK_WIDTH) {
             if (AHEAD && within % BLOCK_WIDTH == 0 && (BLOCKS == 1 || channel % BLOCK_WIDTH == 0))
-                UNROLL for (int line = 0; line < 4 * BLOCK_WIDTH; line += CACHE_LINE) __builtin_prefetch(from + AHEAD + line);
+                UNROLL for (int line = 0; line < 4 * BLOCK_WIDTH; line += CACHE_LINE)
+                    __builtin_prefetch(from + AHEAD + line);
             if (!WORD_LAYOUT) transpose_to_words(buffer + 4 * (word * RUN + within), from);
         }
     }
@@ -213,7 +216,8 @@ static void multiply_panel(const Job *job, size_t first_row, size_t first_channe
             int row = 0;
             for (; TILE_M > 1 && row + TILE_M <= rows; row += TILE_M)
                 _Pragma("GCC unroll 1") for (int i = 0; i < RUN; i += TILE_VECTORS * LANES)
-                    add_tile(TILE_M, TILE_VECTORS, totals + row, run + i, x + row, words + 4 * i, scales + i, zeros + i);
+                    add_tile(TILE_M, TILE_VECTORS, totals + row, run + i, x + row, words + 4 * i, scales + i,
+                             zeros + i);
             for (; row < rows; row++)
                 _Pragma("GCC unroll 1") for (int i = 0; i < RUN; i += LONE_ROW_VECTORS * LANES)
                     add_tile(1, LONE_ROW_VECTORS, totals + row, run + i, x + row, words + 4 * i, scales + i, zeros + i);
@@ -229,7 +233,8 @@ static void multiply_panel(const Job *job, size_t first_row, size_t first_channe
 static void multiply_panels(void *context, size_t begin, size_t end, int thread) {
     const Job *job = context;
     size_t panels = (job->n + PANEL - 1) / PANEL;
-    for (size_t task = begin; task < end; task++) multiply_panel(job, task / panels * BLOCK_ROWS, task % panels * PANEL);
+    for (size_t task = begin; task < end; task++)
+        multiply_panel(job, task / panels * BLOCK_ROWS, task % panels * PANEL);
 }
 
 void fully_connected(element *y, const element *x, void *staged, const uint8_t *weights, const float *scales,

@@ -37,7 +37,9 @@ INLINE int32_t four_bytes(const int8_t *from) {
 
 #if ISA_IS(avx512)
 
-INLINE vi32 vi_load_bytes(const uint8_t *from) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)); }
+INLINE vi32 vi_load_bytes(const uint8_t *from) {
+    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
 INLINE vi32 dots_add(vi32 sums, vi32 nibbles, const int8_t *bytes) {
     __m512i shared = _mm512_set1_epi32(four_bytes(bytes));
 #if NARROW_DOTS
@@ -52,7 +54,9 @@ INLINE vi32 dots_widen(vi32 sums) {
 
 #elif ISA_IS(avx2)
 
-INLINE vi32 vi_load_bytes(const uint8_t *from) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)); }
+INLINE vi32 vi_load_bytes(const uint8_t *from) {
+    return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
 INLINE vi32 dots_add(vi32 sums, vi32 nibbles, const int8_t *bytes) {
     __m256i shared = _mm256_set1_epi32(four_bytes(bytes));
 #if NARROW_DOTS

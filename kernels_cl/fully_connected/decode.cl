@@ -57,7 +57,7 @@ INLINE void add_step(floatn *totals, __global const uchar *weights, floatn scale
 #endif
 
 MULTIPLY_KERNEL(decode) {
-    __local float sums[LAYERS][TILE_M][GROUP_CHANNELS];
+    __local float sums[LAYERS * TILE_M * GROUP_CHANNELS];
     Place place = find_place(m);
     uint channel = readable_tile(place.channel + place.block * TILE_N, n);
     floatn totals[TILE_M];
@@ -78,7 +78,8 @@ MULTIPLY_KERNEL(decode) {
                  rows, row_scales);
     }
 
-    UNROLL for (int row = 0; row < TILE_M; row++) vstoren(totals[row], place.block, sums[place.layer][row]);
+    UNROLL for (int row = 0; row < TILE_M; row++)
+        vstoren(totals[row], place.block, sums + (place.layer * TILE_M + row) * GROUP_CHANNELS);
     Output output = {y, partials, bias, m, n};
-    store_sum_of_layers(output, place, sums[0][0]);
+    store_sum_of_layers(output, place, sums);
 }

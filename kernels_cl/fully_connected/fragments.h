@@ -59,7 +59,8 @@ INLINE void load_weights(Packed *packed, __global const uchar *weights, __global
                          __global const uchar *zeros, uint tile, uint at, uint k) {
     UNROLL for (int quad = 0; quad < QUADS; quad++) {
         uint channel = tile + quad_channel(quad);
-        __global const uchar *start = weights + word_offset(channel, 8 * RUN * QUARTER, k) + (size_t)at * (BLOCK_WIDTH / 2);
+        __global const uchar *start =
+            weights + word_offset(channel, 8 * RUN * QUARTER, k) + (size_t)at * (BLOCK_WIDTH / 2);
         UNROLL for (int word = 0; word < WORDS; word++) {
             __global const uchar *from = start + (word / RUN * RUN_K + word % RUN * 8) * (BLOCK_WIDTH / 2);
 #if WORD_LAYOUT
@@ -90,8 +91,8 @@ INLINE void load_weights(Packed *packed, __global const uchar *weights, __global
 INLINE void unpack_word(uint *parts, const uint *words, int i, uint zero) {
 #if INT8
     uint pairs = i < 2 ? 0x5140 : 0x7362, halves = i % 2 ? 0x7632 : 0x5410;
-    uint word = WORD_LAYOUT ? words[i]
-                            : pick_bytes(pick_bytes(words[0], words[1], pairs), pick_bytes(words[2], words[3], pairs), halves);
+    uint transposed = pick_bytes(pick_bytes(words[0], words[1], pairs), pick_bytes(words[2], words[3], pairs), halves);
+    uint word = WORD_LAYOUT ? words[i] : transposed;
     parts[0] = CENTRED_BYTES(word ^ SIGN_BITS, zero);
     parts[1] = CENTRED_BYTES((word ^ SIGN_BITS) >> 4, zero);
 #else
@@ -128,7 +129,8 @@ INLINE void unpack_weights(Unpacked *unpacked, const Packed *packed) {
 // Keeps the compiler from putting the unpacking off until the next step's loads are under way, and waiting for those.
 INLINE void finish_unpacking(Unpacked *unpacked) {
     UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel++) {
-        UNROLL for (int i = 0; i < WORDS * PARTS; i++) asm volatile("" : "+r"(unpacked->parts[i / PARTS][channel][i % PARTS]));
+        UNROLL for (int i = 0; i < WORDS * PARTS; i++)
+            asm volatile("" : "+r"(unpacked->parts[i / PARTS][channel][i % PARTS]));
         UNROLL for (int span = 0; span < SPANS; span++) asm volatile("" : "+f"(unpacked->scales[span][channel]));
     }
 }
@@ -146,7 +148,9 @@ INLINE void keep_run(Activations *to, int run, uint4 bits) {
 }
 #else
 typedef uint2 run_bits;
-INLINE void keep_run(Activations *to, int run, uint2 bits) { to->parts[2 * run] = bits.x, to->parts[2 * run + 1] = bits.y; }
+INLINE void keep_run(Activations *to, int run, uint2 bits) {
+    to->parts[2 * run] = bits.x, to->parts[2 * run + 1] = bits.y;
+}
 #endif
 
 INLINE void multiply_rows(Totals *totals, const Unpacked *weights, const Activations *rows) {
@@ -155,7 +159,8 @@ INLINE void multiply_rows(Totals *totals, const Unpacked *weights, const Activat
             uint start = INT8 ? as_uint(SUM_BIAS) : 0, sums[4] = {start, start, start, start};
             UNROLL for (int word = span * SPAN / 32; word < (span + 1) * SPAN / 32; word++)
                 UNROLL for (int part = 0; part < PARTS; part += 2) {
-                    const uint *even = weights->parts[word][channel] + part, *odd = weights->parts[word][channel + 1] + part;
+                    const uint *even = weights->parts[word][channel] + part;
+                    const uint *odd = weights->parts[word][channel + 1] + part;
                     const uint *values = rows->parts + word * PARTS + part;
                     multiply_fragments(sums, even[0], odd[0], even[1], odd[1], values[0], values[1]);
                 }

@@ -56,7 +56,8 @@ static inline size_t word_offset(unsigned channel, unsigned at, unsigned k) {
 
 static inline size_t scale_offset(unsigned channel, unsigned at, unsigned k) {
 #if GROUP
-    return (size_t)(channel / SCALE_BLOCK) * (k / GROUP) * SCALE_BLOCK + channel % SCALE_BLOCK + at / GROUP * SCALE_BLOCK;
+    size_t block = (size_t)(channel / SCALE_BLOCK) * (k / GROUP) * SCALE_BLOCK;
+    return block + channel % SCALE_BLOCK + at / GROUP * SCALE_BLOCK;
 #else
     return channel;
 #endif

@@ -15,16 +15,11 @@
 #define QUANTIZE_WG 128
 #define TEAM (DYNAMIC_GROUP / 8)
 
-#if defined(cl_intel_subgroups)
-#define shuffle_xor intel_sub_group_shuffle_xor
-#elif defined(cl_khr_subgroup_shuffle) && !defined(__NV_CL_C_VERSION)
-#define shuffle_xor sub_group_shuffle_xor
-#endif
-
 INLINE float team_max(float value, __local float *shared) {
-#ifdef shuffle_xor
+#if __OPENCL_C_VERSION__ >= 300 && defined(__opencl_c_subgroups) && defined(cl_khr_subgroup_shuffle)
     if (get_max_sub_group_size() % TEAM == 0) {
-        UNROLL for (uint distance = 1; distance < TEAM; distance *= 2) value = fmax(value, shuffle_xor(value, distance));
+        UNROLL for (uint distance = 1; distance < TEAM; distance *= 2)
+            value = fmax(value, sub_group_shuffle_xor(value, distance));
         return value;
     }
 #endif
@@ -53,8 +48,10 @@ __kernel __attribute__((reqd_work_group_size(QUANTIZE_WG, 1, 1))) void quantize(
     UNROLL for (int i = 0; i < 8; i++) values[i] = isinf(largest) ? 0 : rint(exact_quotient(values[i], scale));
 #if INT8
     uint words[2] = {0, 0};
-    UNROLL for (int byte = 0; byte < 8; byte++) words[byte / 4] |= ((uint)(int)values[K_OF_BYTE(byte)] & 0xFF) << byte % 4 * 8;
-    UNROLL for (int part = 0; part < 2; part++) ((__global uint *)quantized)[staged_word(start / 8, part, 2)] = words[part];
+    UNROLL for (int byte = 0; byte < 8; byte++)
+        words[byte / 4] |= ((uint)(int)values[K_OF_BYTE(byte)] & 0xFF) << byte % 4 * 8;
+    UNROLL for (int part = 0; part < 2; part++)
+        ((__global uint *)quantized)[staged_word(start / 8, part, 2)] = words[part];
     if (start % DYNAMIC_GROUP == 0) x_scales[start % k / DYNAMIC_GROUP * m + start / k] = scale;
 #else
     vstore8(vload8(0, values) * scale, 0, quantized + start);

@@ -11,7 +11,8 @@
 
 INLINE void load_rows(Activations *rows, __global const activation *x, __global const float *x_scales, uint first_row,
                       uint at, uint m, uint k) {
-    __global const run_bits *from = (__global const run_bits *)(x + (size_t)readable_row(first_row + OCTET, m) * k + at);
+    __global const run_bits *from =
+        (__global const run_bits *)(x + (size_t)readable_row(first_row + OCTET, m) * k + at);
     UNROLL for (int run = 0; run < RUNS; run++) keep_run(rows, run, from[4 * run + QUARTER]);
 #if INT8
     UNROLL for (int span = 0; span < SPANS; span++)

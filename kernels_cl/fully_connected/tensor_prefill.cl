@@ -54,14 +54,16 @@ INLINE void start_copying_stage(__local Stages *stages, uint stage, __global con
     __global const activation *from = x + (size_t)(first_row + own_row) * k + at + piece * (TILE_K / ROW_PIECES);
     UNROLL for (uint turn = 0; turn < GROUP_ROWS; turn += WG / ROW_PIECES) {
         uint row = turn + own_row;
-        if (row < rows) start_copying_16_bytes(&stages->pieces[stage][row][place_of_piece(piece, row)], from + (size_t)turn * k);
+        if (row < rows)
+            start_copying_16_bytes(&stages->pieces[stage][row][place_of_piece(piece, row)], from + (size_t)turn * k);
     }
 #if INT8
     UNROLL for (uint turn = 0; turn < GROUP_ROWS; turn += WG)
         UNROLL for (int span = 0; span < SPANS; span++) {
             size_t group = (at + span * SPAN) / DYNAMIC_GROUP;
             uint row = turn + item;
-            if (row < rows) start_copying_float(&stages->scales[stage][span][row], x_scales + group * m + first_row + row);
+            if (row < rows)
+                start_copying_float(&stages->scales[stage][span][row], x_scales + group * m + first_row + row);
         }
 #endif
 }
@@ -104,12 +106,18 @@ MULTIPLY_KERNEL(prefill) {
         Unpacked unpacked;
         unpack_weights(&unpacked, &packed);
         finish_unpacking(&unpacked);
+        // The assembler moves these loads down among the products. That suits mma, but would put them after all of
+        // wgmma's, so there they stand behind the branch.
+        uint next = at + place.k_stride;
+        if (!WARPGROUPS) load_weights(&packed, weights, scales, zeros, tile, next < k ? next : at, k);
         finish_copies();
         barrier(CLK_LOCAL_MEM_FENCE);  // this stage is whole, and no warp still reads the other
-        // Without this branch, the assembler would move the loads to the end of the step.
-        if (at + place.k_stride < k) {
-            load_weights(&packed, weights, scales, zeros, tile, at + place.k_stride, k);
-            start_copying_stage(&stages, stage ^ 1, x, x_scales, place.row, at + place.k_stride, m, k);
+        if (next < k) {
+#if WARPGROUPS
+            load_weights(&packed, weights, scales, zeros, tile, next, k);
+            if (AHEAD) prefetch_weights(weights, scales, zeros, tile, at + AHEAD * place.k_stride, k);
+#endif
+            start_copying_stage(&stages, stage ^ 1, x, x_scales, place.row, next, m, k);
         }
         multiply_stage(totals, &unpacked, stages.pieces[stage][own_rows], stages.scales[stage][0] + own_rows);
     }

@@ -27,6 +27,9 @@
 #ifndef WARPGROUPS
 #define WARPGROUPS 0  // 1: on tensor cores, prefill multiplies with wgmma
 #endif
+#ifndef AHEAD
+#define AHEAD 0  // with WARPGROUPS: steps by which a prefetch of the weights runs ahead; 0: none
+#endif
 #ifndef TILE_M
 #define TILE_M (TENSOR_CORES ? 8 : 1)  // rows in a tile
 #endif

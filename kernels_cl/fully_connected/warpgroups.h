@@ -1,8 +1,8 @@
 // prefill's products with Hopper's wgmma. Part of tensor_prefill.cl.
 //
 // Four warps multiply together: each gives the same weight fragments as to mma, and the hardware reads 64 rows of
-// activations straight from local memory. It runs in the background, so the sums of one batch are scaled while the
-// next is multiplied. A row of a stage is 128 bytes, with its k in the order of the lanes' registers (staged_word).
+// activations straight from local memory. While one warp scales its sums, another has the tensor cores.
+// A row of a stage is 128 bytes, with its k in the order of the lanes' registers (staged_word).
 //
 // NVIDIA's OpenCL compiler refuses these instructions. Behind "//sm_90a " the workbench adds them after it has run.
 #pragma once
@@ -18,7 +18,6 @@
 #define ROW_BATCHES (ROW_TILES / BATCH_TILES)
 #define PAIRS (LANE_CHANNELS / 2)
 #define BATCHES (SPANS * PAIRS * ROW_BATCHES)
-#define IN_FLIGHT (TILE_M * TILE_N > 2048 ? 1 : 2)  // larger tiles leave no registers for a second batch
 
 // The hardware's own 128-byte swizzle.
 INLINE uint place_of_piece(uint piece, uint row) { return piece ^ row % 8; }
@@ -53,34 +52,25 @@ INLINE void start_product(uint *sums, const uint *even, const uint *odd, ulong r
 #define CHANNEL_OF(batch) ((batch) % PAIRS * 2)
 #define TILE_OF(batch) ((batch) / PAIRS % ROW_BATCHES * BATCH_TILES)
 
-INLINE void start_batch(uint *sums, int batch, const Unpacked *weights, ulong rows) {
+INLINE void multiply_batch(uint *sums, int batch, const Unpacked *weights, ulong rows) {
     asm volatile("//sm_90a wgmma.fence.sync.aligned;" : : : "memory");
     UNROLL for (int i = 0; i < SPAN / 32 * PARTS; i += 2) {
         int piece = SPAN_OF(batch) * SPAN / 32 * PARTS + i, word = piece / PARTS, part = piece % PARTS;
-        start_product(sums, weights->parts[word][CHANNEL_OF(batch)] + part, weights->parts[word][CHANNEL_OF(batch) + 1] + part,
-                      rows + 8 * TILE_OF(batch) * ROW_PIECES + piece, i > 0);
+        const uint *even = weights->parts[word][CHANNEL_OF(batch)], *odd = weights->parts[word][CHANNEL_OF(batch) + 1];
+        start_product(sums, even + part, odd + part, rows + 8 * TILE_OF(batch) * ROW_PIECES + piece, i > 0);
     }
-    asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" : : : "memory");
-}
-
-INLINE void finish_batch(uint *sums, bool another_runs) {
-    if (another_runs) asm volatile("//sm_90a wgmma.wait_group.sync.aligned 1;" : SIXTEEN(sums, 0), SIXTEEN(sums, 16) : : "memory");
-    else asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" : SIXTEEN(sums, 0), SIXTEEN(sums, 16) : : "memory");
+    asm volatile("//sm_90a wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+                 : SIXTEEN(sums, 0), SIXTEEN(sums, 16) : : "memory");
 }
 
 INLINE void multiply_stage(Totals *totals, const Unpacked *weights, __local const uint4 *pieces,
                            __local const float *row_scales) {
-    ulong rows = describe_rows(pieces);
-    uint batch_sums[IN_FLIGHT][BATCH_SUMS];  // the first product of a batch overwrites them
-    if (IN_FLIGHT > 1) start_batch(batch_sums[0], 0, weights, rows);
+    uint sums[BATCH_SUMS];  // the first product of a batch overwrites them
     UNROLL for (int batch = 0; batch < BATCHES; batch++) {
-        int next = batch + IN_FLIGHT - 1, span = SPAN_OF(batch), channel = CHANNEL_OF(batch);
-        if (next < BATCHES) start_batch(batch_sums[next % IN_FLIGHT], next, weights, rows);
-        uint *sums = batch_sums[batch % IN_FLIGHT];
-        finish_batch(sums, batch < next && next < BATCHES);
+        multiply_batch(sums, batch, weights, describe_rows(pieces));
         UNROLL for (int i = 0; i < BATCH_SUMS; i++) {
-            int tile = TILE_OF(batch) + i / 4;
-            float scale = weights->scales[span][channel + i / 2 % 2], *total = &totals[tile].sums[i % 2][channel + i / 2 % 2];
+            int span = SPAN_OF(batch), tile = TILE_OF(batch) + i / 4, channel = CHANNEL_OF(batch) + i / 2 % 2;
+            float scale = weights->scales[span][channel], *total = &totals[tile].sums[i % 2][channel];
 #if INT8
             float2 both = ((__local const float2 *)(row_scales + span * GROUP_ROWS + 8 * tile))[QUARTER];
             *total = fma(as_int(sums[i]) * scale, i % 2 ? both.y : both.x, *total);
@@ -88,6 +78,24 @@ INLINE void multiply_stage(Totals *totals, const Unpacked *weights, __local cons
             *total = fma(as_float(sums[i]), scale, *total);
 #endif
         }
+    }
+}
+
+INLINE void prefetch_bytes(__global const void *from, uint count) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(from), "r"(count));
+}
+
+// Has a later step of the warp's tile brought from memory to the second-level cache.
+INLINE void prefetch_weights(__global const uchar *weights, __global const float *scales, __global const uchar *zeros,
+                             uint tile, uint at, uint k) {
+    if (at >= k || get_local_id(0) % 32) return;
+    UNROLL for (uint within = 0; within < TILE_N; within += BLOCK_WIDTH)
+        if (tile % BLOCK_WIDTH == 0)
+            prefetch_bytes(weights + word_offset(tile + within, at, k), TILE_K / 2 * BLOCK_WIDTH);
+    UNROLL for (uint within = 0; within < TILE_N; within += SCALE_BLOCK) {
+        size_t group = scale_offset(tile + within, at, k);
+        uint count = scale_offset(0, TILE_K - 1, k) + SCALE_BLOCK;  // of all the groups in a step
+        prefetch_bytes(scales + group, 4 * count), prefetch_bytes(zeros + group, count);
     }
 }
 

@@ -51,7 +51,7 @@ INLINE int dot_bytes(uint a, uint b, int sum) {
 #if defined(__NV_CL_C_VERSION)
     asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
     return sum;
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif __OPENCL_C_VERSION__ >= 300 && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
     return sum + dot_4x8packed_ss_int(a, b);
 #else
     int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));

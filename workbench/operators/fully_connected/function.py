@@ -33,7 +33,7 @@ def fully_connected(
     """
     if not isinstance(weights, Int4Weights):
         raise wb.WorkbenchError(
-            f"weights is a {type(weights).__name__}. Pass ops.Int4Weights(values, scales) or ops.Int4Weights.quantize(w)."
+            f"weights is a {type(weights).__name__}. Pass ops.Int4Weights(...) or ops.Int4Weights.quantize(w)."
         )
     x = validation.as_numbers(x, "x")
     dtype = supported_type(x.dtype, TYPES, "fully_connected")

@@ -79,7 +79,7 @@ def kernel_for(
         "TENSOR_CORES": lambda MATH: MATH in spaces.TENSOR_MATHS,
         "WARPGROUPS": lambda MATH: MATH == "wgmma",
     }
-    # The dot product is only declared in OpenCL C 3.0.
+    # The dot product and sub-groups are only declared in OpenCL C 3.0.
     khronos_dot = "cl_khr_integer_dot_product" in device.features and not spaces.is_nvidia(device)
     flags = ["-cl-std=CL3.0"] if khronos_dot else []
     args = {"y": y, "x": rows, **scratch, **constants}

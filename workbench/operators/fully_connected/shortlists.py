@@ -66,7 +66,7 @@ def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> lis
 
 def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> Config:
     names = ("PATH", "MATH", "TILE_M", "TILE_N", "TILE_K", "BLOCKS", "WG", "SPLIT")
-    return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True))
+    return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True)) | {"AHEAD": 0}
 
 
 def _power_of_two(near: float, lowest: int, highest: int) -> int:
@@ -78,9 +78,10 @@ def _rows_for(m: int, lowest: int, highest: int) -> int:
 
 
 def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per_unit: int) -> int:
-    """Enough to fill the device, while each group keeps a long run of k."""
+    """As many as fit the device at once, while each group keeps a long run of k."""
     groups = -(-layer.m // rows) * -(-layer.n // channels)
-    return _power_of_two(min(groups_per_unit * device.compute_units / groups, layer.k / 1024), 1, 8)
+    most = min(groups_per_unit * device.compute_units // groups, layer.k // 1024)
+    return max(split for split in (1, 2, 4, 8) if split <= max(1, most))
 
 
 def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
@@ -100,20 +101,15 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
 
 def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
     step = layer.wgmma_step if kind == "wgmma" else math.gcd(layer.k, 128)
-    heights = (128, 64) if kind == "wgmma" and layer.m > 64 else (64, 128 if layer.m > 64 else 32)
-    configs = [
-        _config(
-            "prefill",
-            kind,
-            (rows, 32, step),
-            blocks,
-            WARP * blocks,
-            _split(device, layer, rows, 32 * blocks, 8 // blocks),
-        )
-        for blocks in (4, 8)
-        for rows in heights
-    ]
-    return [*configs, configs[0] | {"SPLIT": 2 if configs[0]["SPLIT"] == 1 else 1}]
+
+    def config(rows: int, blocks: int) -> Config:
+        split = _split(device, layer, rows, 32 * blocks, 8 // blocks)
+        return _config("prefill", kind, (rows, 32, step), blocks, WARP * blocks, split)
+
+    if kind == "mma":
+        return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
+    tiles = [(128, 8), (64, 4), (128, 4)] if layer.m > 64 else [(64, 4), (64, 8)]
+    return [config(*tile) | {"AHEAD": ahead} for tile in tiles for ahead in (3, 0)][:5]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]:

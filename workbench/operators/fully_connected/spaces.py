@@ -119,5 +119,6 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
         BLOCKS=[1, 2, 4, 8, 16, 32],
         WG=[size for size in (1, 16, 32, 64, 128, 256, 512) if size <= device.max_group_size],
         SPLIT=[1, 2, 4, 8],
+        AHEAD=[0, 3],
     )
-    return space.where(tile_exists).where(group_fits)
+    return space.where(tile_exists).where(group_fits).where(lambda MATH, AHEAD: MATH == "wgmma" or not AHEAD)

@@ -9,6 +9,7 @@ import pandas as pd
 
 import workbench as wb
 from workbench.model.kernel import describe
+from workbench.model.planning import Planner
 from workbench.model.source import FilePath
 from workbench.model.statistics import RISK
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV64
@@ -54,17 +55,17 @@ class _Plan:
 
 
 _QUICK = _Plan(
-    shapes=("SmolLM2 down", "SmolLM2 up"),
+    shapes=("SmolLM2 up",),
     quantized_shape="SmolLM2 up",
-    quantized_rows=(1, _PROMPT_ROWS),
+    quantized_rows=(_PROMPT_ROWS,),
     candidates=1,
     limit_s=0.02,
 )
 _GPU = _Plan(
     shapes=tuple(SHAPES),
     quantized_shape="Qwen2-7B up",
-    quantized_rows=(1, 8, 32, 128, 512, 2048),
-    candidates=4,
+    quantized_rows=(1, 16, 64, 256, 1024),
+    candidates=3,
     limit_s=0.1,
 )
 _PROCESSOR = _Plan(
@@ -86,7 +87,8 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
             bench = _Bench(
                 name, cache(seeded_weights(n, k, group_size, OSV64).with_layout), device, plan, machine, store
             )
-            for m in (1, _PROMPT_ROWS):
+            # Of a prompt, only the last row reaches the vocabulary.
+            for m in (1,) if name.endswith("vocabulary") else (1, _PROMPT_ROWS):
                 if device.kind == "gpu" or m * k * n <= _MOST_PROCESSOR_PRODUCTS:
                     layouts, dispatch = bench.layouts(m)
                     tables["layouts"] += layouts
@@ -138,6 +140,8 @@ class _Bench:
         kernel = checked_kernel(x, weights, layer, self.device, self.relaid)
         options = TuneOptions(device=self.device, timing="cold", store=self.store, progress=False)
         candidates = shortlist(self.device, layer)[: self.plan.candidates]
+        planner, every = Planner(), narrowed(kernel, candidates, layouts).space
+        self.machine.on(self.device).prebuild(planner.job(kernel.variant(**config)).build for config in every)
         runs = {}
         for layout in layouts:
             among = narrowed(kernel, candidates, [layout])

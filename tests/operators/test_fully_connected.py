@@ -1,0 +1,269 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench import ops
+from workbench.model.bundled import KERNELS
+from workbench.model.planning import Planner
+from workbench.operators.fully_connected.layouts import LAYOUTS, OSV16, OSV32, OSV64, WORDS
+from workbench.operators.fully_connected.peers import peers
+from workbench.operators.fully_connected.problems import checked_kernel, make_kernel, narrowed
+from workbench.operators.fully_connected.shortlists import shortlist
+from workbench.operators.fully_connected.spaces import Layer, layer_of, legal_space
+from workbench.operators.fully_connected.upstream import upstream_config
+from workbench.services.shared_memory import MemoryFile
+
+DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
+# Upstream's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
+PREFILL = {"PATH": "prefill", "TILE_M": 4, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 8, "WG": 128, "SPLIT": 1}
+# Each layout meets both types of weight and of activation, with and without quantization.
+MIXES = [
+    (OSV16, True, "float16", 32),
+    (OSV32, True, "float32", 64),
+    (OSV64, False, "float16", 128),
+    (WORDS, True, "float32", 128),
+    (OSV16, False, "float32", 0),
+    (OSV32, False, "float16", 0),
+    (OSV64, True, "float32", 0),
+    (WORDS, False, "float16", 0),
+]
+
+
+def layer_data(m, k, n, *, signed=False, dtype="float32", group=128):
+    rng = np.random.default_rng(m * k + n)
+    values, zeros = (rng.integers(16, size=(n, count)) - 8 * signed for count in (k, k // group))
+    x, scales = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=zeros.shape).astype(np.float32)
+    return x, values.astype(np.int8 if signed else np.uint8), scales, zeros
+
+
+def model(x, values, scales, zeros, dynamic_group=0, bias=0):
+    """The definition, with integer dot products. It shares no code with the operator."""
+    n, k = values.shape
+
+    def for_each_k(array):
+        array = np.broadcast_to(array, n) if np.ndim(array) == 0 else np.asarray(array)
+        return array.reshape(n, -1).repeat(k // (array.size // n), axis=1)
+
+    centred, scale = values.astype(int) - for_each_k(zeros).astype(int), for_each_k(scales).astype(float)
+    if not dynamic_group:
+        return x.astype(float) @ (centred * scale).T + bias
+    y = 0
+    for start in range(0, k, dynamic_group):
+        part = x[..., start : start + dynamic_group].astype(np.float32)
+        step = np.maximum(np.float32(0.001), abs(part).max(axis=-1, keepdims=True)) / np.float32(127)
+        q = np.clip(np.rint(part / step), -127, 127).astype(int)
+        y = y + q @ centred[:, start : start + dynamic_group].T * scale[:, start] * step
+    return y + bias
+
+
+def assert_close(y, expected):
+    rtol = 1e-3 if y.dtype == np.float16 else 1e-5
+    np.testing.assert_allclose(y, expected, rtol=rtol, atol=2e-6 * abs(expected).max())
+
+
+def checked(device, layout, signed, dtype, dynamic_group, *, m=11, k=256, n=95):
+    x, *parts = layer_data(m, k, n, signed=signed, dtype=dtype)
+    weights = ops.Int4Weights(*parts, layout)
+    kernel = checked_kernel(x, weights, layer_of(x, weights, dynamic_group, [layout]), device, weights.with_layout)
+    assert_close(kernel.args["y"].expect, model(x, *parts, dynamic_group, kernel.args["bias"]))
+    return kernel
+
+
+def assert_all_pass(device, configs_of, mixes):
+    """Through the tuner, which also finds unwritten outputs and writes to padded channels."""
+
+    def kernel_at(mix):
+        kernel = checked(device, *mixes[mix])
+        return narrowed(kernel, [kernel.default | each for each in configs_of(mixes[mix][3])], mixes[mix][:1])
+
+    frame = wb.sweep(kernel_at, [{"mix": mix} for mix in range(len(mixes))], device=device, store=None).frame
+    assert set(frame["status"]) == {"ok"}, frame["message"].unique()
+    return frame
+
+
+def both_paths(dynamic_group):
+    return [config | {"MATH": "int" if dynamic_group else "float"} for config in (DECODE, PREFILL)]
+
+
+def test_both_opencl_kernels_read_every_layout():
+    assert_all_pass(wb.find_device("cpu"), both_paths, MIXES)
+
+
+def test_every_c_instruction_set_reads_every_kind_of_layout():
+    device = wb.find_device("native")
+    first, *others = checked(device, *MIXES[0]).space.values["ISA"]
+    assert_all_pass(device, lambda _: [{"ISA": first}], MIXES[:3] + MIXES[-2:])
+    assert_all_pass(device, lambda _: [{"ISA": isa, "TILE_M": 2, "BLOCKS": 4} for isa in others], MIXES[3:5])
+
+
+@pytest.mark.parametrize(("device", "mix"), [("qemu-neon", 2), ("qemu-sve256", 3), ("qemu-neon", 5)])
+def test_neon(device, mix):
+    assert assert_all_pass(wb.find_device(device), lambda _: [{"ISA": "neon"}], [MIXES[mix]])["emulated"].all()
+
+
+@pytest.mark.parametrize("m", [240, 241, 512])
+def test_the_many_row_quantized_kernel_reads_the_64_wide_layout(each_opencl, m):
+    config = PREFILL | {"MATH": "int"}
+    x, *parts = layer_data(m, 256, 160)
+    y = ops.fully_connected(x, ops.Int4Weights(*parts, OSV64), dynamic_group=32, device=each_opencl, config=config)
+    assert set(parts[0].flat) == set(range(16))
+    assert_close(y, model(x, *parts, 32))
+    job = Planner().job(checked(each_opencl, OSV64, False, "float32", 32, m=m, n=160).variant(**config))
+    assert [call.entry for call in job.plan.calls] == ["quantize", "prefill"]
+    assert {("BLOCK_WIDTH", "64"), ("INT8", "1"), ("WORD_LAYOUT", "0")} <= set(job.build.defines)
+
+
+@pytest.mark.parametrize(("mix", "path"), [(2, 0), (2, 1), (7, 0), (7, 1)])
+def test_the_portable_kernels_are_clean_under_oclgrind(mix, path):
+    kernel = checked(wb.find_device("cpu"), *MIXES[mix], m=3, k=128, n=65)
+    assert wb.sanitize(kernel.variant(**both_paths(MIXES[mix][3])[path])).empty
+
+
+@pytest.mark.parametrize("dynamic_group", [0, 128])
+def test_any_m_and_n(each_backend, dynamic_group):
+    @given(m=st.integers(3, 140), n=st.integers(1, 200), groups=st.integers(1, 3))
+    def check(m, n, groups):
+        x, *parts = layer_data(m, 128 * groups, n)
+        y = ops.fully_connected(x, ops.Int4Weights(*parts), np.arange(n), dynamic_group, device=each_backend)
+        assert_close(y, model(x, *parts, dynamic_group, np.arange(n)))
+
+    check()
+
+
+@pytest.mark.parametrize("scale_groups", [1, 2])
+@pytest.mark.parametrize("zeros", [None, 8, np.arange(37) % 16, np.arange(37 * 8).reshape(37, 8) % 13], ids=np.shape)
+def test_every_form_of_scale_and_zero_point(each_backend, zeros, scale_groups):
+    x, values, scales, _ = layer_data(6, 256, 37)
+    scales = scales[:, :scale_groups].squeeze().astype(np.float16)
+    x = x.reshape(2, 3, 256)[:, ::-1]
+    y = ops.fully_connected(x, ops.Int4Weights(values, scales, zeros), dynamic_group=128, device=each_backend)
+    assert y.shape == (2, 3, 37)
+    assert_close(y, model(x, values, scales, 0 if zeros is None else zeros, 128))
+
+
+def test_one_group_to_a_channel_takes_any_k(each_backend):
+    for k in (1, 77):
+        x, *parts = layer_data(1, k, 5, group=k)
+        assert_close(ops.fully_connected(x[0], ops.Int4Weights(*parts), device=each_backend), model(x[0], *parts))
+
+
+@cache
+def identity():
+    return ops.Int4Weights(np.eye(128, dtype=np.uint8), np.ones((128, 1)))
+
+
+def test_activations_round_half_to_even_and_tiny_ones_keep_the_smallest_scale(each_device):
+    x = np.zeros((4, 128), np.float32)
+    x[0, :7] = [127, 0.5, 1.5, 2.5, -0.5, -3.5, 126.5]
+    x[1, :2] = [1e-6, 1e-4]
+    x[3] = np.float32(3.1) / np.float32(127) * np.minimum(np.arange(128) + 0.5, 127)
+    y = ops.fully_connected(x, identity(), dynamic_group=128, device=each_device)
+    assert list(y[0, :7]) == [127, 0, 2, 2, 0, -4, 126]
+    np.testing.assert_allclose(y[1, :2], [0, 13 * 0.001 / 127], rtol=1e-6)
+    np.testing.assert_allclose(y, model(x, np.eye(128), 1, 0, 128), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dynamic_group", [0, 128])
+def test_the_largest_sums_dont_overflow_and_nan_and_inf_spoil_only_their_rows(each_backend, dynamic_group):
+    x = np.ones((5, 256), np.float32)
+    x[1], x[2, 200], x[3, 5], x[4, 77] = -1, np.nan, np.inf, -np.inf
+    weights = ops.Int4Weights(np.uint8([[15] * 256, [0] * 256]), np.ones((2, 2)))
+    y = ops.fully_connected(x, weights, dynamic_group=dynamic_group, device=each_backend)
+    np.testing.assert_allclose(y[:2], [[3840, 0], [-3840, 0]], rtol=1e-6)
+    assert not np.isfinite(y[2:]).any()
+
+
+def test_weights_cross_to_the_device_once(monkeypatch):
+    x, *parts = layer_data(4, 128, 71)
+    weights, written, write = ops.Int4Weights(*parts), [], MemoryFile.write
+    monkeypatch.setattr(MemoryFile, "write", lambda file, array: (written.append(array.nbytes), write(file, array)))
+    first = ops.fully_connected(x, weights, device="cpu")
+    assert len(written) == 3
+    parts[0][:] = 0
+    np.testing.assert_array_equal(ops.fully_connected(x, weights, device="cpu"), first)
+    assert len(written) == 3
+
+
+def test_tuning_keeps_the_answer_and_the_function_uses_its_winner(monkeypatch):
+    device = wb.find_device("cpu")
+    kernel = make_kernel(device, m=5, k=128, n=70, dynamic_group=64, layout=OSV64)
+    run = wb.tune(kernel.where(lambda TILE_N: TILE_N == 8), device=device)
+    assert run.best != kernel.default
+    assert "DYNAMIC_GROUP" not in kernel.space.names
+    assert run.frame["rms_error"].between(0.003, 0.01).all()
+    used = []
+    monkeypatch.setattr(wb, "execute", lambda variant: used.append(variant.config) or {"y": np.zeros((5, 70))})
+    x, *parts = layer_data(5, 128, 70)
+    for dynamic_group in (64, 32):
+        ops.fully_connected(x, ops.Int4Weights(*parts), dynamic_group=dynamic_group, device=device)
+    assert used == [run.best, kernel.default | {"TILE_K": 32}]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": np.ones((2, 64), np.float32)}, r"x is \[2, 64\].*K = 192"),
+        ({"x": np.float32(1)}, "K = 192"),
+        ({"x": np.ones((2, 192))}, "float32 or float16, not float64"),
+        ({"weights": np.ones((4, 192))}, "Int4Weights"),
+        ({"bias": np.ones(5)}, r"bias is \[5\]"),
+        ({"dynamic_group": 48}, "32, 64 or 128"),
+        ({"dynamic_group": 128}, "doesn't divide K = 192"),
+        ({"dynamic_group": 64}, "must divide the weights' group size, 32"),
+        ({"config": {"LAYOUT": OSV16}}, "not in the space"),
+        ({"config": {"PATH": "tiled"}}, "not in the space"),
+        ({"config": {"MATH": "mma"}}, "not in the space"),
+    ],
+)
+def test_a_bad_call_is_refused_before_any_launch(monkeypatch, change, message):
+    monkeypatch.setattr(wb, "execute", None)
+    weights = ops.Int4Weights(np.ones((4, 192), np.uint8), np.ones((4, 6)))
+    with pytest.raises(wb.WorkbenchError, match=message):
+        ops.fully_connected(**{"x": np.ones((2, 192), np.float32), "weights": weights, "device": "cpu"} | change)
+
+
+def test_no_rows_give_no_rows():
+    assert ops.fully_connected(np.ones((2, 0, 128), np.float16), identity()).shape == (2, 0, 128)
+
+
+GPU = wb.Device("GPU", "gpu", "", compute_units=132, max_group_size=1024, local_bytes=49152)
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        replace(GPU, compute_capability=(9, 0)),
+        replace(GPU, compute_capability=(8, 6)),
+        replace(GPU, compute_units=4, max_group_size=32, local_bytes=16384),
+    ],
+)
+def test_every_gpu_has_a_legal_default_at_every_shape(device):
+    sizes = st.sampled_from([1, 9, 33, 65, 1021, 152064])
+
+    @given(sizes, sizes, st.sampled_from([32, 96, 576, 18944]), st.booleans(), st.sampled_from([0, 32]))
+    def check(m, n, k, half, dynamic_group):
+        layer = Layer(m=m, k=k, n=n, half=half, group=32, dynamic_group=dynamic_group, layouts=tuple(LAYOUTS))
+        default = shortlist(device, layer)[0]
+        assert default["MATH"].endswith("mma") == (device.compute_capability > (8,) and (half or dynamic_group > 0))
+        rule = upstream_config({layout: default | {"LAYOUT": layout} for layout in LAYOUTS}, m, k, n, device)
+        assert rule in legal_space(device, layer)
+
+    check()
+
+
+@pytest.mark.parametrize("name", ["decode", "prefill", "quantize"])
+def test_each_portable_file_compiles_alone(name):
+    source = wb.Source.read(KERNELS / "fully_connected" / f"{name}.cl")
+    assert wb.Kernel(source, name, args={}, global_size=1).variant().inspect("cpu")
+
+
+def test_the_peers_compute_the_same_layer():
+    device = wb.find_device("native")
+    for name, make in peers(make_kernel(device, m=3, k=384, n=67, dynamic_group=128), device).items():
+        peer = make()
+        np.testing.assert_allclose(peer.fn(), peer.expect, atol=peer.atol, err_msg=name)

@@ -46,7 +46,7 @@ def test_a_report_of_a_users_notebooks_goes_on_past_failures(write, write_notebo
     assert ended.returncode == 2
     assert "Traceback" not in printed
     assert "3 of 4 notebooks failed: torn, raises, dies" in printed
-    assert "raises failed: cell 2 raised ValueError: <i>no" in printed
+    assert "raises failed: code cell 2 raised ValueError: <i>no" in printed
     assert "encryption" not in printed
     assert mine.read_bytes() == before
     pages = {file.stem: file.read_text() for file in Path("out {1}").glob("*.html")}

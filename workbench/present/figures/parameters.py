@@ -61,7 +61,7 @@ def draw_time_against(
     if values[points].max() > _LOG_FROM_RATIO * values[points].min() > 0:
         style.set_log(axes, "y")
     elif values[points].min() > 0:
-        axes.set_ylim(0, values[points].max() * 1.2)
+        axes.set_ylim(0, np.nanmax([*values[points], *bounds.flat]) * 1.1)
     if not np.isnan(bounds).all():
         kinds = sorted(set(map(interval_name, timed["samples_ms"].iloc[points])))
         axes.plot([], [], "|", color=style.GREY, markersize=9, label=" or ".join(kinds))

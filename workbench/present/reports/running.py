@@ -63,7 +63,7 @@ def execute(content: NotebookNode, parameters: Mapping[str, Any], *, folder: Pat
                 config=Config(KernelManager={"transport": "ipc", "ip": f"{private}/socket"}),
             )
         except papermill.PapermillExecutionError as error:
-            failure = f"cell {error.cell_index + 1} raised {error.ename}: {error.evalue}"
+            failure = f"code cell {error.exec_count} raised {error.ename}: {error.evalue}"
         except CellTimeoutError:
             failure = f"a cell ran for over {timeout_s} s (see --timeout)"
         except DeadKernelError:

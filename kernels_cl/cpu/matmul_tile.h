@@ -68,7 +68,7 @@ typedef int32_t packed;
 
 #define NR (NV * LANES)
 #define STEPS_AT_ONCE (1 + WINOGRAD)
-#if WINOGRAD  // which has no register to spare for overlapping steps
+#if WINOGRAD && !__clang__  // gcc would overlap the steps, and no register is spare for that
 #define UNROLL_STEPS _Pragma("GCC unroll 1")
 #else
 #define UNROLL_STEPS _Pragma("GCC unroll 4")
@@ -117,7 +117,7 @@ static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carrie
             if (WINOGRAD) sums[row][v] += vector_at(y + steps * NR + v * LANES);
         }
 
-    UNROLL_STEPS for (size_t step = 0; step < steps; step += STEPS_AT_ONCE) {
+    UNROLL_STEPS for (const unit *end = x + steps * MR; x < end;) {
         UNROLL for (int row = 0; row < MR; row++)
             UNROLL for (int v = 0; v < NV; v++) sums[row][v] = add_step(sums[row][v], x + row, y + v * LANES);
         x += STEPS_AT_ONCE * MR;

@@ -67,8 +67,9 @@ def kernel_for(
     """`scale` has n values."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
     pairs = _ONE_PAIR if batch == 1 else product.pairs()
-    operands = {"out": out, "x": x, "y": y, "scale": _NO_SCALE if scale is None else scale, "pairs": pairs}
-    sizes = {"m": np.int32(m), "n": np.int32(n), "k": np.int32(k), "alpha": np.float32(alpha)}
+    scales = _NO_SCALE if scale is None else scale
+    operands: dict[str, Any] = {"out": out, "x": x, "y": y, "scale": scales, "pairs": pairs}
+    sizes: dict[str, Any] = {"m": np.int32(m), "n": np.int32(n), "k": np.int32(k), "alpha": np.float32(alpha)}
     defines: dict[str, Any] = {
         "HALF": product.dtype == np.float16,
         "INT8": product.is_int8,

@@ -42,20 +42,24 @@ def _gpu_peers(x: np.ndarray, y: np.ndarray, device: wb.Device) -> Peers:
 
 
 def _int8_peers(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.Device) -> Peers:
-    """Their fastest path is unsigned x by signed y. Without VNNI it saturates, so they get y in 7 bits."""
-    y = y >> 1
-    expect = reference(x, y, trans_x=False, trans_y=False, alpha=1.0, scale=scale)
-    inputs = {"x": x.view(np.uint8) ^ np.uint8(128)}
-    constants = {"one": np.array(1, _FLOAT), "middle": np.array(128, np.uint8), "scale": scale}
+    """Their fastest path is unsigned x by signed y. Without VNNI it saturates, so it gets y in 7 bits.
 
-    def with_onnx_runtime(prepacked: bool) -> wb.Function:
+    Unsigned by unsigned is exact for all of y, as ours is.
+    """
+    narrow_y = y >> 1
+    expect = reference(x, narrow_y, trans_x=False, trans_y=False, alpha=1.0, scale=scale)
+    inputs = {"x": _unsigned(x)}
+    constants: dict[str, np.ndarray] = {"one": np.array(1, _FLOAT), "middle": np.array(128, np.uint8), "scale": scale}
+
+    def with_onnx_runtime(*, prepacked: bool, exact: bool = False) -> wb.Function:
         from onnx.helper import make_node
 
-        names = ["x", "y", "one", "scale", "middle"]
+        names = ["x", "y", "one", "scale", "middle", *["middle"] * exact]
         node = make_node("MatMulIntegerToFloat", names, ["out"], domain="com.microsoft")
-        given, weights = (inputs, constants | {"y": y}) if prepacked else (inputs | {"y": y}, constants)
+        right = {"y": _unsigned(y) if exact else narrow_y}
+        given, weights = (inputs, constants | right) if prepacked else (inputs | right, constants)
         model = onnx_model([node], given, _FLOAT, weights=weights)
-        return onnx_runtime_peer(model, given, device.compute_units, expect=expect)
+        return onnx_runtime_peer(model, given, device.compute_units, expect=None if exact else expect)
 
     def with_openvino() -> wb.Function:
         from onnx.helper import make_node
@@ -65,11 +69,17 @@ def _int8_peers(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.Devi
             make_node("DequantizeLinear", ["y", "scale"], ["right"], axis=1),
             make_node("MatMul", ["left", "right"], ["out"]),
         ]
-        model = onnx_model(nodes, inputs, _FLOAT, weights=constants | {"y": y})
+        model = onnx_model(nodes, inputs, _FLOAT, weights=constants | {"y": narrow_y})
         return openvino_peer(model, inputs, device.compute_units, expect=expect)
 
     return {
-        "ONNX Runtime": partial(with_onnx_runtime, prepacked=False),
-        "ONNX Runtime, y prepacked": partial(with_onnx_runtime, prepacked=True),
-        "OpenVINO, y prepacked": with_openvino,
+        "ONNX Runtime, 8-bit y prepacked": partial(with_onnx_runtime, prepacked=True, exact=True),
+        "ONNX Runtime, 7-bit y": partial(with_onnx_runtime, prepacked=False),
+        "ONNX Runtime, 7-bit y prepacked": partial(with_onnx_runtime, prepacked=True),
+        "OpenVINO, 7-bit y prepacked": with_openvino,
     }
+
+
+def _unsigned(values: np.ndarray) -> np.ndarray:
+    """With the zero point 128."""
+    return values.view(np.uint8) ^ np.uint8(128)

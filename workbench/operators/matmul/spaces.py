@@ -25,6 +25,7 @@ _GPU_DEFAULTS = (
     (32, 32, 16, 4, 4, 4, True, True),
 )
 _PROCESSOR_DEFAULTS = tuple((side, side, 32, 4, 16, 8, False, False) for side in (128, 64, 32))
+_VECTOR_GROUPS = (16, 64, 256, 1024)
 _MOST_SUMS_PER_ITEM = 128
 _MOST_FETCHED_PER_ITEM = 32
 
@@ -142,10 +143,10 @@ def _opencl_default(device: wb.Device, product: Product) -> Config:
 
 @lru_cache(maxsize=16)
 def _opencl_vector_space(device: wb.Device) -> wb.Space:
-    groups = [size for size in (16, 64, 256, 1024) if size <= device.max_group_size]
+    groups = [size for size in _VECTOR_GROUPS if size <= device.max_group_size]
     return wb.Space(WG=groups, SLICES=[1, 4, 16, 32, 64, 256]).where(lambda WG, SLICES: SLICES <= WG)
 
 
 def _opencl_vector_default(device: wb.Device) -> Config:
-    group = max(size for size in _opencl_vector_space(device).values["WG"] if size <= 256)
+    group = max(size for size in _VECTOR_GROUPS if size <= min(256, device.max_group_size))
     return {"WG": group, "SLICES": min(group, 64 if device.kind == "gpu" else 16)}

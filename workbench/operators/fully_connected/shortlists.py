@@ -7,7 +7,7 @@ from functools import lru_cache
 import workbench as wb
 from workbench.model.space import Config
 from workbench.operators.building import instruction_sets
-from workbench.operators.fully_connected.layouts import LAYOUTS
+from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS
 from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, Layer, legal_space, maths
 
 # By instruction set: as many rows as leave its registers room to unpack.
@@ -89,12 +89,16 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
     # Warps on one tile: together they should about fill the device once.
     room = device.compute_units * (18 if rows == 8 else 9)
     depth = _power_of_two(min(room / -(-layer.n // 32), layer.k / step), 2, 16 if rows == 8 else 8)
-    blocks = 2 if rows == 8 and depth <= 4 else 1
+    words = layer.layouts[-1] == WORDS
+    blocks = 2 if rows == 8 and depth <= (4 if words else 2) else 1
+    other_step = max(32, step // 2)
+    if words and rows == 8 and depth == 2:  # tiles to spare: lighter warps, and more of them at once
+        step, other_step = other_step, step
 
     def config(rows: int = rows, step: int = step, blocks: int = blocks, depth: int = depth, split: int = 1) -> Config:
         return _config("decode", "mma", (rows, 32, step), blocks, WARP * blocks * depth, split)
 
-    third = config(step=max(32, step // 2)) if rows == 8 else config(rows=rows // 2)
+    third = config(step=other_step) if rows == 8 else config(rows=rows // 2)
     more = [config(depth=2 * depth, blocks=1), config(depth=depth // 2, split=1 if depth < 8 else 4)]
     return [config(), config(blocks=3 - blocks), third, *more]
 
@@ -109,7 +113,11 @@ def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
     if kind == "mma":
         return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
     tiles = [(128, 8), (64, 4), (128, 4)] if layer.m > 64 else [(64, 4), (64, 8)]
-    return [config(*tile) | {"AHEAD": ahead} for tile in tiles for ahead in (3, 0)][:5]
+    waves = -(-layer.m // 128) * -(-layer.n // 256) * int(config(128, 8)["SPLIT"]) / device.compute_units
+    if waves < 0.3 or 1 < waves < 1.3:  # the largest groups would leave most of the device idle for a whole wave
+        tiles.sort(key=lambda tile: tile != (64, 4))
+    aheads = (3, 0) if layer.dynamic_group else (0, 3)
+    return [config(*tile) | {"AHEAD": ahead} for tile in tiles for ahead in aheads][:5]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]:

@@ -13,7 +13,7 @@
 // Any other window: the maximum down the window goes to a scratch row, and the maximum across that to y.
 #pragma once
 
-#include "order_keys.h"  // HALF and ISA
+#include "order_keys.h"  // HALF
 
 #include "max_pool_problem.h"
 

@@ -7,7 +7,7 @@
 //   float   -inf ... -0  +0 ... +inf  +NaN  -NaN
 //   key     lowest                       highest
 //
-// Loads and stores need no alignment, and convert nothing: see to_keys and from_keys.
+// Loads and stores need no alignment, and convert nothing: see to_keys and from_keys. C includes isa.h first.
 #pragma once
 
 #include "processor.h"
@@ -33,7 +33,6 @@ typedef unsigned unsigned_bits;
 #define SCALABLE 0
 #define FLOATS_ARE_KEYS 0
 #else
-#include "cpu/isa.h"  // ISA
 #define SCALABLE ISA_IS(sve)
 #define FLOATS_ARE_KEYS (ISA_IS(sve) || (ISA_IS(neon) && !HALF))
 #endif

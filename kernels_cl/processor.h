@@ -1,25 +1,18 @@
 // Lets one header of loops serve both C and OpenCL on a processor.
+//
+// C includes <stdbool.h> and <stddef.h> first. Named here, they would be in OpenCL's text too, and a source with a
+// system header is built again for every parameter, even those that only size a launch.
 #pragma once
 
 #ifdef __OPENCL_VERSION__
 #define GLOBAL __global
-#else
-#include <stdbool.h>
-#include <stddef.h>
-#define GLOBAL
-#endif
-
-#ifndef INLINE
-#define INLINE static inline __attribute__((always_inline))
-#endif
-
-#ifndef UNROLL
-#ifdef __OPENCL_VERSION__
 #define UNROLL _Pragma("unroll")
 #else
+#define GLOBAL
 #define UNROLL
 #endif
-#endif
+
+#define INLINE static inline __attribute__((always_inline))
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }

@@ -107,9 +107,12 @@ def _tile_fits(pooling: Pooling, path: str, fused: bool, rows: int, vector: int)
 
 
 def _tile_default(pooling: Pooling) -> Config:
-    for vector in (8, 4, 2, 1):
-        # Narrow tiles need many rows to keep enough loads in flight.
-        for rows in (20, 16, 10, 8, 5, 4, 2, 1) if vector == 1 else (4, 2, 1):
-            if _tile_fits(pooling, "separable", pooling.sppf, rows, vector):
-                return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": rows, "VEC": vector}
+    def rows_loaded(rows: int) -> int:
+        return -(-pooling.out_size[0] // rows) * ((rows - 1) * pooling.window.stride[0] + pooling.window.size[0])
+
+    for vector in (4, 2, 1) if pooling.sppf else (8, 4, 2, 1):
+        # Only narrow tiles need many rows to keep enough loads in flight.
+        heights = (rows for rows in _TILE_ROWS if rows <= 4 or vector == 1)
+        if fitting := [rows for rows in heights if _tile_fits(pooling, "separable", pooling.sppf, rows, vector)]:
+            return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": min(fitting, key=rows_loaded), "VEC": vector}
     return {"PATH": "general", "FUSED": False, "ROWS": 1, "VEC": 1}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from workbench.present.figures import style
 from workbench.present.figures.speedups import speedups, tally
@@ -9,27 +10,23 @@ from workbench.present.figures.speedups import speedups, tally
 
 def methods(trials: pd.DataFrame) -> style.Plot:
     """For one kind of work: each method's best bandwidth at each shape."""
-    panels = list(style.panels_of(trials[trials["best"]]))
-    figure, axes = style.new_plot(len(panels))
-    leads = []
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        cases, names = list(rows["case"].unique()), list(rows["method"].unique())
-        width = 0.84 / len(names)
-        for number, (method, bars) in enumerate(rows.groupby("method", sort=False)):
-            places = bars["case"].map(cases.index) + (number - (len(names) - 1) / 2) * width
-            drawn = each.bar(places, bars["gb_per_s"], width, label=method)
-            each.bar_label(drawn, list(map(style.duration, bars["time_ms"])), size=7, rotation=90, padding=3)
-        each.set_xticks(range(len(cases)), rows.drop_duplicates("case").apply(_shape, axis="columns"), size=8)
-        each.set(ylabel="GB/s, input and output counted once", ylim=(0, 1.45 * rows["gb_per_s"].max()))
-        each.grid(axis="x", visible=False)
-        each.legend(frameon=False, fontsize=8, ncols=len(names), loc="upper center", columnspacing=0.8, handlelength=1)
-        style.set_panel_title(each, name)
-        typical_ms = rows.groupby("method")["time_ms"].agg(_geometric_mean)
-        leads.append(
-            f"{typical_ms.idxmin()} is {typical_ms['general'] / typical_ms.min():.1f}x the general path's speed"
-        )
-    style.set_finding(figure, f"{trials['work'].iloc[0]}: {'; '.join(leads)}")
-    return figure
+    return style.panel_plot(list(style.panels_of(trials[trials["best"]])), _draw_methods)
+
+
+def _draw_methods(axes: Axes, rows: pd.DataFrame) -> str:
+    cases, count = list(rows["case"].unique()), rows["method"].nunique()
+    width = 0.84 / count
+    for number, (method, bars) in enumerate(rows.groupby("method", sort=False)):
+        places = bars["case"].map(cases.index) + (number - (count - 1) / 2) * width
+        drawn = axes.bar(places, bars["gb_per_s"], width, label=method)
+        axes.bar_label(drawn, list(map(style.duration, bars["time_ms"])), size=7, rotation=90, padding=3)
+    axes.set_xticks(range(len(cases)), rows.drop_duplicates("case").apply(_shape, axis="columns"), size=8)
+    axes.set(ylabel="GB/s of input and output", ylim=(0, 1.45 * rows["gb_per_s"].max()))
+    axes.grid(axis="x", visible=False)
+    axes.legend(frameon=False, fontsize=8, ncols=count, loc="upper center", columnspacing=0.8, handlelength=1)
+    typical_ms = rows.groupby("method")["time_ms"].agg(_geometric_mean)
+    lead = typical_ms["general"] / typical_ms.min()
+    return f"{rows['work'].iloc[0]}, {typical_ms.idxmin()} has {lead:.1f}x the general path's speed"
 
 
 def gains(frame: pd.DataFrame) -> style.Plot:

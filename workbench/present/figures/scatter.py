@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
@@ -44,9 +45,9 @@ def costs(frame: pd.DataFrame) -> style.Plot:
         places = range(len(rows))
         each.barh(places, ratio, 0.6, color=style.COLOURS[4])
         each.hlines(places, low, high, color="black", linewidth=1)
-        for place, row, end in zip(places, rows.to_dict("records"), np.minimum(high, 1.3 * ratio), strict=True):
+        for place, row, end in zip(places, rows.to_dict("records"), ratio, strict=True):
             text = f"  {1 / row['speedup']:.2f}x, {style.duration(row['b_ms'])}"
-            each.text(end, place, text, va="center", size=8)
+            each.text(end, place, text, va="bottom", size=8)
         each.axvline(1, color=style.GREY, linewidth=0.8)
         each.set_yticks(places, rows["case"])
         each.set(xlim=(0, 1.9 * ratio.max()), ylim=(len(rows) - 0.5, -0.5))
@@ -59,23 +60,22 @@ def costs(frame: pd.DataFrame) -> style.Plot:
 
 def break_even(frame: pd.DataFrame) -> style.Plot:
     """For one case of dynamic shapes: what a new shape costs, against how often it is launched."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels))
-    launches = np.geomspace(1, _MOST_LAUNCHES)
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        row = rows.iloc[0]
-        static_ms = row["build_ms"] / launches + row["a_ms"]
-        each.semilogx(launches, row["a_ms"] / row["speedup"] / static_ms, label="dynamic / static")
-        bounds = (row["a_ms"] / row[column] / static_ms for column in ("speedup_low", "speedup_high"))
-        each.fill_between(launches, *bounds, alpha=0.2, linewidth=0, label="95 % interval")
-        each.axhline(1, color=style.GREY, linewidth=0.8)
-        if row["verdict"] == "slower":
-            each.axvline(_launches_to_repay(row), color=style.GREY, linestyle=":", label="break-even")
-        each.set(xlabel="launches of one shape", ylabel="total time, builds included")
-        each.legend(frameon=False, fontsize=9, loc="lower right")
-        style.set_panel_title(each, f"{name}\n{row['case']}")
-    style.set_finding(figure, "\n".join(_repayment(rows.iloc[0]).capitalize() for _, rows in panels))
-    return figure
+    panels = [(f"{name}\n{rows['case'].iloc[0]}", rows) for name, rows in style.panels_of(frame)]
+    return style.panel_plot(panels, _draw_break_even)
+
+
+def _draw_break_even(axes: Axes, rows: pd.DataFrame) -> str:
+    row, launches = rows.iloc[0], np.geomspace(1, _MOST_LAUNCHES)
+    static_ms = row["build_ms"] / launches + row["a_ms"]
+    ratio, *bounds = (row["a_ms"] / row[column] / static_ms for column in ("speedup", "speedup_low", "speedup_high"))
+    axes.semilogx(launches, ratio, label="dynamic / static")
+    axes.fill_between(launches, *bounds, alpha=0.2, linewidth=0, label="95 % interval")
+    axes.axhline(1, color=style.GREY, linewidth=0.8)
+    if row["verdict"] == "slower":
+        axes.axvline(_launches_to_repay(row), color=style.GREY, linestyle=":", label="break-even")
+    axes.set(xlabel="launches of one shape", ylabel="total time, builds included")
+    axes.legend(frameon=False, fontsize=9, loc="lower right")
+    return _repayment(row)
 
 
 def fault_conclusions(faults: pd.DataFrame) -> list[str]:

@@ -1,5 +1,6 @@
 """Does `reqd_work_group_size` help, and which group size is fastest?"""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -22,6 +23,8 @@ SHAPES = {
 _ALSO_IN_F16 = ("BERT", "diffusion image", "Qwen vocabulary")
 # A processor takes seconds over a GPU's row kernel at full size.
 _MOST_PROCESSOR_ELEMENTS = 1 << 21
+# The rule stops at what fits the device. In a group of 1024, a dynamic build needs more registers than NVIDIA has.
+_LARGEST_UPSTREAM_GROUP = 512
 
 _STATIC: dict[str, Any] = {}
 # Each is a change to upstream's configuration, before and after. None is the winner of a search.
@@ -39,6 +42,7 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
     if device.language != "opencl":
         device = wb.find_device(None, "opencl")
     shapes = _shapes(device, quick)
+    limited = replace(device, max_group_size=min(device.max_group_size, _LARGEST_UPSTREAM_GROUP))
     kernel_at = cache(partial(make_kernel, device))
     options: dict[str, Any] = {"device": device, "store": store}
     vectors = (1, 4) if device.kind == "gpu" and not quick else (1,)
@@ -49,13 +53,13 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
         )
 
     group_sizes = wb.sweep(row_kernel, shapes, **options).frame
-    group_sizes["upstream_wg"] = [upstream_config(device, cols)["WG"] for cols in group_sizes["cols"]]
+    group_sizes["upstream_wg"] = [upstream_config(limited, cols)["WG"] for cols in group_sizes["cols"]]
     tuned = wb.sweep(kernel_at, shapes, budget=2 if quick else 8, **options)
     winners = {tuple(shape.values()): run.best for shape, run in zip(shapes, tuned.runs, strict=True)}
 
     def side(number: int, change: str, **shape: Any) -> wb.Variant:
         edit = CHANGES[change][number]
-        config = winners[tuple(shape.values())] if edit is None else upstream_config(device, shape["cols"]) | edit
+        config = winners[tuple(shape.values())] if edit is None else upstream_config(limited, shape["cols"]) | edit
         return kernel_at(**shape).variant(**config)
 
     gains = wb.compare(

@@ -11,7 +11,7 @@ from workbench.operators.max_pool.kernels import make_kernel
 
 # A GPU's batch, the channels, the side of a plane, and whether it is the whole SPPF block.
 CASES = ((32, 256, 20, False), (32, 512, 20, False), (8, 256, 80, False), (32, 512, 20, True), (32, 256, 20, True))
-METHODS = {
+METHODS: dict[str, dict[str, Any]] = {
     "general": {"PATH": "general", "FUSED": False},
     "5x5 direct": {"PATH": "direct", "FUSED": False},
     "5x5 separable": {"PATH": "separable", "FUSED": False},

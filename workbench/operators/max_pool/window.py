@@ -62,7 +62,7 @@ class Window:
 
 
 def _spread(name: str, given: Any, count: int, *, least: int) -> tuple[int, ...]:
-    values = list(given) if isinstance(given, tuple | list) or getattr(given, "ndim", 0) else [given]
+    values = list(given) if isinstance(given, tuple | list) or getattr(given, "shape", None) else [given]
     whole = all(isinstance(value, int | np.integer) and least <= value <= MAX_WINDOW for value in values)
     if not whole or len(values) not in (1, 2, count):
         forms = "one, or (height, width)" + (", or (top, left, bottom, right)" if count == 4 else "")

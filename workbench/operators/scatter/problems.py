@@ -49,7 +49,8 @@ def make_kernel(
     axis = checked_axis(sizes, sizes, axis)
     count = sizes[axis] // 2 if count is None else count
     targets = sizes[axis] if targets is None else targets
-    require_sizes(count=count or 1)
+    if count != 0:
+        require_sizes(count=count)
     require_sizes(sizes[axis], targets=targets)
     require_sizes(MAX_ELEMENTS, the_largest_tensor=math.prod(sizes) // sizes[axis] * max(count, sizes[axis]))
     for name, value, choices in (("pattern", pattern, PATTERNS), ("padded", padded, tuple(PADDED))):

@@ -75,7 +75,7 @@ def _draw_break_even(axes: Axes, rows: pd.DataFrame) -> str:
         axes.axvline(_launches_to_repay(row), color=style.GREY, linestyle=":", label="break-even")
     axes.set(xlabel="launches of one shape", ylabel="total time, builds included")
     axes.legend(frameon=False, fontsize=9, loc="lower right")
-    return _repayment(row)
+    return _repayment(row).capitalize()
 
 
 def fault_conclusions(faults: pd.DataFrame) -> list[str]:

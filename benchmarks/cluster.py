@@ -96,7 +96,7 @@ def recorded(path: str):
         wb.Source.from_text(" ".join(names), "opencl"),
         "replayed",
         args={"recorded_ms": lambda **config: np.float64(times[tuple(config.values())])},
-        space=wb.Space.from_configs(configs),
+        space=wb.Space.from_columns({name: frame[name].tolist() for name in names}),
         global_size=1,
     )
     return frame, kernel

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.model.trial import Accuracy
+from workbench.services.rig import Rig, Screening
 from workbench.services.worker_process import WorkerProcess
 
 STAGES = """
@@ -229,3 +231,11 @@ def test_a_processor_is_never_timed_while_a_build_runs_but_a_gpu_need_not_wait(t
     assert frame["status"].tolist() == ["ok"] * 5 + ["wrong"] + ["ok"] * 6
     assert ("build" in events[events.index("screen") :]) == (kind == "gpu")
     assert "build" not in events[len(events) - events[::-1].index("screen") :]
+
+
+def test_a_trial_that_met_a_busy_moment_is_screened_again(twice, monkeypatch):
+    screenings_ms, leader_now_ms = iter([10.0, 50.0, 10.5, 50.0]), iter([45.0, 10.0])
+    monkeypatch.setattr(Rig, "screen", lambda *_: Screening(Accuracy(), (next(screenings_ms),) * 3, ""))
+    monkeypatch.setattr(Rig, "sample", lambda *_: next(leader_now_ms, 10.0))
+    frame = wb.tune(twice("y[i] = 2 * x[i] + 0 * A;", space=wb.Space(A=[0, 1, 2]))).frame
+    assert frame[["screen_ms", "tie"]].values.tolist() == [[10, True], [10.5, True], [50, False]]

@@ -154,3 +154,12 @@ def test_a_damaged_or_newer_store_is_refused_plainly(write, damage, cause):
     write("results/run.jsonl", damage(SAMPLE.read_text()))
     with pytest.raises(wb.WorkbenchError, match=cause):
         wb.load("results")
+
+
+def test_builds_with_other_flags_are_other_problems(twice):
+    for flags in ("-O1", "-O2"):
+        wb.tune(twice(flags=flags))
+    assert [(text[-3:], best) for text, best in wb.load()[["arguments", "best"]].values] == [
+        ("-O1", True),
+        ("-O2", True),
+    ]

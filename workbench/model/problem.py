@@ -36,7 +36,7 @@ class Problem:
         return cls(
             kernel=kernel.name,
             source=f"{kernel.source.name}@{kernel.source.digest[:8]}",
-            arguments=", ".join(f"{name}={text}" for name, text in described if text),
+            arguments=", ".join([*(f"{name}={text}" for name, text in described if text), *_build_options(kernel)]),
             shape=plain_labels(kernel.shape),
             device=device.model,
             driver=device.driver,
@@ -68,6 +68,12 @@ def plain_labels(labels: Mapping[str, Any]) -> dict[str, Any]:
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
     return {name: frozen(value) for name, value in json.loads(json.dumps(labels, default=plain)).items()}
+
+
+def _build_options(kernel: Kernel) -> list[str]:
+    """Those that are the same for every configuration. One that holds a path goes by its key."""
+    fixed = (f"-D{name}={value}" for name, value in kernel.defines.items() if value is not None and not callable(value))
+    return [key_of(option)[:8] if "/" in option else option for option in (*fixed, *kernel.flags)]
 
 
 def _describe(argument: Any) -> str:

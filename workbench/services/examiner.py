@@ -13,6 +13,8 @@ from workbench.services.rig import Rig, Screening
 from workbench.services.store import timestamp
 from workbench.services.supervisor import phase_limit_s
 
+# A trial that looks hopeless only because the machine was busy is screened again.
+MAX_SCREENINGS = 3
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_LOG_CHARACTERS = 8000
 
@@ -60,11 +62,16 @@ class Examiner:
             trial = replace(trial, build_log=_storable(self.rig.built(task.job).log, MAX_LOG_CHARACTERS))
             if task.recheck or self.rig.device.emulated:
                 return Outcome(_passed(trial, self.rig.check(task.job)), cached=task.recheck)
-            screening = self.rig.screen(task.job, self._timing, self._leader.trial.time_ms if self._leader else None)
+            for _ in range(MAX_SCREENINGS):
+                leader_ms = self._leader.trial.time_ms if self._leader else None
+                screening = self.rig.screen(task.job, self._timing, leader_ms)
+                trial = _passed(replace(trial, samples_ms=screening.samples_ms), screening)
+                lag, paired_lag = self._lags(Task(task.job, trial))
+                if not paired_lag <= HOPELESS < lag:
+                    break
         except Failure as failure:
             return Outcome(self._failed(trial, failure), misfit=failure.misfit)
-        trial = _passed(replace(trial, samples_ms=screening.samples_ms), screening)
-        return Outcome(replace(trial, outpaced=self._outpaced(Task(task.job, trial))))
+        return Outcome(replace(trial, outpaced=paired_lag > CLOSE))
 
     def hold_final(self, finalists: Sequence[Task], final: Final[Result]) -> Result:
         runners = {task.trial.id: task for task in finalists}
@@ -83,20 +90,22 @@ class Examiner:
             sample(runner)
         return final(list(runners), sample)
 
-    def _outpaced(self, task: Task) -> bool:
-        """A trailing trial may only have met a busy moment. Timing the leader right after it tells."""
+    def _lags(self, task: Task) -> tuple[float, float]:
+        """The trial's time over the leader's screening, and over the leader's time right now.
+
+        A trailing trial may only have met a busy moment, in which the leader is slow as well.
+        """
         leader, fastest_ms = self._leader, min(task.trial.samples_ms)
         leader_ms = leader.trial.time_ms if leader else None
         if leader is None or leader_ms is None or (task.trial.time_ms or 0) < leader_ms:
             self._leader = task
-            return False
-        if not CLOSE < fastest_ms / leader_ms <= HOPELESS:
-            return False
+            return 1.0, 1.0
+        lag = fastest_ms / leader_ms
         try:
-            return fastest_ms > CLOSE * self.rig.sample(leader.job, self._timing)
+            return lag, lag if lag <= CLOSE else fastest_ms / self.rig.sample(leader.job, self._timing)
         except Failure:
             self._leader = task  # the old leader's fault is for the final to find
-            return False
+            return 1.0, 1.0
 
     def _failed(self, trial: Trial, failure: Failure) -> Trial:
         return replace(

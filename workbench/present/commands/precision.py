@@ -77,10 +77,7 @@ def _print_summary(frame: "pd.DataFrame") -> None:
 
 
 def _write_report(frame: "pd.DataFrame", path: Path) -> None:
+    from workbench.services.formats.exports import export
+
     table = frame.assign(inputs=frame.inputs.str.join(" "), outputs=frame.outputs.str.join(" "))
-    # A spreadsheet would run a name that starts like a formula.
-    table = table.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-    try:
-        table.to_csv(path, index=False)
-    except OSError as error:
-        raise WorkbenchError(f"Can't write {path}: {error.strerror}.") from error
+    export(table, path)

@@ -44,11 +44,12 @@ def attribute_beside_control(frame: pd.DataFrame) -> style.Plot:
         np.argsort(is_control, kind="stable")
     ]
     figure = speedups(rows, "label")
-    style.set_finding(
-        figure,
-        f"reqd_work_group_size: {tally(rows[rows['change'] != _CONTROL])}\n"
-        f"{_CONTROL}: {tally(rows[rows['change'] == _CONTROL])}",
-    )
+    findings = [
+        f"{origin.partition(':')[0].capitalize()}: with the attribute, {tally(part[part['change'] != _CONTROL])}; "
+        f"A/A, {tally(part[part['change'] == _CONTROL])}"
+        for origin, part in style.panels_of(rows)
+    ]
+    style.set_finding(figure, "\n".join(findings))
     return figure
 
 

@@ -30,8 +30,8 @@ from workbench.workflows.tune import tune_with
 from workbench.workflows.tune_options import TuneOptions
 
 DEVICE = wb.Device("simulated device", "gpu", "replay")
-# The means in the recorded spaces are 0.9 s to compile and 3.1 s to time. Shorter delays make a harder test.
-BUILD_S, SCREEN_S = 0.9, 1.1
+# The mean times to compile and to benchmark a configuration in the benchmark hub's recorded spaces.
+BUILD_S, SCREEN_S = 0.9, 3.1
 
 
 class ReplayedRig:
@@ -127,7 +127,7 @@ def quality(client: Client, paths: list[str], budget: int, seeds: int) -> None:
         frame = recorded(path)[0]
         for seed in range(seeds):
             serial.append(frame["time_ms"].min() / wb.replay(frame, budget=budget, seed=seed).time_ms)
-            parallel.append(frame["time_ms"].min() / tune_on(client, path, budget, seed, pace=0.1).time_ms)
+            parallel.append(frame["time_ms"].min() / tune_on(client, path, budget, seed, pace=0.05).time_ms)
     print(
         f"simulated: share of the optimum after {budget} evaluations, over {len(serial)} searches: "
         f"serial {statistics.mean(serial):.3f}, cluster {statistics.mean(parallel):.3f}"

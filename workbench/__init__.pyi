@@ -18,6 +18,7 @@ from .operators.ceilings import Ceilings as Ceilings
 from .operators.ceilings import ceilings as ceilings
 from .operators.ceilings import with_ceilings as with_ceilings
 from .operators.studies import recorded as recorded
+from .operators.studies import scoreboard as scoreboard
 from .operators.studies import study as study
 from .present import figures as figures
 from .present.explorer.widget import explore as explore

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-_PREVIEW_LINES = 30
+_PREVIEW_LINES = 12
 
 
 @dataclass(frozen=True, kw_only=True)

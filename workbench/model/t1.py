@@ -32,9 +32,7 @@ def read_t1(path: str | PathLike[str]) -> tuple[dict[str, list[Any]], list[Const
         test = Expression(field(condition, "Expression", str, "a condition"))
         for name in test.names:
             if name not in values:
-                raise WorkbenchError(
-                    f"In '{path}', the condition {test.text!r} names '{name}': no parameter."
-                )
+                raise WorkbenchError(f"In '{path}', the condition {test.text!r} names '{name}': no parameter.")
         constraints.append(Constraint(test, test.names, test.text, test.holds_for))
     return values, constraints
 

@@ -3,7 +3,9 @@
 import gzip
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,10 +13,12 @@ import workbench as wb
 from workbench.model.bundled import REFERENCE_RESULTS
 from workbench.model.source import FilePath
 from workbench.operators.catalog import find_operator
+from workbench.operators.scoreboard import scoreboard_rows
 from workbench.services.frames import joined
 from workbench.services.store import DEFAULT_STORE, read_all
 from workbench.workflows.load import table_frame
 
+SCOREBOARD = "scoreboard"
 # The trials in the same file have these.
 _BULKY_COLUMNS = ["build_log", "environment", "samples_ms"]
 
@@ -38,6 +42,21 @@ def study(
         if device:
             return earlier
     live = operator.study(wb.find_device(device), quick=quick, store=store)
+    return _side_by_side(live, earlier)
+
+
+def scoreboard(names: Sequence[str] = (), **options: Any) -> pd.DataFrame:
+    """`workbench bench` for these operators (all, for none), followed by the recorded boards. Takes its options."""
+    live = pd.DataFrame(scoreboard_rows(names, **options))
+    return _side_by_side({SCOREBOARD: live}, recorded(SCOREBOARD))[SCOREBOARD]
+
+
+def record_scoreboard(rows: pd.DataFrame, device: wb.Device, folder: FilePath) -> Path:
+    with tempfile.TemporaryDirectory() as store:
+        return record(SCOREBOARD, {SCOREBOARD: rows}, device, folder, Path(store))
+
+
+def _side_by_side(live: dict[str, pd.DataFrame], earlier: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     labelled = {table: [_labelled(frame, "live")] for table, frame in live.items()}
     for table, frame in earlier.items():
         labelled.setdefault(table, []).append(frame)

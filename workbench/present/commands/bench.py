@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import workbench as wb
 from workbench.present.commands import options
 from workbench.present.commands.tables import print_table
 
@@ -19,6 +20,7 @@ def bench(
     peer: Annotated[str, typer.Option(help="Only peers whose name holds this.")] = "",
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try for each case.")] = None,
     limit: Annotated[float, typer.Option(help="Seconds of sampling for each peer.")] = 1.0,
+    record: Annotated[Path | None, typer.Option(help="Also write a recorded board into this folder.")] = None,
     store: options.StoreFolder = Path("results"),
 ) -> None:
     """Tune each operator on its real shapes, and time it beside every peer that is installed."""
@@ -49,6 +51,12 @@ def bench(
         "default / best",
     )
     print_table(headings, map(_cells, rows))
+    if record:
+        import pandas as pd
+
+        from workbench.operators.studies import record_scoreboard
+
+        print(record_scoreboard(pd.DataFrame(rows), wb.find_device(device), record))
 
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:

@@ -16,7 +16,7 @@ def _tile_axes(rows: pd.DataFrame) -> tuple[str, str]:
 
 def _problem(rows: pd.DataFrame) -> str:
     batch, m, k, n = (int(rows[name].iloc[0]) for name in ("batch", "m", "k", "n"))
-    return f"{batch} of " * (batch > 1) + f"[{m}, {k}] x [{k}, {n}]"
+    return f"[{m}, {k}] x [{k}, {n}]" + f" in a batch of {batch}" * (batch > 1)
 
 
 def _panels(frame: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -73,8 +73,8 @@ def tile_conclusions(frame: pd.DataFrame) -> list[str]:
                 )
                 sentences.append(
                     f"{_problem(rows)}, {origin}: the fastest tile is {layout}, at "
-                    f"{style.number(best['gflop_per_s'])} GFLOP/s, and {rows['tie'].sum() - 1} of the other "
-                    f"{len(rows) - 1} tie with it. The slowest takes "
+                    f"{style.number(best['gflop_per_s'])} GFLOP/s; "
+                    f"{rows['tie'].sum()} of {len(rows)} tiles share first place. The slowest takes "
                     f"{style.ratio(rows['time_ms'].max() / best['time_ms'])} its time."
                 )
     return sentences

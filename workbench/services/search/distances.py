@@ -19,9 +19,7 @@ class Distances:
 
     def among(self, points: np.ndarray) -> np.ndarray:
         """Every distance between every two of `points`: [distance, point, point]."""
-        return np.concatenate(
-            [self._between(column, *2 * [self._codes[points, column]]) for column in self._scales]
-        )
+        return np.concatenate([self._between(column, *2 * [self._codes[points, column]]) for column in self._scales])
 
     def covariance(self, weights: np.ndarray, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         """exp(-weighted distance) from each of `points` to each of `others`."""

@@ -190,9 +190,10 @@ INLINE const uint8_t *words_of(const Job *job, size_t channel, size_t at, uint8_
     for (int within = 0; within < RUN; within += WORD_LAYOUT ? RUN : 16) {
         const uint8_t *from = job->weights + word_offset(channel + within, at, job->k);
         for (int word = 0; word < SPAN / 8; word++, from += 4 * BLOCK_WIDTH) {
-            if (AHEAD && within % BLOCK_WIDTH == 0 && (BLOCKS == 1 || channel % BLOCK_WIDTH == 0))
-                UNROLL for (int line = 0; line < 4 * BLOCK_WIDTH; line += CACHE_LINE)
-                    __builtin_prefetch(from + AHEAD + line);
+            // Each 16 channels ask for their share of a word's lines: a longer burst would stall the core.
+            const uint8_t *share = from + (WORD_LAYOUT ? 0 : 3 * ((channel + within) % BLOCK_WIDTH)) + AHEAD;
+            if (AHEAD) __builtin_prefetch(share);
+            if (AHEAD && WORD_LAYOUT) __builtin_prefetch(share + CACHE_LINE);
             if (!WORD_LAYOUT) transpose_to_words(buffer + 4 * (word * RUN + within), from);
         }
     }

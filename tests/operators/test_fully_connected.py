@@ -17,6 +17,7 @@ from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.spaces import Layer, layer_of, legal_space
 from workbench.operators.fully_connected.upstream import upstream_config
 from workbench.services.shared_memory import MemoryFile
+from workbench.worker.held_ptx import released
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
 # Upstream's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
@@ -267,3 +268,9 @@ def test_the_peers_compute_the_same_layer():
     for name, make in peers(make_kernel(device, m=3, k=384, n=67, dynamic_group=128), device).items():
         peer = make()
         np.testing.assert_allclose(peer.fn(), peer.expect, atol=peer.atol, err_msg=name)
+
+
+def test_held_instructions_are_let_in_with_their_target():
+    plain = b"// a comment\n.target sm_90, texmode_independent\n"
+    assert released(plain) is None
+    assert released(plain + b"\t//sm_90a wgmma.fence;\n") == plain.replace(b"sm_90", b"sm_90a") + b"\twgmma.fence;\n"

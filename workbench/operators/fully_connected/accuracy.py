@@ -71,7 +71,7 @@ def layer_accuracy(
     kinds = {"normal": slice(0, _ROWS), "with outliers": slice(_ROWS, None)}
     exact = np.empty((len(x), n))
     facts = {"layer": name, "k": k, "n": n, "device": found.name, "origin": f"live: {found.name}"}
-    rows = []
+    rows: list[dict[str, object]] = []
     for size in dict.fromkeys([*(size for size in _GROUP_SIZES if k and k % size == 0), k]):
         weights = Int4Weights.quantize(w, size)
         if not rows:

@@ -31,5 +31,5 @@ OPERATOR = Operator(
     ),
     peers=peers,
     study=study,
-    budget=10,
+    budget=8,
 )

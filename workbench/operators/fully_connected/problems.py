@@ -56,7 +56,7 @@ def seeded_weights(n: int, k: int, group_size: int, layout: str = WORDS) -> Int4
     """u4 over the whole range, with a zero point and a scale of either sign for each group."""
     rng, groups, shape = np.random.default_rng(0), (n, k // group_size), find_layout(layout).shape(n, k)
     packed = rng.integers(1 << 32, size=(*shape[:2], shape[2] // 4), dtype=np.uint32).view(np.uint8)
-    scales = (rng.random(groups, np.float32) + 0.5) * rng.choice(np.float32([-0.01, 0.01]), groups)
+    scales = (rng.random(groups, np.float32) + 0.5) * rng.choice(np.array([-0.01, 0.01], np.float32), groups)
     return Int4Weights.from_packed(packed, (n, k), scales, rng.integers(16, size=groups, dtype=np.uint8), layout)
 
 

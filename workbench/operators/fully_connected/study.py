@@ -88,7 +88,7 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
                 name, cache(seeded_weights(n, k, group_size, OSV64).with_layout), device, plan, machine, store
             )
             # Of a prompt, only the last row reaches the vocabulary.
-            for m in (1,) if name.endswith("vocabulary") else (1, _PROMPT_ROWS):
+            for m in (1,) if quick or name.endswith("vocabulary") else (1, _PROMPT_ROWS):
                 if device.kind == "gpu" or m * k * n <= _MOST_PROCESSOR_PRODUCTS:
                     layouts, dispatch = bench.layouts(m)
                     tables["layouts"] += layouts
@@ -141,7 +141,7 @@ class _Bench:
         options = TuneOptions(device=self.device, timing="cold", store=self.store, progress=False)
         candidates = shortlist(self.device, layer)[: self.plan.candidates]
         planner, every = Planner(), narrowed(kernel, candidates, layouts).space
-        self.machine.on(self.device).prebuild(planner.job(kernel.variant(**config)).build for config in every)
+        self.machine.on(self.device).prebuild([planner.job(kernel.variant(**config)).build for config in every])
         runs = {}
         for layout in layouts:
             among = narrowed(kernel, candidates, [layout])

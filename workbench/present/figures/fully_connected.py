@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from workbench.operators.fully_connected.layouts import OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS
@@ -16,7 +16,7 @@ _NAMES = {OSV16: "16-wide", OSV32: "32-wide", OSV64: "64-wide", WORDS: "our word
 def layout_gains(frame: pd.DataFrame) -> style.Plot:
     """For one M and group size, from the study's `layouts`."""
     panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels), height_inches=4.4)
+    figure, axes = style.new_plot(len(panels), height_inches=4.9)
     for each, (name, rows) in zip(axes, panels, strict=True):
         rows = rows.assign(ratio=rows["n"] / rows["k"], line="over " + rows["over"].map(_NAMES))
         rows = rows.assign(label=[f"{row.ratio:.2g}\n{row.k}\n→{row.n}" for row in rows.itertuples()])
@@ -24,7 +24,7 @@ def layout_gains(frame: pd.DataFrame) -> style.Plot:
         each.set(xlabel="N / K, and K → N", ylabel="speed-up of the 64-wide layout")
         style.set_panel_title(each, name)
     upstream = frame[frame["over"] != WORDS]
-    style.set_finding(figure, f"At M = {frame['m'].iloc[0]}, 64-wide beside 32 and 16: {tally(upstream)}")
+    style.set_finding(figure, f"At M = {frame['m'].iloc[0]}, 64-wide beside 32 and 16\n{_tallies(upstream)}")
     return figure
 
 
@@ -32,7 +32,7 @@ def dispatch_losses(frame: pd.DataFrame) -> style.Plot:
     """For one M, from the study's `dispatch`."""
     choices = frame["rule_layout"].map(_NAMES) + " → " + frame["tuned_layout"].map(_NAMES)
     labelled = frame.assign(label=frame["case"] + "\n" + choices)
-    figure = speedups(labelled, "label", subject=f"At M = {frame['m'].iloc[0]}, the tuned choice beside the rule's")
+    figure = speedups(labelled, "label", subject=f"Tuning, M = {frame['m'].iloc[0]}")
     figure.set_figheight(1.35 * figure.get_figheight())
     return figure
 
@@ -40,7 +40,7 @@ def dispatch_losses(frame: pd.DataFrame) -> style.Plot:
 def quantization_gains(frame: pd.DataFrame) -> style.Plot:
     """For one activation group size or several, from the study's `quantization`."""
     panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels))
+    figure, axes = style.new_plot(len(panels), height_inches=4.4)
     for each, (name, rows) in zip(axes, panels, strict=True):
         errors = rows.groupby("dynamic_group")["rms_error"].transform("median")
         lines = [
@@ -49,7 +49,7 @@ def quantization_gains(frame: pd.DataFrame) -> style.Plot:
         _draw_speedups_along(each, rows.assign(line=lines, label=rows["m"].astype(str)), "m")
         each.set(xlabel="M", ylabel="speed-up of int8 over float activations")
         style.set_panel_title(each, f"{name}\n{rows['k'].iloc[0]} → {rows['n'].iloc[0]}, {rows['dtype'].iloc[0]}")
-    style.set_finding(figure, f"Dynamic quantization: {tally(frame)}")
+    style.set_finding(figure, f"Dynamic quantization beside floats\n{_tallies(frame)}")
     return figure
 
 
@@ -67,7 +67,18 @@ def _draw_speedups_along(axes: Axes, rows: pd.DataFrame, column: str) -> None:
     axes.set_xticks(range(len(ticks)), ticks["label"])
     axes.set_xlim(-0.4, len(ticks) - 0.6)
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
-    axes.legend(frameon=False, fontsize=9)
+    _add_legend(axes)
+
+
+def _add_legend(axes: Axes) -> None:
+    """In room of its own, above the data."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.1 * (high - low) * len(axes.get_legend_handles_labels()[1]))
+    axes.legend(frameon=False, fontsize=9, loc="upper left")
+
+
+def _tallies(frame: pd.DataFrame) -> str:
+    return "\n".join(f"{origin}: {tally(rows)}" for origin, rows in style.panels_of(frame))
 
 
 def accuracy(frame: pd.DataFrame) -> style.Plot:
@@ -81,11 +92,10 @@ def accuracy(frame: pd.DataFrame) -> style.Plot:
             errors = part["activation_error" if group else "error"]
             label = f"int8 activations alone, groups of {group}" if group else "4-bit weights alone"
             each.plot(places, errors, marker=style.MARKERS[number], label=label)
-        each.set_xticks(range(len(sizes)), [f"{size}{' (K)' * (size == rows['k'].iloc[0])}" for size in sizes])
+        each.set_xticks(range(len(sizes)), [f"{size} (K)" if size == rows["k"].iloc[0] else size for size in sizes])
         each.set(xlabel="the weights' group size", ylabel="relative error of the output", ylim=(0, None))
-        each.xaxis.set_minor_locator(NullLocator())
         each.yaxis.set_major_formatter(PercentFormatter(1))
-        each.legend(frameon=False, fontsize=9)
+        _add_legend(each)
         style.set_panel_title(each, f"{name}\n{rows['layer'].iloc[0]}")
     style.set_finding(figure, _errors(frame).capitalize())
     return figure

@@ -47,7 +47,8 @@ def oclgrind_environment(log: Path) -> dict[str, str]:
     if program := shutil.which("oclgrind"):
         prefix = Path(program).resolve().parents[1]
         drivers = (*prefix.glob("lib*/liboclgrind-rt-icd.so"), *prefix.glob("lib*/oclgrind/liboclgrind-rt-icd.so"))
-        environment |= {"OCL_ICD_FILENAMES": str(driver) for driver in drivers}
+        if drivers:
+            environment["OCL_ICD_FILENAMES"] = str(drivers[0])
     return environment
 
 

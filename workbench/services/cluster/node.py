@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,23 +46,25 @@ class Node:
     def finish(self, future: Any) -> Any:
         """Waits, and returns or raises what the work did."""
         from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
 
-        while True:
-            try:
-                answer = future.result(timeout=POLL_S)
-                break
-            except TimeoutError:
-                self._require_alive()
-            except (FutureCancelledError, KilledWorker):
-                living_workers(self._client)
-                raise WorkerLost from None
-            except Exception as error:
-                self._require_alive()
-                raise WorkbenchError(
-                    f"The task for {self.address} failed: {error!r}. Do the scheduler and the worker both have "
-                    "this version of kernel-workbench?"
-                ) from error
+        # Not future.result(timeout=): its time-out can cancel a transfer that the client shares with other futures.
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(POLL_S):
+            self._require_alive()
+        if future.status in ("cancelled", "lost"):
+            living_workers(self._client)  # raises if it is the scheduler that has gone
+            raise WorkerLost
+        try:
+            answer = future.result()
+        except KilledWorker:
+            raise WorkerLost from None
+        except Exception as error:
+            self._require_alive()
+            raise WorkbenchError(
+                f"The task for {self.address} failed: {error!r}. Do the scheduler and the worker both have "
+                "this version of kernel-workbench?"
+            ) from error
         if isinstance(answer, Exception):
             raise answer
         return answer

@@ -36,24 +36,32 @@ def study(
     it says so, and the tables hold recorded rows alone.
     """
     operator, earlier = find_operator(name), recorded(name)
-    if earlier and device in (None, "gpu") and all(each.kind != "gpu" for each in wb.devices()):
-        shown = "only recorded results are shown" if device else "live results are from its processor"
-        print(f"This machine has no GPU, so {shown}.")
-        if device:
-            return earlier
+    if earlier and _only_recorded(device):
+        return earlier
     live = operator.study(wb.find_device(device), quick=quick, store=store)
     return _side_by_side(live, earlier)
 
 
 def scoreboard(names: Sequence[str] = (), **options: Any) -> pd.DataFrame:
     """`workbench bench` for these operators (all, for none), followed by the recorded boards. Takes its options."""
-    live = pd.DataFrame(scoreboard_rows(names, **options))
-    return _side_by_side({SCOREBOARD: live}, recorded(SCOREBOARD))[SCOREBOARD]
+    earlier = recorded(SCOREBOARD)
+    if earlier and _only_recorded(options.get("device")):
+        return earlier[SCOREBOARD]
+    return _side_by_side({SCOREBOARD: pd.DataFrame(scoreboard_rows(names, **options))}, earlier)[SCOREBOARD]
 
 
 def record_scoreboard(rows: pd.DataFrame, device: wb.Device, folder: FilePath) -> Path:
     with tempfile.TemporaryDirectory() as store:
         return record(SCOREBOARD, {SCOREBOARD: rows}, device, folder, Path(store))
+
+
+def _only_recorded(device: "str | wb.Device | None") -> bool:
+    """Whether a GPU was asked for and there is none. Says so, also where one was only hoped for."""
+    if device not in (None, "gpu") or any(each.kind == "gpu" for each in wb.devices()):
+        return False
+    shown = "only recorded results are shown" if device else "live results are from its processor"
+    print(f"This machine has no GPU, so {shown}.")
+    return device == "gpu"
 
 
 def _side_by_side(live: dict[str, pd.DataFrame], earlier: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -1,6 +1,5 @@
 """Executing one notebook through papermill."""
 
-import json
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,11 @@ from traitlets import default
 from traitlets.config import Config
 
 # Runs after a notebook's own cells, and is then taken out.
-_LAST_CELL = "import json\nfrom workbench.services.rig import DEVICES_USED\nprint(json.dumps(DEVICES_USED))"
+_LAST_CELL = """
+from IPython.display import display
+from workbench.services.rig import DEVICES_USED
+display({"application/json": DEVICES_USED}, raw=True)
+"""
 _LAST_CELL_ID = "workbench-devices"
 # For those who draw with pyplot.
 _BOTH_FORMATS = ["--InlineBackend.figure_formats=png", "--InlineBackend.figure_formats=svg"]
@@ -72,5 +75,5 @@ def execute(content: NotebookNode, parameters: Mapping[str, Any], *, folder: Pat
             failure = f"its Python process could not be run: {error}"
         content = remove_error_markers(nbformat.read(file, as_version=4))
     content.metadata.pop("papermill", None)
-    printed = [output.text for output in content.cells.pop().outputs if output.get("name") == "stdout"]
-    return Executed(content, failure, json.loads(printed[-1].splitlines()[-1]) if printed else {})
+    shown = [output.data for output in content.cells.pop().outputs if output.output_type == "display_data"]
+    return Executed(content, failure, dict(shown[-1].get("application/json", {})) if shown else {})

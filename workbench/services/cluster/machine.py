@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,6 +22,8 @@ from workbench.services.store import environment
 # Not TMPDIR, which batch systems set apart for each job.
 _LOCK_FOLDER = Path("/tmp")
 _PROCESSOR = "processor"
+# A client that died says nothing, and Dask may hold on to what it left.
+IDLE_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,15 @@ class Offer:
 
 
 class Machine:
-    """Dask holds it for the client. When the client lets go or dies it is freed, and its child processes end."""
+    """Dask holds it for the client. Its child processes end when it is freed, or has had no work for a while."""
 
     def __init__(self, timeout_s: float) -> None:
         self.timeout_s = timeout_s
         self._rigs: dict[Device, Rig] = {}
         self._examiners: dict[Device, tuple[str, Examiner]] = {}
+        self._state = threading.Lock()
+        self._at_work = 0
+        self._rest_timer: threading.Timer | None = None
 
     def offers(self, wanted: Wanted) -> list[Offer]:
         name, language = wanted
@@ -64,11 +71,38 @@ class Machine:
     def reserved(self, devices: Sequence[Device]) -> Iterator[None]:
         """Work for a GPU compiles on the processor: it shares that with other such work, but not with a timing."""
         wanted = set(map(_hardware, devices))
-        with ExitStack() as locks:
+        with self._awake(), ExitStack() as locks:
             locks.enter_context(_locked(_PROCESSOR, fcntl.LOCK_EX if _PROCESSOR in wanted else fcntl.LOCK_SH))
             for gpu in sorted(wanted - {_PROCESSOR}):
                 locks.enter_context(_locked(gpu, fcntl.LOCK_EX))
             yield
+
+    @contextmanager
+    def _awake(self) -> Iterator[None]:
+        with self._state:
+            self._at_work += 1
+            if self._rest_timer:
+                self._rest_timer.cancel()
+        try:
+            yield
+        finally:
+            with self._state:
+                self._at_work -= 1
+                if not self._at_work:
+                    self._rest_timer = threading.Timer(IDLE_S, _rest, [weakref.ref(self)])
+                    self._rest_timer.daemon = True
+                    self._rest_timer.start()
+
+    def rest(self) -> None:
+        with self._state:
+            while self._rigs and not self._at_work:
+                self._examiners.clear()
+                self._rigs.popitem()[1].close()
+
+
+def _rest(reference: "weakref.ref[Machine]") -> None:
+    if machine := reference():
+        machine.rest()
 
 
 def _hardware(device: Device) -> str:

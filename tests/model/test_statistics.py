@@ -117,6 +117,11 @@ def test_finalists_are_chosen_within_each_run():
     assert {each.key for each in finalists(trials)} == {"leader", "close", "met a busy moment", "led on a slow day"}
 
 
+def test_a_short_kernel_that_trails_far_still_gets_a_few_rounds():
+    trials = [trial("leader", 0.03), trial("its threads slept", 0.13), trial("hopeless", 0.3)]
+    assert [each.key for each in finalists(trials)] == ["leader", "its threads slept"]
+
+
 def test_a_clear_loser_gets_fewer_samples():
     assert screened_enough([9.0] * 3, leader_ms=1.0)
     assert not screened_enough([9.0] * 3, leader_ms=8.0)

@@ -11,8 +11,9 @@ HOPELESS = 2.0
 MAX_FINALISTS = 64
 
 # A short kernel's whole screening fits in one busy moment, and a few rounds of it cost next to nothing.
-_CHEAP_FINALIST_MS = 4.0
-_FARTHEST_CHEAP_LAG = 3.0
+# The farther it trails, the shorter it must be: this bounds its lag times its time.
+_CHEAP_FINALIST_MS = 12.0
+_FARTHEST_CHEAP_LAG = 6.0
 
 _FEWEST, _USUAL, _MOST = 3, 5, 15
 _CHEAP_MS = 15.0
@@ -46,7 +47,7 @@ def finalists(trials: Sequence[Trial]) -> list[Trial]:
         return min(trial.samples_ms) / leaders[trial.run_id]
 
     def admitted(trial: Trial) -> bool:
-        cheap = lag(trial) <= _FARTHEST_CHEAP_LAG and min(trial.samples_ms) <= _CHEAP_FINALIST_MS
+        cheap = lag(trial) <= _FARTHEST_CHEAP_LAG and lag(trial) * min(trial.samples_ms) <= _CHEAP_FINALIST_MS
         return cheap or lag(trial) <= (CLOSE if trial.outpaced else HOPELESS)
 
     kept = list(filter(admitted, timed))

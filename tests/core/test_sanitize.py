@@ -44,3 +44,12 @@ def test_a_missing_simulator_is_named(kernel, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(wb.WorkbenchError, match="needs Oclgrind"):
         wb.sanitize(kernel.variant(FAULT=0))
+
+
+def test_restrict_in_an_inlined_helper_does_not_stop_the_simulator(write):
+    source = """
+        static inline void move(__global int *restrict to, __global const int *__restrict__ from) { *to = *from; }
+        __kernel void k(__global int *y, __global const int *x) { move(y, x + 1); }
+    """
+    kernel = wb.Kernel(write("k.cl", source), "k", args={"y": wb.Out(np.int32([1])), "x": np.int32([1])}, global_size=1)
+    assert wb.sanitize(kernel)[["kind", "line"]].values.tolist() == [["out-of-bounds read", 1]]

@@ -28,7 +28,7 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
     variant = variant.variant() if isinstance(variant, Kernel) else variant
     if variant.kernel.source.language != "opencl":
         raise WorkbenchError(f"Only OpenCL kernels can be sanitized, and {variant.kernel.source.name} is C.")
-    variant = _as_opencl_1_2(variant)
+    variant = _for_oclgrind(variant)
     items = sum(math.prod(call.global_size) for call in Planner().job(variant).plan.calls)
     if items > MAX_WORK_ITEMS:
         raise WorkbenchError(
@@ -50,8 +50,9 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
     return frame.drop_duplicates(place).sort_values(["file", "line"]).reset_index(drop=True)
 
 
-def _as_opencl_1_2(variant: Variant) -> Variant:
-    """Oclgrind knows no later standard, and fails on a flag that asks for one."""
+def _for_oclgrind(variant: Variant) -> Variant:
+    """It fails on a flag that asks for a later standard than 1.2, and on `restrict` in an inlined function."""
     kernel = copy.copy(variant.kernel)
     kernel.flags = tuple(flag for flag in kernel.flags if not flag.startswith("-cl-std="))
+    kernel.defines = kernel.defines | dict.fromkeys(["restrict", "__restrict", "__restrict__"], "")
     return replace(variant, kernel=kernel)

@@ -71,10 +71,11 @@ def tile_conclusions(frame: pd.DataFrame) -> list[str]:
                     if across == "NV"
                     else f"{best[across]} for a group and {best[down]} for an item"
                 )
+                others = rows["tie"].sum() - 1
                 sentences.append(
                     f"{_problem(rows)}, {origin}: the fastest tile is {layout}, at "
-                    f"{style.number(best['gflop_per_s'])} GFLOP/s; "
-                    f"{rows['tie'].sum()} of {len(rows)} tiles share first place. The slowest takes "
+                    f"{style.number(best['gflop_per_s'])} GFLOP/s"
+                    f"{f', tied with {others} more' * bool(others)}. The slowest of {len(rows)} takes "
                     f"{style.ratio(rows['time_ms'].max() / best['time_ms'])} its time."
                 )
     return sentences

@@ -13,6 +13,12 @@ Status = Literal["ok", "wrong", "build_error", "launch_error", "unsupported", "c
 Timing = Literal["warm", "cold"]
 Clock = Literal["device", "host"]
 
+# Kernels and the functions that they are compared with are timed under the same conditions.
+# Short calls are repeated for this long, so that reading the clock costs under a thousandth.
+BATCH_MS = 0.1
+# Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
+GPU_EVICTION_BYTES = 256 << 20
+
 # Part of every key: raise it when a change to checking or timing makes stored trials incomparable.
 METHOD_VERSION = 1
 

@@ -4,13 +4,11 @@ import math
 from dataclasses import dataclass
 
 from workbench.model.plan import Plan
-from workbench.model.trial import Clock, Timing
+from workbench.model.trial import BATCH_MS, Clock, Timing
 from workbench.worker.backend import Backend, Launcher
 from workbench.worker.buffers import Allocation, Binding
 from workbench.worker.watchdog import time_limit
 
-# Short calls are repeated for this long, so that reading the clock costs under a thousandth.
-BATCH_MS = 0.1
 MAX_REPEATS = 100_000
 # A shorter launch feels sleeping threads and cold branch predictors, and is cheap to run twice.
 ALWAYS_WARM_UP_MS = 1.0

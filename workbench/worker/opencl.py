@@ -3,8 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,17 +17,16 @@ from workbench.model.device import Device
 from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Call, Parameter, Plan, Role
 from workbench.model.source import Source
-from workbench.model.trial import Clock, Failure, Status
+from workbench.model.trial import GPU_EVICTION_BYTES, Clock, Failure
 from workbench.worker.backend import Buffer, Launcher
 from workbench.worker.build_log import build_failure
 from workbench.worker.held_ptx import released
 from workbench.worker.host import eviction_bytes
 from workbench.worker.opencl_devices import platforms, quirks_of
+from workbench.worker.opencl_errors import reported
 from workbench.worker.opencl_inspection import inspect_program, verbose_flags
 from workbench.worker.opencl_memory import OpenCLBuffer, Staging
 
-# Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
-GPU_EVICTION_BYTES = 256 << 20
 # About 50 us on a large GPU: more than the host needs to queue one launch.
 _DELAY_STEPS_PER_CALL = 20_000
 _LAUNCH_GRACE_S = 5.0
@@ -69,7 +67,7 @@ class OpenCLBackend:
         if not built.binary:
             self._programs[build.key] = self._compile(build)
             return
-        with _reported("build_error"):
+        with reported("build_error"):
             program = Program(self._context, [self._handle], [built.binary])
             program._build(options=_options(build))
         self._programs[build.key] = program
@@ -97,22 +95,22 @@ class OpenCLBackend:
         return str(program.get_build_info(self._handle, cl.program_build_info.LOG)).strip()
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
-        with _reported("launch_error", phase="allocate"):
+        with reported("launch_error", phase="allocate"):
             return OpenCLBuffer(self._queue, self._staging, nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
-        with _reported("launch_error"):
+        with reported("launch_error"):
             bound = [(self._bound_kernel(plan, position, buffers), call) for position, call in enumerate(plan.calls)]
 
         def launch(clock: Clock, repeats: int) -> float:
-            with _reported("launch_error"):
+            with reported("launch_error"):
                 if clock == "device" and self._device.kind == "gpu":
                     self._run_support("delay", 1, np.uint32(_DELAY_STEPS_PER_CALL * len(bound)))
                 else:
                     self._queue.finish()
                 start_ns = time.perf_counter_ns()
                 events = [self._enqueue(kernel, call) for kernel, call in bound]
-            with _reported("crashed"):
+            with reported("crashed"):
                 self._queue.finish()
                 host_ns = time.perf_counter_ns() - start_ns
                 if not events:
@@ -204,12 +202,3 @@ def _signature(kernel: cl.Kernel) -> tuple[Parameter, ...] | None:
         )
     except cl.Error:
         return None
-
-
-@contextmanager
-def _reported(status: Status, phase: str = "") -> Iterator[None]:
-    """A driver's error as a row. After one, a context may refuse everything."""
-    try:
-        yield
-    except cl.Error as error:
-        raise Failure(status, str(error), phase=phase, damaging=True) from None

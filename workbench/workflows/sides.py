@@ -16,7 +16,7 @@ from workbench.model.checking import deviation, explain, tolerance_for
 from workbench.model.errors import WorkbenchError
 from workbench.model.lambdas import named_parameters
 from workbench.model.plan import ArrayRef, Job, Role
-from workbench.model.trial import Clock, Failure, Timing
+from workbench.model.trial import BATCH_MS, Clock, Failure, Timing
 from workbench.services.executor import Executor
 from workbench.services.idleness import wait_until_idle
 from workbench.services.rig import Rig
@@ -26,7 +26,6 @@ from workbench.workflows.function import Function
 # asleep, and waiting for that costs more than a few calls do.
 _BURST_SAMPLES = 5
 _BURST_S = 0.02
-_BATCH_MS = 0.1
 _MAX_REPEATS = 10_000
 
 
@@ -152,7 +151,7 @@ class FunctionSide:
         for _ in range(repeats):
             call()
         elapsed_ms = (time.perf_counter_ns() - start_ns) / 1e6 / repeats
-        self._repeats = math.ceil(_BATCH_MS / max(elapsed_ms, _BATCH_MS / _MAX_REPEATS))
+        self._repeats = math.ceil(BATCH_MS / max(elapsed_ms, BATCH_MS / _MAX_REPEATS))
         return elapsed_ms
 
     def _as_answers(self, returned: Any) -> list[Answer]:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.model.trial import Timing
+from workbench.model.trial import GPU_EVICTION_BYTES, Timing
 
-_EVICTION_BYTES = 256 << 20
 # About half a millisecond, in which the host queues the call: PyTorch's Python is not what is being timed.
 _DELAY_CYCLES = 1_000_000
 
@@ -28,7 +27,7 @@ def on_gpu(array: np.ndarray) -> Any:
 
 @cache
 def _ballast() -> Any:
-    return import_torch().ones(_EVICTION_BYTES // 4, device="cuda")
+    return import_torch().ones(GPU_EVICTION_BYTES // 4, device="cuda")
 
 
 def cuda_timer(call: Callable[[], Any], timing: Timing) -> float:

@@ -39,6 +39,7 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Time b against a. Exits with 1 if b is slower at any shape, and with 2 if either side is wrong."""
+    from workbench.model.kernel import describe
     from workbench.present.commands.targets import find_subjects
 
     if not (a or b or rev):
@@ -55,7 +56,7 @@ def compare(
         timeout=timeout,
         client=scheduler,
     )
-    rows = [_row(", ".join(f"{k}={v}" for k, v in one.shape.items()) or "default", one) for one in result.each]
+    rows = [_row(describe(one.shape) or "default", one) for one in result.each]
     if len(rows) > 1:
         rows.append(_row("geometric mean", result))
     first = result.each[0]

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from workbench.operators.fully_connected.layouts import OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS
 from workbench.present.figures import style
-from workbench.present.figures.speedups import speedups, tally
+from workbench.present.figures.speedups import geometric_mean, speedups, tally
 
 _NAMES = {OSV16: "16-wide", OSV32: "32-wide", OSV64: "64-wide", WORDS: "our words"}
 
@@ -163,4 +163,4 @@ def _errors(rows: pd.DataFrame) -> str:
 
 
 def _mean(rows: pd.DataFrame) -> float:
-    return float(np.exp(np.log(rows["speedup"]).mean()))
+    return geometric_mean(rows["speedup"])

@@ -1,11 +1,10 @@
 """The max pooling study's figures and conclusions."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from workbench.present.figures import style
-from workbench.present.figures.speedups import speedups, tally
+from workbench.present.figures.speedups import geometric_mean, speedups, tally
 
 
 def methods(trials: pd.DataFrame) -> style.Plot:
@@ -24,7 +23,7 @@ def _draw_methods(axes: Axes, rows: pd.DataFrame) -> str:
     axes.set(ylabel="GB/s of input and output", ylim=(0, 1.45 * rows["gb_per_s"].max()))
     axes.grid(axis="x", visible=False)
     axes.legend(frameon=False, fontsize=8, ncols=count, loc="upper center", columnspacing=0.8, handlelength=1)
-    typical_ms = rows.groupby("method")["time_ms"].agg(_geometric_mean)
+    typical_ms = rows.groupby("method")["time_ms"].agg(geometric_mean)
     lead = typical_ms["general"] / typical_ms.min()
     return f"{rows['work'].iloc[0]}, {typical_ms.idxmin()} has {lead:.1f}x the general path's speed"
 
@@ -40,7 +39,7 @@ def conclusions(frame: pd.DataFrame) -> list[str]:
     sentences = []
     for origin, on_device in style.panels_of(frame):
         for work, rows in on_device.groupby("work", sort=False):
-            means = rows.groupby("method", sort=False)["speedup"].agg(_geometric_mean)
+            means = rows.groupby("method", sort=False)["speedup"].agg(geometric_mean)
             listed = ", ".join(f"{method} {speedup:.2f}x" for method, speedup in means.items())
             sentences.append(f"{work}, {origin}: against the general path, {listed}; {tally(rows)}.")
     return sentences
@@ -48,7 +47,3 @@ def conclusions(frame: pd.DataFrame) -> list[str]:
 
 def _shape(row: pd.Series) -> str:
     return f"[{row['images']}, {row['channels']}, {row['height']}, {row['width']}]"
-
-
-def _geometric_mean(values: pd.Series) -> float:
-    return float(np.exp(np.log(values).mean()))

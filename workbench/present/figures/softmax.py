@@ -5,7 +5,7 @@ import pandas as pd
 
 from workbench.present.figures import style
 from workbench.present.figures.parameters import draw_time_against
-from workbench.present.figures.speedups import speedups, tally
+from workbench.present.figures.speedups import geometric_mean, speedups, tally
 
 _CONTROL = "A/A control"
 
@@ -56,7 +56,7 @@ def attribute_beside_control(frame: pd.DataFrame) -> style.Plot:
 def conclusions(frame: pd.DataFrame, change: str) -> list[str]:
     """A sentence for each device, from the study's `gains`."""
     return [
-        f"{change}, {origin}: speed-up {np.exp(np.log(rows['speedup']).mean()):.3f} in the geometric mean, "
+        f"{change}, {origin}: speed-up {geometric_mean(rows['speedup']):.3f} in the geometric mean, "
         f"from {rows['speedup'].min():.3f} to {rows['speedup'].max():.3f}; {tally(rows)}."
         for origin, rows in style.panels_of(frame[frame["change"] == change])
     ]

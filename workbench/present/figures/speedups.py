@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -22,6 +23,10 @@ def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> st
     lines = [f"{subject}{f', {name}' if len(panels) > 1 else ''}: {tally(rows)}" for name, rows in panels]
     style.set_finding(figure, "\n".join(lines) if len(frame) else "There are no comparisons to show")
     return figure
+
+
+def geometric_mean(values: pd.Series) -> float:
+    return float(np.exp(np.log(values).mean()))
 
 
 def tally(frame: pd.DataFrame) -> str:

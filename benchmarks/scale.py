@@ -1,18 +1,18 @@
 """Memory over a long run, the time to load a large store, and the cost of a small `ops` call.
 
-python benchmarks/scale.py [--device cpu] [--configurations 2000] [--trials 100000]
+python benchmarks/scale.py [--only calls] [--device cpu] [--configurations 2000] [--trials 100000]
 """
 
 import argparse
-import statistics
 import tempfile
 import threading
 import time
+import timeit
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 import workbench as wb
 from workbench.operators.calibration import steady_kernel
@@ -21,6 +21,8 @@ from workbench.services.store import Journal, Store, read_all
 
 def memory_mb() -> float:
     """Of this process and its workers, with shared pages counted once."""
+    import psutil  # late, so that `--only calls` runs without the dev extra
+
     total = 0
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
         try:
@@ -58,27 +60,40 @@ def large_store(trials: int, model: Path, store: Path) -> None:
     print(f"{len(wb.load(store)):,} trials load in {time.monotonic() - start:.2f} s")
 
 
-def small_calls() -> None:
-    x = np.ones((8, 100), np.float32)
-    for device in (each for each in wb.devices() if not each.emulated):
-        times = []
-        for _ in range(500):
-            start = time.perf_counter()
-            wb.ops.softmax(x, device=device)
-            times.append(time.perf_counter() - start)
-        print(f"ops.softmax of [8, 100] on {device.name}: {statistics.median(times) * 1000:.2f} ms")
+def small_calls(devices: list[wb.Device]) -> None:
+    random = np.random.default_rng(0)
+    x, y, image = (random.random(shape, np.float32) for shape in ((8, 128), (128, 32), (1, 4, 20, 20)))
+    weights = wb.ops.Int4Weights.quantize(y.T)
+    indices = random.integers(8, size=(4, 128))
+    calls = {
+        "softmax [8, 128]": partial(wb.ops.softmax, x),
+        "fully_connected [8, 128] -> 32": partial(wb.ops.fully_connected, x, weights),
+        "matmul [8, 128] x [128, 32]": partial(wb.ops.matmul, x, y),
+        "max_pool2d [1, 4, 20, 20]": partial(wb.ops.max_pool2d, image),
+        "scatter_elements_update [8, 128]": partial(wb.ops.scatter_elements_update, x, indices, x[:4]),
+    }
+    for device in devices:
+        print(f"A repeated call on {device.name}: the median, and the 90th percentile")
+        for name, call in calls.items():
+            call(device=device)
+            times_ms = 1000 * np.array(timeit.repeat(partial(call, device=device), "gc.enable()", number=1, repeat=500))
+            print(f"  {name:34}{np.median(times_ms):.2f} ms, {np.quantile(times_ms, 0.9):.2f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["runs", "calls"])
     parser.add_argument("--device")
     parser.add_argument("--configurations", type=int, default=2000)
     parser.add_argument("--trials", type=int, default=100_000)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        long_run(wb.find_device(options.device, "opencl"), options.configurations, Path(folder, "run"))
-        large_store(options.trials, Path(folder, "run"), Path(folder, "large"))
-    small_calls()
+    if options.only != "calls":
+        with tempfile.TemporaryDirectory() as folder:
+            long_run(wb.find_device(options.device, "opencl"), options.configurations, Path(folder, "run"))
+            large_store(options.trials, Path(folder, "run"), Path(folder, "large"))
+    if options.only != "runs":
+        real = [wb.find_device(options.device)] if options.device else [d for d in wb.devices() if not d.emulated]
+        small_calls(real)
 
 
 if __name__ == "__main__":

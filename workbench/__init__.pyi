@@ -33,7 +33,6 @@ from .workflows.comparison import Comparison as Comparison
 from .workflows.comparison import Comparisons as Comparisons
 from .workflows.dispatch import Dispatch as Dispatch
 from .workflows.execute import execute as execute
-from .workflows.execute import tuned_variant as tuned_variant
 from .workflows.function import Function as Function
 from .workflows.inspecting import inspect as inspect
 from .workflows.load import load as load
@@ -45,3 +44,4 @@ from .workflows.sanitize import sanitize as sanitize
 from .workflows.sweep import Sweep as Sweep
 from .workflows.sweep import sweep as sweep
 from .workflows.tune import tune as tune
+from .workflows.tuned import tuned_variant as tuned_variant

@@ -11,6 +11,7 @@ from workbench.model.dispatch.formulas import evaluate
 from workbench.model.dispatch.guards import Guards
 from workbench.model.dispatch.tree import fit_tree, leaves
 from workbench.model.dispatch.validation import held_out_slowdowns
+from workbench.services.rig import Rig
 
 ODD_TEXT = 'a"b\\??/*/ é'
 SIZES = [16, 32, 64, 128, 4096, 8192, 16384, 32768]
@@ -112,6 +113,24 @@ def test_operators_use_a_tree_between_tuned_shapes_and_the_default_far_from_them
     wb.sweep(make, [{"n": 64}, {"n": 8192}])
     unseen = [(100,), (5000,), (1 << 20,), (100, "f16")]
     assert [wb.tuned_variant(make(*shape)).config["WG"] for shape in unseen] == [4, 16, 2, 2]
+
+
+def test_a_kernel_without_a_shape_gets_the_winner_for_its_own_arguments(scripted):
+    def make(n):
+        kernel = scripted(wb.Space(WG=[2, 4, 16]), two_regimes(n))
+        kernel.defines["N"] = n
+        return kernel
+
+    wb.sweep(make, [{"n": 64}, {"n": 8192}])
+    assert [wb.tuned_variant(make(n)).config["WG"] for n in (64, 8192)] == [4, 16]
+
+
+def test_a_winner_that_a_later_final_beats_is_not_used(scripted, monkeypatch):
+    kernel = scripted(wb.Space(WG=[1, 2]), lambda WG: 1.1 - WG / 20)
+    wb.tune(kernel.where(lambda WG: WG == 1))
+    quiet_sample = Rig.sample
+    monkeypatch.setattr(Rig, "sample", lambda *given, **options: 1.5 * quiet_sample(*given, **options))
+    assert wb.tune(kernel).best == wb.tuned_variant(kernel).config == {"WG": 2}
 
 
 def test_one_shape_is_too_few(scripted):

@@ -40,7 +40,8 @@ class Executor:
         self._unwanted: list[str] = []
         self._staged: _Staged | None = None
 
-    def execute(self, variant: Variant) -> dict[str, np.ndarray]:
+    def job(self, variant: Variant) -> Job:
+        """Its constants stay on the device until they are dropped here."""
         # Passing arrays are numbered, not hashed: nothing is looked up by their content.
         numbers = itertools.count()
         planner = Planner(identify=lambda array: str(next(numbers)))
@@ -50,10 +51,11 @@ class Executor:
                 if constant not in self._watched:
                     self._watched.add(constant)
                     weakref.finalize(constant, self._unwanted.append, constant.digest)
-            return self.run(job)
+        return job
 
     def run(self, job: Job) -> dict[str, np.ndarray]:
-        return self.rig.supervisor.with_retry(lambda: self._attempt(job))
+        with self._lock:
+            return self.rig.supervisor.with_retry(lambda: self._attempt(job))
 
     def _attempt(self, job: Job) -> dict[str, np.ndarray]:
         staged = self._staged

@@ -1,7 +1,7 @@
 """A configuration for a shape that was never tuned, from a tree over the stored shapes that were."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,18 +34,21 @@ class _Learned:
 _trees: dict[tuple[Any, ...], _Learned] = {}
 
 
-def learned_config(kernel: Kernel, runs: Sequence[StoredRun]) -> Config | None:
-    """From two or more stored shapes that differ from the kernel's only in their sizes, and not by too much."""
+def learned_config(kernel: Kernel, runs: Sequence[StoredRun], required: Mapping[str, Any]) -> Config | None:
+    """From two or more stored shapes that differ from the kernel's only in their sizes, and not by too much.
+
+    It has the `required` value of each of those parameters that the kernel has.
+    """
     if not runs:
         return None
     shape = plain_labels(kernel.shape)
     sizes = {key: value for key, value in shape.items() if is_size(value)}
     others = tuple(item for item in shape.items() if item[0] not in sizes)
-    key = (kernel.name, tuple(sizes), others, *map(id, runs))
+    key = (kernel.name, tuple(sizes), others, tuple(required.items()), *map(id, runs))
     if key not in _trees:
         if len(_trees) >= _KEPT_TREES:
             _trees.clear()
-        _trees[key] = _learn(runs, kernel.name, tuple(sizes), others)
+        _trees[key] = _learn(runs, kernel.name, tuple(sizes), others, required)
     learned = _trees[key]
     within = all(low / _REACH <= sizes[name] <= high * _REACH for name, (low, high) in learned.ranges.items())
     if learned.tree is None or not within:
@@ -54,7 +57,9 @@ def learned_config(kernel: Kernel, runs: Sequence[StoredRun]) -> Config | None:
     return config if config in kernel.space else None
 
 
-def _learn(runs: Sequence[StoredRun], name: str, size_keys: tuple[str, ...], others: _Items) -> _Learned:
+def _learn(
+    runs: Sequence[StoredRun], name: str, size_keys: tuple[str, ...], others: _Items, required: Mapping[str, Any]
+) -> _Learned:
     alike = [
         run
         for run in runs
@@ -64,7 +69,11 @@ def _learn(runs: Sequence[StoredRun], name: str, size_keys: tuple[str, ...], oth
     # Warm and cold times don't compare; the user's latest choice stands.
     slowdowns = _slowdowns([run for run in alike if run.problem.timing == alike[-1].problem.timing], size_keys)
     failing = {config for row in slowdowns.values() for config, slowdown in row.items() if np.isinf(slowdown)}
-    leading = (sorted(row, key=row.__getitem__)[:_CANDIDATES_PER_SHAPE] for row in slowdowns.values())
+
+    def allowed(config: _Items) -> bool:
+        return all(required.get(parameter, value) == value for parameter, value in config)
+
+    leading = (sorted(filter(allowed, row), key=row.__getitem__)[:_CANDIDATES_PER_SHAPE] for row in slowdowns.values())
     configs = [config for config in dict.fromkeys(each for top in leading for each in top) if config not in failing]
     if len(slowdowns) < 2 or not configs:
         return _Learned(runs, None, [], {})

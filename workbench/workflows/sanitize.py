@@ -39,7 +39,8 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
         # Without guard zones, the first byte outside an argument is outside its buffer.
         with Rig(oclgrind_device(environment), timeout, environment=environment, guarded=False) as rig:
             try:
-                Executor(rig).execute(variant)
+                executor = Executor(rig)
+                executor.run(executor.job(variant))
             except Failure as failure:
                 raise WorkbenchError(f"{variant.label} under Oclgrind: {failure.status}: {failure}") from None
         findings = parse_log(log.read())

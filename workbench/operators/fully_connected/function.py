@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.calling import call
 from workbench.operators.fully_connected import validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for
 from workbench.operators.fully_connected.spaces import layer_of
@@ -49,6 +50,19 @@ def fully_connected(
     require_sizes(validation.MAX_SIZE, the_number_of_rows=m)
     validation.require_fit(found, x=x.nbytes, y=m * n * x.itemsize)
     rows = x.reshape(m, k)
-    layer = layer_of(rows, weights, dynamic_group, [weights.layout])
-    kernel = kernel_for(rows, weights, offsets, wb.Out(shape=(m, n), dtype=dtype), layer, found, wanted=config)
-    return wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"].reshape(shape)
+    if k != weights.padded_k:
+        rows = np.pad(rows, [(0, 0), (0, weights.padded_k - k)])
+    y = call(_kernel, rows, weights, offsets, dynamic_group, config, device=found, store=store, config=config)
+    return y.reshape(shape)
+
+
+def _kernel(
+    x: np.ndarray,
+    weights: Int4Weights,
+    bias: np.ndarray,
+    dynamic_group: int,
+    wanted: Mapping[str, Any] | None,
+    device: wb.Device,
+) -> wb.Kernel:
+    layer = layer_of(x, weights, dynamic_group, [weights.layout])
+    return kernel_for(x, weights, bias, wb.Out(shape=(layer.m, layer.n), dtype=x.dtype), layer, device, wanted=wanted)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.building import supported_type
+from workbench.operators.calling import call
 from workbench.operators.matmul.kernels import kernel_for
 from workbench.operators.matmul.product import TYPES, Product, result_type
 from workbench.services.store import DEFAULT_STORE
@@ -60,10 +61,21 @@ def matmul(
     if math.prod(y_batch) == 1 and not trans_x:  # one tall product packs y once
         m, x_batch, y_batch = m * math.prod(x_batch), (), ()
     product = Product(m=m, n=n, k=k, dtype=dtype, trans_x=trans_x, trans_y=trans_y, x_batch=x_batch, y_batch=y_batch)
-    out = wb.Out(shape=math.prod(shape), dtype=product.result_type)
     weights = y if isinstance(y, wb.Constant) else right
-    kernel = kernel_for(product, out, x, weights, scale=scales, alpha=alpha, device=found)
-    return wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["out"].reshape(shape)
+    out = call(_kernel, product, x, weights, scales, float(alpha), device=found, store=store, config=config)
+    return out.reshape(shape)
+
+
+def _kernel(
+    product: Product,
+    x: np.ndarray,
+    y: np.ndarray | wb.Constant,
+    scale: np.ndarray | None,
+    alpha: float,
+    device: wb.Device,
+) -> wb.Kernel:
+    out = wb.Out(shape=product.batch * product.m * product.n, dtype=product.result_type)
+    return kernel_for(product, out, x, y, scale=scale, alpha=alpha, device=device)
 
 
 def _common_type(x: np.ndarray, y: np.ndarray) -> np.dtype:

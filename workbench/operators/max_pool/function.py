@@ -8,6 +8,7 @@ import numpy as np
 import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.building import supported_type
+from workbench.operators.calling import call
 from workbench.operators.max_pool.kernels import TYPES, kernel_for, require_room
 from workbench.operators.max_pool.spaces import Pooling
 from workbench.operators.max_pool.window import Extent, Window
@@ -60,5 +61,8 @@ def _pool(
     require_room(pooling, device)
     if 0 in pooling.out_shape:
         return np.empty(pooling.out_shape, dtype)
-    kernel = kernel_for(x, wb.Out(shape=pooling.out_shape, dtype=dtype), pooling, device)
-    return wb.execute(wb.tuned_variant(kernel, device=device, store=store, config=config))["y"]
+    return call(_kernel, x, pooling, device=device, store=store, config=config)
+
+
+def _kernel(x: np.ndarray, pooling: Pooling, device: wb.Device) -> wb.Kernel:
+    return kernel_for(x, wb.Out(shape=pooling.out_shape, dtype=x.dtype), pooling, device)

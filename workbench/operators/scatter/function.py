@@ -7,8 +7,9 @@ import numpy as np
 
 import workbench as wb
 from workbench.model.source import FilePath
+from workbench.operators.calling import call
 from workbench.operators.scatter.kernels import kernel_for
-from workbench.operators.scatter.request import Paddings, checked_request
+from workbench.operators.scatter.request import Paddings, Request, checked_request
 from workbench.services.store import DEFAULT_STORE
 
 
@@ -39,5 +40,10 @@ def scatter_elements_update(
     found = wb.find_device(device)
     if 0 in request.shape:
         return np.empty(request.shape, request.dtype)
-    kernel = kernel_for(*arrays, wb.Out(shape=request.shape, dtype=request.dtype), request, found)
-    return wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"]
+    return call(_kernel, *arrays, request, device=found, store=store, config=config)
+
+
+def _kernel(
+    data: np.ndarray, indices: np.ndarray, updates: np.ndarray, request: Request, device: wb.Device
+) -> wb.Kernel:
+    return kernel_for(data, indices, updates, wb.Out(shape=request.shape, dtype=request.dtype), request, device)

@@ -8,6 +8,7 @@ import numpy as np
 import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.calling import call
 from workbench.operators.softmax.kernels import MAX_COLS, TYPES, kernel_for
 from workbench.services.store import DEFAULT_STORE
 
@@ -32,10 +33,12 @@ def softmax(
     found = wb.find_device(device)
     if x.size == 0:
         return np.empty(x.shape, dtype)
-    moved = np.moveaxis(np.atleast_1d(x), axis, -1)
+    moved = np.atleast_1d(x).swapaxes(axis, -1)
     require_sizes(MAX_COLS, the_axis_length=moved.shape[-1])
     require_sizes(the_number_of_rows=x.size // moved.shape[-1])
-    rows = moved.reshape(-1, moved.shape[-1])
-    kernel = kernel_for(rows, wb.Out(shape=rows.shape, dtype=dtype), found)
-    y = wb.execute(wb.tuned_variant(kernel, device=found, store=store, config=config))["y"]
-    return np.ascontiguousarray(np.moveaxis(y.reshape(moved.shape), -1, axis)).reshape(x.shape)
+    y = call(_kernel, moved.reshape(-1, moved.shape[-1]), device=found, store=store, config=config)
+    return np.ascontiguousarray(y.reshape(moved.shape).swapaxes(axis, -1)).reshape(x.shape)
+
+
+def _kernel(rows: np.ndarray, device: wb.Device) -> wb.Kernel:
+    return kernel_for(rows, wb.Out(shape=rows.shape, dtype=rows.dtype), device)

@@ -87,7 +87,7 @@ def _side(
     subject: "Subject", side: str, shared: str, revision: str | None, store: Path, scheduler: str | None
 ) -> Callable[..., "wb.Variant"]:
     from workbench.services.revisions import source_at
-    from workbench.workflows.execute import stored_config
+    from workbench.workflows.tuned import stored_config
     from workbench.workflows.venues import matching_devices
 
     given = options.parse_values(shared) | ({} if _is_file(side) else options.parse_values(side))

@@ -4,7 +4,8 @@
 //   y[j]         = x[j] * cos - x[j + pairs] * sin
 //   y[j + pairs] = x[j] * sin + x[j + pairs] * cos
 //
-// Threads take whole tokens. All heads of a token share its angles, so their sines go into a table first.
+// Threads take whole tokens, in batches. A batch's angles are reduced in a loop of their own: together with the
+// sines they make a chain too long for the processor to overlap. All heads of a token then share its sines.
 // A half that isn't a whole number of vectors ends in one that overlaps the one before:
 //
 //   | x x x x | x x      | x x x x | x x
@@ -12,6 +13,8 @@
 //
 // ANGLE_BITS = 16 is an exhibit: it is wrong beyond the first few positions.
 
+#include "../turns.h"
+#include "loops.h"
 #include "simd.h"  // ISA
 #include "workbench.h"
 
@@ -25,11 +28,9 @@
 #define NATIVE_SIN 0  // 1: count the angle's turns with one rounded product, as a GPU's native_sin does
 #endif
 
-#define TABLE_PAIRS 256  // a longer head is done in several parts
+#define BATCH_VECTORS 64  // of angles; a head with more is done in several parts
 #define ELEMENTS_PER_PIECE 32768
 #define PREFETCH_ELEMENTS 1024
-#define TURNS_PER_RADIAN 0.159154937f
-#define TURNS_PER_RADIAN_REST 6.42063833e-9f  // what f32 drops of it
 
 typedef struct {
     f16 *y;
@@ -40,72 +41,95 @@ typedef struct {
 } Job;
 
 typedef struct {
-    _Alignas(64) float sines[TABLE_PAIRS];
-    float cosines[TABLE_PAIRS];
-} Table;
+    vf32 sine, cosine;
+} Rotation;
 
-INLINE float rounded(float value) { return ANGLE_BITS == 16 ? (float)(f16)value : value; }
+INLINE vf32 rounded(vf32 values) {
+    if (ANGLE_BITS != 16) return values;
+    f16 halves[LANES];
+    vf_store_f16(halves, values);
+    return vf_load_f16(halves);
+}
 
-// The angle in turns, less the whole ones. fma keeps each product exact, so nothing is lost however many go.
-INLINE float part_of_a_turn(float angle) {
-    float turns = angle * TURNS_PER_RADIAN;
+// The angles in turns, less the whole ones. fma keeps each product exact, so nothing is lost however many go.
+INLINE vf32 part_of_a_turn(int32_t position, vf32 frequencies) {
+    vf32 angles = rounded(rounded(vf_splat(position)) * rounded(frequencies)), turns = angles * TURNS_PER_RADIAN;
     if (!NATIVE_SIN) {
-        turns = __builtin_fmaf(angle, TURNS_PER_RADIAN, -__builtin_rintf(turns));
-        turns = __builtin_fmaf(angle, TURNS_PER_RADIAN_REST, turns);
+        turns = vf_fma(angles, vf_splat(TURNS_PER_RADIAN), -vf_round(turns));
+        turns = vf_fma(angles, vf_splat(TURNS_PER_RADIAN_REST), turns);
     }
-    return turns - __builtin_rintf(turns);
+    return turns - vf_round(turns);
 }
 
-// Plain arithmetic, which compilers vectorize. The polynomials are fits on [-1/2, 1/2], good to 1e-5.
-INLINE void fill_table(Table *restrict table, float position, const float *restrict frequencies, size_t count) {
-    for (size_t j = 0; j < count; j++) {
-        float t = part_of_a_turn(rounded(rounded(position) * rounded(frequencies[j]))), q = t * t;
-        table->sines[j] = t * (6.283054f + q * (-41.33112f + q * (81.36548f + q * (-74.47088f + q * 32.76871f))));
-        table->cosines[j] =
-            0.9999992f + q * (-19.73898f + q * (64.92866f + q * (-85.27163f + q * (58.79051f - q * 21.07111f))));
+INLINE Rotation rotation_by(vf32 turns) { return (Rotation){SINE_OF_TURNS(turns), COSINE_OF_TURNS(turns)}; }
+
+INLINE void turn_vector(f16 *y, const f16 *x, size_t pairs, Rotation by) {
+    vf32 first = vf_load_f16(x), second = vf_load_f16(x + pairs);
+    vf_store_f16(y, vf_fma(first, by.cosine, -(second * by.sine)));
+    vf_store_f16(y + pairs, vf_fma(first, by.sine, second * by.cosine));
+}
+
+// `tokens` times `vectors` is at most BATCH_VECTORS. `columns` has the start of each vector.
+INLINE void turn_batch(Job job, size_t first_token, size_t tokens, const size_t *columns, size_t vectors) {
+    vf32 turns[BATCH_VECTORS];
+    for (size_t v = 0; v < vectors; v++) {
+        vf32 frequencies = vf_load(job.frequencies + columns[v]);
+        for (size_t token = 0; token < tokens; token++)
+            turns[token * vectors + v] = part_of_a_turn(job.positions[first_token + token], frequencies);
     }
-}
-
-INLINE void turn_vector(f16 *y, const f16 *x, size_t pairs, const Table *table, size_t j) {
-    vf32 first = vf_load_f16(x + j), second = vf_load_f16(x + j + pairs);
-    vf32 sine = vf_load(table->sines + j), cosine = vf_load(table->cosines + j);
-    vf_store_f16(y + j, vf_fma(first, cosine, -(second * sine)));
-    vf_store_f16(y + j + pairs, vf_fma(first, sine, second * cosine));
-}
-
-INLINE void turn_head(f16 *y, const f16 *x, size_t pairs, const Table *table, size_t count) {
-    if (count < LANES) {
-        for (size_t j = 0; j < count; j++) {
-            float first = x[j], second = x[j + pairs];
-            y[j] = (f16)(first * table->cosines[j] - second * table->sines[j]);
-            y[j + pairs] = (f16)(first * table->sines[j] + second * table->cosines[j]);
+    size_t at = first_token * job.heads * 2 * job.pairs;
+    const f16 *x = job.x + at;
+    f16 *y = job.y + at;
+    for (size_t token = 0; token < tokens; token++) {
+        Rotation rotations[BATCH_VECTORS];
+        // The first head's loads and stores pass behind the arithmetic of the sines.
+        for (size_t v = 0; v < vectors; v++) {
+            __builtin_prefetch(x + 2 * LANES * v + PREFETCH_ELEMENTS);
+            rotations[v] = rotation_by(turns[token * vectors + v]);
+            turn_vector(y + columns[v], x + columns[v], job.pairs, rotations[v]);
         }
-        return;
-    }
-    for (size_t j = 0; j + LANES < count; j += LANES) {
-        __builtin_prefetch(x + 2 * j + PREFETCH_ELEMENTS);
-        turn_vector(y, x, pairs, table, j);
-    }
-    turn_vector(y, x, pairs, table, count - LANES);
-}
-
-static void rope_piece(void *context, size_t begin, size_t end, int thread) {
-    const Job job = *(const Job *)context;
-    Table table;
-    for (size_t token = begin; token < end; token++) {
-        for (size_t column = 0; column < job.pairs; column += TABLE_PAIRS) {
-            size_t count = job.pairs - column < TABLE_PAIRS ? job.pairs - column : TABLE_PAIRS;
-            fill_table(&table, (float)job.positions[token], job.frequencies + column, count);
-            for (size_t head = 0; head < job.heads; head++) {
-                size_t at = (token * job.heads + head) * 2 * job.pairs + column;
-                turn_head(job.y + at, job.x + at, job.pairs, &table, count);
+        x += 2 * job.pairs, y += 2 * job.pairs;
+        for (size_t head = 1; head < job.heads; head++, x += 2 * job.pairs, y += 2 * job.pairs)
+#pragma GCC unroll 2
+            for (size_t v = 0; v < vectors; v++) {
+                __builtin_prefetch(x + 2 * LANES * v + PREFETCH_ELEMENTS);
+                turn_vector(y + columns[v], x + columns[v], job.pairs, rotations[v]);
             }
-        }
+    }
+}
+
+static void turn_tokens(void *context, size_t begin, size_t end, int thread) {
+    const Job job = *(const Job *)context;
+    for (size_t column = 0; column < job.pairs;) {
+        size_t columns[BATCH_VECTORS], vectors = 0;
+        for (; column < job.pairs && vectors < BATCH_VECTORS; column += LANES)
+            columns[vectors++] = smaller(column, job.pairs - LANES);
+        for (size_t token = begin, tokens = BATCH_VECTORS / vectors; token < end; token += tokens)
+            turn_batch(job, token, smaller(tokens, end - token), columns, vectors);
+    }
+}
+
+// For fewer pairs than a vector has lanes.
+static void turn_narrow_tokens(void *context, size_t begin, size_t end, int thread) {
+    const Job job = *(const Job *)context;
+    float frequencies[LANES] = {0}, sines[LANES], cosines[LANES];
+    __builtin_memcpy(frequencies, job.frequencies, job.pairs * sizeof(float));
+    for (size_t token = begin; token < end; token++) {
+        Rotation by = rotation_by(part_of_a_turn(job.positions[token], vf_load(frequencies)));
+        vf_store(sines, by.sine);
+        vf_store(cosines, by.cosine);
+        for (size_t head = token * job.heads; head < (token + 1) * job.heads; head++)
+            for (size_t j = 0, at = head * 2 * job.pairs; j < job.pairs; j++, at++) {
+                float first = job.x[at], second = job.x[at + job.pairs];
+                job.y[at] = (f16)(first * cosines[j] - second * sines[j]);
+                job.y[at + job.pairs] = (f16)(first * sines[j] + second * cosines[j]);
+            }
     }
 }
 
 void rope(f16 *y, const f16 *x, const int32_t *positions, const float *frequencies, int tokens, int heads, int pairs) {
     Job job = {y, x, positions, frequencies, heads, pairs};
     size_t token_elements = 2 * job.heads * job.pairs;
-    if (token_elements) wb_parallel_for(THREADS, tokens, ELEMENTS_PER_PIECE / token_elements + 1, rope_piece, &job);
+    wb_body turn = pairs < LANES ? turn_narrow_tokens : turn_tokens;
+    if (token_elements) wb_parallel_for(THREADS, tokens, ELEMENTS_PER_PIECE / token_elements + 1, turn, &job);
 }

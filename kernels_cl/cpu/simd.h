@@ -30,6 +30,7 @@ INLINE void vf_store_f16(f16 *to, vf32 v) {
 }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+INLINE vf32 vf_round(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 INLINE float vf_sum_lanes(vf32 v) { return _mm512_reduce_add_ps(v); }
 INLINE float vf_max_lanes(vf32 v) { return _mm512_reduce_max_ps(v); }
 
@@ -48,6 +49,7 @@ INLINE void vf_store_f16(f16 *to, vf32 v) {
 }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
+INLINE vf32 vf_round(vf32 v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 INLINE float vf_sum_lanes(vf32 v) {
     __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
     __m128 two = four + _mm_movehl_ps(four, four);
@@ -72,6 +74,7 @@ INLINE vf32 vf_load_f16(const f16 *from) { return vcvt_f32_f16(vld1_f16((const f
 INLINE void vf_store_f16(f16 *to, vf32 v) { vst1_f16((float16_t *)to, vcvt_f16_f32(v)); }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return vmaxq_f32(a, b); }
+INLINE vf32 vf_round(vf32 v) { return vrndnq_f32(v); }
 INLINE float vf_sum_lanes(vf32 v) { return vaddvq_f32(v); }
 INLINE float vf_max_lanes(vf32 v) { return vmaxvq_f32(v); }
 
@@ -88,6 +91,7 @@ INLINE vf32 vf_load_f16(const f16 *from) { return *from; }
 INLINE void vf_store_f16(f16 *to, vf32 v) { *to = (f16)v; }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return a * b + c; }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return a > b ? a : b; }
+INLINE vf32 vf_round(vf32 v) { return __builtin_rintf(v); }
 INLINE float vf_sum_lanes(vf32 v) { return v; }
 INLINE float vf_max_lanes(vf32 v) { return v; }
 

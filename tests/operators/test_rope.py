@@ -21,7 +21,7 @@ def test_the_reference_agrees_with_onnx():
     np.testing.assert_allclose(reference(x, angle), expected.reshape(x.shape), atol=1e-6)
 
 
-@pytest.mark.parametrize(("tokens", "heads", "dim"), [(67, 7, 80), (5, 7, 2), (3, 7, 518), (130, 7, 24)])
+@pytest.mark.parametrize(("tokens", "heads", "dim"), [(67, 7, 80), (5, 7, 2), (3, 7, 2054), (130, 7, 24), (541, 1, 62)])
 def test_the_default_is_right_at_awkward_shapes_and_huge_angles(each_device, tokens, heads, dim):
     kernel = make_kernel(each_device, tokens, heads, dim, last_position=2**31 - 1 if dim == 80 else 100)
     assert largest_error(kernel, each_device) < 5.2e-4  # half a unit of f16, and a little
@@ -65,7 +65,9 @@ def test_no_stray_access(dim):
 
 
 def test_on_arm(each_arm):
-    assert largest_error(make_kernel(each_arm, tokens=9, heads=3, dim=22), each_arm) < 5.2e-4
+    for dim in (6, 22):
+        kernel = make_kernel(each_arm, tokens=29, heads=3, dim=dim, last_position=2**31 - 1)
+        assert largest_error(kernel, each_arm) < 5.2e-4
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 // Softmax over contiguous rows: y = exp(x - max) / sum(exp(x - max)), summed in f32.
 //
-// Threads take whole rows, in three passes: find the maximum; put the exponentials in the thread's scratch row
-// and sum them; scale them into y. The second pass is arithmetic on cached data, so it fetches the next row
-// meanwhile. A row that isn't a whole number of vectors ends in one that overlaps the one before:
+// Threads take whole rows, in three passes: find the maximum; keep the exponentials and sum them; scale them into y.
+// The second pass is arithmetic on cached data, so it fetches what comes next meanwhile. A long row has its first
+// two passes in blocks, each with its own maximum, so that it too is read from memory once and behind arithmetic.
+// A row or block that isn't a whole number of vectors ends in one that overlaps the one before:
 //
 //   | x x x x | x x x x | x x
 //                   | x x x x |
 //
 // The maximum may ignore NaN. NaN, +inf and a row of -inf all make x - max NaN somewhere, and so the sum.
 
+#include "loops.h"
 #include "simd.h"  // ISA
 #include "workbench.h"
 
@@ -32,8 +34,11 @@ typedef float element;
 #define store_elements vf_store
 #endif
 
+#define USES_SCRATCH (HALF || STREAM)  // otherwise the exponentials wait in y
 #define ELEMENTS_PER_PIECE 16384
-#define SUM_BLOCK 4096  // added to the total this often, so that the terms of a long sum stay of a size
+#define SHORTEST_BLOCK 2048  // with the next one and its exponentials, it fits the first-level cache
+#define MOST_BLOCKS 256
+#define SUM_RUN 4096  // added to the total this often, so that the terms of a long sum stay of a size
 #define SCRATCH_ALIGNMENT 32  // floats: keeps threads' scratch rows on cache lines of their own
 
 typedef struct {
@@ -83,22 +88,24 @@ INLINE float exponentiate(float *powers, const element *x, size_t cols, vf32 top
         vf_store(powers + cols - LANES, power);
         sums = power * vf_load(overlap_mask + 16 - LANES + (cols - body));
     }
-    for (size_t block = 0; block < body; block += SUM_BLOCK) {
-        size_t end = block + SUM_BLOCK < body ? block + SUM_BLOCK : body;
-        vf32 block_sums = vf_splat(0);
+    for (size_t start = 0; start < body; start += SUM_RUN) {
+        size_t end = smaller(start + SUM_RUN, body);
+        vf32 run_sums = vf_splat(0);
 #pragma GCC unroll 2
-        for (size_t at = block; at < end; at += LANES) {
+        for (size_t at = start; at < end; at += LANES) {
             __builtin_prefetch(x + cols + at, 0, 2);
             vf32 power = exponential(load_elements(x + at) - top);
             vf_store(powers + at, power);
-            block_sums += power;
+            run_sums += power;
         }
-        sums += block_sums;
+        sums += run_sums;
     }
     return vf_sum_lanes(sums);
 }
 
+// `powers` may be y itself.
 INLINE void write_scaled(element *y, const float *powers, size_t cols, vf32 scale) {
+    vf32 last = vf_load(powers + cols - LANES) * scale;
     size_t at = 0;
 #if STREAM && !HALF
     at = -(uintptr_t)y % sizeof(vf32) / sizeof(float);
@@ -107,7 +114,7 @@ INLINE void write_scaled(element *y, const float *powers, size_t cols, vf32 scal
 #else
     for (; at + LANES <= cols; at += LANES) store_elements(y + at, vf_load(powers + at) * scale);
 #endif
-    if (at < cols) store_elements(y + cols - LANES, vf_load(powers + cols - LANES) * scale);
+    if (at < cols) store_elements(y + cols - LANES, last);
 }
 
 // `cols` is at least LANES.
@@ -116,8 +123,29 @@ INLINE void softmax_row(element *y, const element *x, float *powers, size_t cols
     write_scaled(y, powers, cols, vf_splat(1 / sum));
 }
 
-static void softmax_narrow_row(element *y, const element *x, float *powers, size_t cols) {
+static void softmax_long_row(element *y, const element *x, float *powers, size_t cols) {
+    size_t width = SHORTEST_BLOCK * pieces_of(cols, SHORTEST_BLOCK * MOST_BLOCKS), blocks = cols / width;
+    size_t last_width = cols - (blocks - 1) * width;
+    float tops[MOST_BLOCKS], sums[MOST_BLOCKS], weights[MOST_BLOCKS], top = -__FLT_MAX__, sum = 0;
+    for (size_t block = 0, at = 0; block < blocks; block++, at += width) {
+        size_t count = block + 1 < blocks ? width : last_width;
+        // Finite, so that a block of -inf gives zeros. A whole row of them still gives 0 / 0.
+        tops[block] = __builtin_fmaxf(row_maximum(x + at, count), -__FLT_MAX__);
+        top = __builtin_fmaxf(top, tops[block]);
+        sums[block] = exponentiate(powers + at, x + at, count, vf_splat(tops[block]));
+    }
+    for (size_t block = 0; block < blocks; block++) {
+        weights[block] = vf_max_lanes(exponential(vf_splat(tops[block] - top)));
+        sum += sums[block] * weights[block];
+    }
+    // Backwards, since the last blocks are still in the cache.
+    for (size_t block = blocks, count = last_width; block--; count = width)
+        write_scaled(y + block * width, powers + block * width, count, vf_splat(weights[block] / sum));
+}
+
+static void softmax_narrow_row(element *y, const element *x, size_t cols) {
     element padded[LANES];
+    float powers[LANES];
     for (size_t i = 0; i < LANES; i++) padded[i] = i < cols ? x[i] : (element)-__builtin_inff();
     float sum = exponentiate(powers, padded, LANES, vf_splat(row_maximum(padded, LANES)));
     for (size_t i = 0; i < cols; i++) y[i] = (element)(powers[i] / sum);
@@ -125,16 +153,19 @@ static void softmax_narrow_row(element *y, const element *x, float *powers, size
 
 static void softmax_piece(void *context, size_t begin, size_t end, int thread) {
     const Job job = *(const Job *)context;
-    float *powers = job.scratch + thread * (job.cols + -job.cols % SCRATCH_ALIGNMENT);
+    size_t scratch_start = thread * SCRATCH_ALIGNMENT * pieces_of(job.cols, SCRATCH_ALIGNMENT);
     for (size_t row = begin; row < end; row++) {
-        size_t start = row * job.cols;
-        if (job.cols < LANES) softmax_narrow_row(job.y + start, job.x + start, powers, job.cols);
-        else softmax_row(job.y + start, job.x + start, powers, job.cols);
+        const element *x = job.x + row * job.cols;
+        element *y = job.y + row * job.cols;
+        float *powers = USES_SCRATCH ? job.scratch + scratch_start : (float *)y;
+        if (job.cols < LANES) softmax_narrow_row(y, x, job.cols);
+        else if (job.cols < 2 * SHORTEST_BLOCK) softmax_row(y, x, powers, job.cols);
+        else softmax_long_row(y, x, powers, job.cols);
     }
     if (STREAM) vf_stream_fence();
 }
 
-// `scratch` has a row of floats, rounded up to SCRATCH_ALIGNMENT, for each thread that gets a row.
+// With USES_SCRATCH, `scratch` has a row of floats, rounded up to SCRATCH_ALIGNMENT, for each thread that gets a row.
 void softmax(element *y, const element *x, float *scratch, int rows, int cols) {
     Job job = {y, x, scratch, cols};
     if (cols > 0) wb_parallel_for(THREADS, rows, ELEMENTS_PER_PIECE / cols + 1, softmax_piece, &job);

@@ -75,6 +75,20 @@ def test_every_c_configuration_handles_masks_and_nan(dtype):
     assert frame["ISA"].nunique() > 1
 
 
+@pytest.mark.parametrize("cols", [6151, 530_001])
+def test_the_maxima_of_a_long_rows_blocks_may_differ_by_any_amount(cols):
+    slope = np.linspace(-150, 0, cols, dtype=np.float32)
+    x = np.vstack([hard_rows(cols, np.float32), slope, slope[::-1], slope / 16, slope * 1e36])
+    assert_close(ops.softmax(x, device="native"), x)
+
+
+def test_masks_and_nan_on_arm():
+    device = wb.find_device("qemu-neon")
+    for cols in (3, 77, 4099):
+        x = hard_rows(cols, np.float32)
+        assert_close(wb.execute(hard_kernel(cols, "float32", device).variant().on(device))["y"], x)
+
+
 @given(data=st.data(), dtype=st.sampled_from([np.float32, np.float16]))
 def test_any_rank_and_axis(each_device, data, dtype):
     shape = data.draw(arrays.array_shapes(min_dims=1, max_dims=4, max_side=19))

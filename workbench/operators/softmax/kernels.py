@@ -52,16 +52,11 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
     }
     source = bundled_source("softmax", device.language)
     if device.language == "c":
-        scratch_row_bytes = 4 * (cols + -cols % _SCRATCH_ALIGNMENT)
+        scratch_bytes = 4 * (cols + -cols % _SCRATCH_ALIGNMENT) * min(rows, device.compute_units)
         return wb.Kernel(
             source,
             "softmax",
-            args={
-                "y": y,
-                "x": x,
-                "scratch": wb.Scratch(scratch_row_bytes * min(rows, device.compute_units)),
-                **sizes,
-            },
+            args={"y": y, "x": x, "scratch": lambda STREAM: wb.Scratch(scratch_bytes * (half or STREAM)), **sizes},
             space=spaces.c_space(device, half),
             default=spaces.c_default(device, rows, cols, x.itemsize),
             defines={"HALF": half},

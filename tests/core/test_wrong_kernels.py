@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,6 +30,23 @@ def test_each_fault_is_named_and_harms_no_other_row(twice, each_backend):
         assert re.search(pattern or "^$", row.message), (name, row.message)
         assert np.isnan(row.time_ms) == bool(pattern)
     assert run.best["FAULT"] in (0, len(FAULTS) - 1)
+
+
+@pytest.mark.parametrize("n", [1003, 600_011])
+def test_a_gpu_that_skips_reading_unchanged_buffers_misses_no_fault(twice, each_opencl, n):
+    """Each fault follows a right kernel, whose buffers the worker remembers by their fingerprints."""
+    faults = {
+        "if (i == n - 1) y[i] = -y[i];": rf"y\[{n - 1}\] is -",
+        "if (i == 0) x[n + 1023] = 1;": "past the end of 'x'",
+        "if (i == 0) y[-1024] = 0;": "before the start of 'y'",
+        "if (i == n / 2) x[i] = as_float(as_uint(x[i]) ^ 1);": "input 'x' was changed",
+    }
+    body = "y[i] = 2 * x[i];" + "".join(f"if (FAULT == {2 * at + 1}) {{ {code} }}" for at, code in enumerate(faults))
+    kernel = twice(body, language="opencl", n=n, space=wb.Space(FAULT=range(2 * len(faults))))
+    frame = wb.tune(kernel, device=replace(each_opencl, kind="gpu")).frame
+    assert frame["status"].tolist() == ["ok", "wrong"] * len(faults)
+    for pattern, message in zip(faults.values(), frame["message"][1::2], strict=True):
+        assert re.search(pattern, message)
 
 
 @pytest.mark.parametrize("right_value", [0.0, np.nan, np.frombuffer(b"\x3c" * 4, np.float32)[0] / 2])

@@ -12,7 +12,7 @@ from workbench.model.checking import Deviation, Tolerance, deviation, element_na
 from workbench.model.keys import digest_of
 from workbench.model.plan import ArrayRef, Plan, Role, Slot
 from workbench.model.trial import Accuracy, Failure
-from workbench.worker.buffers import Binding
+from workbench.worker.buffers import Allocation, Binding
 from workbench.worker.guards import (
     POISON,
     guard_damage,
@@ -41,6 +41,8 @@ class Auditor:
         self._latest: dict[int, _Result] = {}
         # Many configurations give the very same bytes, which need comparing only once.
         self._verdicts: dict[tuple[str, Slot, ArrayRef], Deviation] = {}
+        # A GPU's buffer that is as it was at an earlier inspection, with the result that it held, isn't read again.
+        self._undamaged: set[tuple[object, str | None]] = set()
         self._tolerance = lru_cache(maxsize=8)(self._tolerance_of)
 
     def check(self, plan: Plan, binding: Binding, launch: Callable[[], object]) -> Accuracy:
@@ -78,19 +80,30 @@ class Auditor:
         results = {}
         for index, allocation in binding.allocations.items():
             slot = plan.slots[index]
-            with allocation.buffer.view() as whole:
-                inner = whole[self._guard_bytes :][: slot.nbytes]
-                damage = None if allocation.guard is None else guard_damage(slot, whole, allocation.guard)
-                if slot.role is Role.INPUT and slot.content and digest_of(inner) != slot.content.digest:
-                    damage = damage or input_damage(slot, inner, self._arrays[slot.content.digest])
-                if slot.padding:
-                    damage = damage or padding_damage(slot, inner, POISON[round_number])
-                if damage:
-                    raise Failure("wrong", f"{damage}.", damaging=True)
-                if slot.is_result:
-                    results[index] = self._result(index, slot.tensor(inner))
+            fingerprint = allocation.buffer.fingerprint()
+            state = (fingerprint, slot, index, round_number)
+            result = self._latest.get(index) if slot.is_result else None
+            if not fingerprint or (state, result and result.digest) not in self._undamaged:
+                result = self._read(index, slot, allocation, round_number)
+                if len(self._undamaged) >= _REMEMBERED_VERDICTS:
+                    self._undamaged.clear()
+                self._undamaged.add((state, result and result.digest))
+            if result:
+                results[index] = result
         self._latest = results
         return results
+
+    def _read(self, index: int, slot: Slot, allocation: Allocation, round_number: int) -> _Result | None:
+        with allocation.buffer.view() as whole:
+            inner = whole[self._guard_bytes :][: slot.nbytes]
+            damage = None if allocation.guard is None else guard_damage(slot, whole, allocation.guard)
+            if slot.role is Role.INPUT and slot.content and digest_of(inner) != slot.content.digest:
+                damage = damage or input_damage(slot, inner, self._arrays[slot.content.digest])
+            if slot.padding:
+                damage = damage or padding_damage(slot, inner, POISON[round_number])
+            if damage:
+                raise Failure("wrong", f"{damage}.", damaging=True)
+            return self._result(index, slot.tensor(inner)) if slot.is_result else None
 
     def _result(self, index: int, values: np.ndarray) -> _Result:
         digest = f"{digest_of(values)} {values.dtype} {values.shape}"

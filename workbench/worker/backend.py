@@ -25,6 +25,9 @@ class Buffer(Protocol):
     def copy(self, other: Self) -> None:
         """Sets the kernel's bytes to those of a buffer of the same size."""
 
+    def fingerprint(self) -> str | None:
+        """Changes with any of the bytes. None where a view costs no more."""
+
     def view(self) -> AbstractContextManager[np.ndarray]:
         """All the bytes, to read. One view is open at a time."""
 

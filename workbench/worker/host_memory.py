@@ -47,6 +47,9 @@ class HostBuffer:
     def copy(self, other: Self) -> None:
         self.inner[:] = other.inner
 
+    def fingerprint(self) -> None:
+        return None
+
     @contextmanager
     def view(self) -> Iterator[np.ndarray]:
         yield self.whole

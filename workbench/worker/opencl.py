@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -16,19 +15,16 @@ from pyopencl._cl import _Program as Program  # the public class adds a disk cac
 from workbench.model.device import Device
 from workbench.model.inspection import Inspection
 from workbench.model.plan import Build, Built, Call, Parameter, Plan, Role
-from workbench.model.source import Source
-from workbench.model.trial import GPU_EVICTION_BYTES, Clock, Failure
+from workbench.model.trial import Clock, Failure
 from workbench.worker.backend import Buffer, Launcher
 from workbench.worker.build_log import build_failure
 from workbench.worker.held_ptx import released
-from workbench.worker.host import eviction_bytes
 from workbench.worker.opencl_devices import platforms, quirks_of
 from workbench.worker.opencl_errors import reported
 from workbench.worker.opencl_inspection import inspect_program, verbose_flags
-from workbench.worker.opencl_memory import OpenCLBuffer, Staging
+from workbench.worker.opencl_memory import OpenCLBuffer
+from workbench.worker.opencl_support import Support
 
-# About 50 us on a large GPU: more than the host needs to queue one launch.
-_DELAY_STEPS_PER_CALL = 20_000
 _LAUNCH_GRACE_S = 5.0
 
 
@@ -52,8 +48,8 @@ class OpenCLBackend:
         return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     @cached_property
-    def _staging(self) -> Staging | None:
-        return Staging(self._queue) if self._device.kind == "gpu" else None
+    def _support(self) -> Support:
+        return Support(self._queue, self._device, self._compile)
 
     def build(self, build: Build) -> Built:
         program = self._programs[build.key] = self._compile(build)
@@ -96,7 +92,7 @@ class OpenCLBackend:
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
         with reported("launch_error", phase="allocate"):
-            return OpenCLBuffer(self._queue, self._staging, nbytes, guard_bytes)
+            return OpenCLBuffer(self._queue, self._support if self._device.kind == "gpu" else None, nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         with reported("launch_error"):
@@ -105,7 +101,7 @@ class OpenCLBackend:
         def launch(clock: Clock, repeats: int) -> float:
             with reported("launch_error"):
                 if clock == "device" and self._device.kind == "gpu":
-                    self._run_support("delay", 1, np.uint32(_DELAY_STEPS_PER_CALL * len(bound)))
+                    self._support.delay(len(bound))
                 else:
                     self._queue.finish()
                 start_ns = time.perf_counter_ns()
@@ -156,29 +152,7 @@ class OpenCLBackend:
         return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size)
 
     def evict_caches(self) -> None:
-        self._run_support("evict", self._ballast.size // 16, self._ballast)
-        self._queue.finish()
-
-    def _run_support(self, entry: str, items: int, argument: cl.Buffer | np.generic) -> None:
-        self._support[entry].set_arg(1, argument)
-        cl.enqueue_nd_range_kernel(self._queue, self._support[entry], (items,), None)
-
-    @cached_property
-    def _support(self) -> dict[str, cl.Kernel]:
-        program = self._compile(Build(Source.read(Path(__file__).with_name("support.cl")), (), ()))
-        self._sink = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
-        kernels = {entry: cl.Kernel(program, entry) for entry in ("delay", "evict")}
-        for kernel in kernels.values():
-            kernel.set_arg(0, self._sink)
-        return kernels
-
-    @cached_property
-    def _ballast(self) -> cl.Buffer:
-        wanted = GPU_EVICTION_BYTES if self._device.kind == "gpu" else eviction_bytes()
-        size = min(wanted, self._device.max_buffer_bytes) >> 20 << 20
-        ballast = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-        cl.enqueue_fill_buffer(self._queue, ballast, np.ones(4, np.uint32), 0, size)
-        return ballast
+        self._support.evict_caches()
 
 
 def _binary(program: Program) -> bytes:

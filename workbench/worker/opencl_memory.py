@@ -10,37 +10,23 @@ import pyopencl as cl
 
 from workbench.worker.host_memory import fenced_bytes
 from workbench.worker.opencl_errors import reported
+from workbench.worker.opencl_support import PIECE_BYTES, Support
 
 _READ_WRITE = cl.mem_flags.READ_WRITE
 
 
-class Staging:
-    """Pinned host memory, into which a GPU's buffers are read several times faster than into any other."""
-
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue = queue
-        self._bytes = np.empty(0, np.uint8)
-
-    def take(self, count: int) -> np.ndarray:
-        if count > self._bytes.size:
-            pinned = cl.Buffer(self._queue.context, _READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, count)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            self._bytes = cl.enqueue_map_buffer(self._queue, pinned, access, 0, (count,), np.uint8)[0]
-        return self._bytes[:count]
-
-
 class OpenCLBuffer:
-    """`staging` is None on a processor, where the buffer is fenced host memory and is read in place."""
+    """`gpu` is None on a processor, where the buffer is fenced host memory and is read in place."""
 
-    def __init__(self, queue: cl.CommandQueue, staging: Staging | None, nbytes: int, guard_bytes: int) -> None:
+    def __init__(self, queue: cl.CommandQueue, gpu: Support | None, nbytes: int, guard_bytes: int) -> None:
         self._queue = queue
-        self._staging = staging
+        self._gpu = gpu
         self._nbytes = nbytes
         self._guard_bytes = guard_bytes
         self._total = nbytes + 2 * guard_bytes
         size = max(self._total, 1)
-        if staging:
-            self._whole = cl.Buffer(queue.context, _READ_WRITE, size)
+        if gpu:
+            self._whole = cl.Buffer(queue.context, _READ_WRITE, size + -size % PIECE_BYTES)
         else:
             self._whole = cl.Buffer(queue.context, _READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=fenced_bytes(size))
         self.handle = self._whole.get_sub_region(guard_bytes, max(nbytes, 1)) if guard_bytes else self._whole
@@ -67,12 +53,13 @@ class OpenCLBuffer:
             offsets = {"src_offset": self._guard_bytes, "dst_offset": self._guard_bytes}
             cl.enqueue_copy(self._queue, self._whole, other._whole, byte_count=self._nbytes, **offsets)
 
+    def fingerprint(self) -> str | None:
+        return self._gpu.fingerprint(self._whole) if self._gpu else None
+
     @contextmanager
     def view(self) -> Iterator[np.ndarray]:
-        if self._staging:
-            copy = self._staging.take(self._total)
-            self.read(0, copy)
-            yield copy
+        if self._gpu:
+            yield self._gpu.read(self._whole, self._total)
         else:
             mapped, _ = cl.enqueue_map_buffer(self._queue, self._whole, cl.map_flags.READ, 0, (self._total,), np.uint8)
             try:

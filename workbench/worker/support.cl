@@ -13,3 +13,14 @@ __kernel void evict(__global uint *sink, __global const uint4 *ballast) {
     uint4 words = ballast[get_global_id(0)];
     if ((words.x & words.y & words.z & words.w) == 0) sink[0] = 0;
 }
+
+// Each work-item folds its share of the pieces into a state. A round is one-to-one, so one changed piece always shows.
+__kernel void fingerprint(__global uint4 *states, __global const uint4 *pieces, uint count) {
+    uint4 state = 0;
+    _Pragma("unroll 4") for (size_t at = get_global_id(0); at < count; at += get_global_size(0)) {
+        state = (state ^ pieces[at]) * 0x9E3779B1u;
+        state = ((state ^ state >> 15) + 0x165667B1u) * 0x85EBCA77u;
+        state = (state ^ state >> 13).yzwx;
+    }
+    states[get_global_id(0)] = state;
+}

@@ -18,7 +18,7 @@ from workbench.services.worker_process import WorkerProcess
 
 _ALIGNMENT = 64
 _SMALLEST_ARENA_BYTES = 1 << 20
-_ARENA = "arena"
+_arena_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Executor:
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
         self._lock = threading.Lock()
+        self._arena_name = f"arena {next(_arena_numbers)}"  # a rig's worker may serve several executors
         self._arena_file = MemoryFile(_SMALLEST_ARENA_BYTES)
         self._arena = self._arena_file.mapped()
         self._watched: weakref.WeakSet[Constant] = weakref.WeakSet()
@@ -87,7 +88,7 @@ class Executor:
         try:
             for digest in arriving:
                 supervisor.map(digest, supervisor.shared.share(digest, job.arrays[digest]))
-            supervisor.request("launch", "stage", job.plan, _ARENA, offsets)
+            supervisor.request("launch", "stage", job.plan, self._arena_name, offsets)
             supervisor.resident |= arriving
         finally:
             # The device has its own copy now.
@@ -99,7 +100,7 @@ class Executor:
 
     def _fit_arena(self, nbytes: int) -> None:
         if nbytes > self._arena.size:
-            self.rig.supervisor.unmap(_ARENA)
+            self.rig.supervisor.unmap(self._arena_name)
             self._arena_file = MemoryFile(max(nbytes, 2 * self._arena.size))
             self._arena = self._arena_file.mapped()
-        self.rig.supervisor.map(_ARENA, self._arena_file, writable=True)
+        self.rig.supervisor.map(self._arena_name, self._arena_file, writable=True)

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,17 @@ def twice(write):
         return wb.Kernel(write(f"{name}.cl", OPENCL.format(body=body)), "twice", args=args, **options)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait(condition, limit_s=60):
+        deadline = time.monotonic() + limit_s
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait
 
 
 @pytest.fixture

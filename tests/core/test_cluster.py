@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,41 +33,41 @@ def client(scheduler):
         yield client
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 40
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+@pytest.fixture(scope="module")
+def workers(client, wait_for):
+    @contextmanager
+    def start(folder, *environments):
+        """Each runs in a folder that has none of the kernels' files."""
+        before = set(client.nthreads())
+        folder.mkdir(exist_ok=True)
+        command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--host", "127.0.0.1"]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads", "2", "--local-directory", folder]
+        processes = [
+            subprocess.Popen(command, cwd=folder, env=os.environ | each, stderr=subprocess.DEVNULL)
+            for each in environments
+        ]
+        try:
+            wait_for(lambda: len(set(client.nthreads()) - before) == len(processes))
+            yield processes
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+            wait_for(lambda: set(client.nthreads()) <= before)
 
-
-@contextmanager
-def workers(client, folder, *environments):
-    """Each runs in a folder that has none of the kernels' files."""
-    before = set(client.nthreads())
-    folder.mkdir(exist_ok=True)
-    command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--host", "127.0.0.1"]
-    command += ["--no-nanny", "--no-dashboard", "--nthreads", "2", "--local-directory", folder]
-    processes = [
-        subprocess.Popen(command, cwd=folder, env=os.environ | each, stderr=subprocess.DEVNULL) for each in environments
-    ]
-    try:
-        wait_for(lambda: len(set(client.nthreads()) - before) == len(processes))
-        yield processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-        wait_for(lambda: set(client.nthreads()) <= before)
+    return start
 
 
 class TestTwoWorkers:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
-    def two(client, tmp_path_factory):
-        with workers(client, tmp_path_factory.mktemp("workers"), {}, {}) as processes:
+    def two(workers, tmp_path_factory):
+        with workers(tmp_path_factory.mktemp("workers"), {}, {}) as processes:
             yield processes
 
-    def test_a_sweep_sends_data_once_and_lands_in_the_callers_store(self, client, two, twice, write, monkeypatch):
+    def test_a_sweep_sends_data_once_and_lands_in_the_callers_store(
+        self, client, two, twice, write, monkeypatch, wait_for
+    ):
         sent = []
         scatter = client.scatter
         monkeypatch.setattr(client, "scatter", lambda data, **how: sent.append(data) or scatter(data, **how))
@@ -124,7 +123,7 @@ class TestTwoWorkers:
         with pytest.raises(wb.WorkbenchError, match=r"No worker has a matching device.*'abacus'"):
             wb.tune(twice(), client=client, device="abacus")
 
-    def test_a_dead_clients_children_end_and_its_call_resumes(self, client, scheduler, two, write, tmp_path):
+    def test_a_dead_clients_children_end_and_its_call_resumes(self, client, scheduler, two, write, tmp_path, wait_for):
         script = f'''
             import sys
             import numpy as np
@@ -150,7 +149,7 @@ class TestTwoWorkers:
         wait_for(lambda: not any(psutil.Process(worker.pid).children() for worker in two))
 
 
-def test_a_killed_worker_loses_only_the_trial_in_flight(client, twice, tmp_path):
+def test_a_killed_worker_loses_only_the_trial_in_flight(client, workers, twice, tmp_path):
     # The kernel's parent is the Dask worker. It is killed once, by the first launch of configuration 2.
     body = f"""
         FILE *log = fopen("{tmp_path}/log", "a");
@@ -161,7 +160,7 @@ def test_a_killed_worker_loses_only_the_trial_in_flight(client, twice, tmp_path)
     preamble = "#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>"
     kernel = twice(body, preamble=preamble, n=1, space=wb.Space(A=range(5)))
     Path("armed").touch()
-    with workers(client, tmp_path / "workers", {}, {}):
+    with workers(tmp_path / "workers", {}, {}):
         run = wb.tune(kernel, client=client)
     assert run.frame["status"].tolist() == ["ok"] * 5
     launches = [launch.split(":") for launch, _ in itertools.groupby(Path("log").read_text().split())]
@@ -171,10 +170,10 @@ def test_a_killed_worker_loses_only_the_trial_in_flight(client, twice, tmp_path)
     assert [a for a, worker in first_seen if worker == survivor][:2] == ["2", "3"]
 
 
-def test_different_devices_are_tuned_apart(client, twice, tmp_path, program):
+def test_different_devices_are_tuned_apart(client, workers, twice, tmp_path, program):
     calls = []
     kernel = twice(space=wb.Space(A=[0, 1]), flops=lambda A: calls.append(A) or 1)
-    with workers(client, tmp_path / "workers", {"CC": ""}, {"CC": program("cc")}):
+    with workers(tmp_path / "workers", {"CC": ""}, {"CC": program("cc")}):
         run = wb.tune(kernel, client=client)
     assert sorted(calls) == [0, 1]
     assert run.frame.groupby(["device", "driver"])["best"].agg(["size", "sum"]).values.tolist() == [[2, 1], [2, 1]]
@@ -183,12 +182,12 @@ def test_different_devices_are_tuned_apart(client, twice, tmp_path, program):
         _ = run.best
 
 
-def test_a_worker_with_other_code_is_refused(client, twice, tmp_path):
+def test_a_worker_with_other_code_is_refused(client, workers, twice, tmp_path):
     other = shutil.copytree(PACKAGE, tmp_path / "other" / "workbench", ignore=shutil.ignore_patterns("__pycache__"))
     with (other / "model" / "trial.py").open("a") as file:
         file.write("METHOD_VERSION += 1\n")
     with (
-        workers(client, tmp_path / "workers", {"PYTHONPATH": str(other.parent)}),
+        workers(tmp_path / "workers", {"PYTHONPATH": str(other.parent)}),
         pytest.raises(wb.WorkbenchError, match="another version of kernel-workbench"),
     ):
         wb.tune(twice(), client=client)

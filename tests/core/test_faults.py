@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -97,11 +96,11 @@ def moody_compiler(write, monkeypatch, program):
     monkeypatch.setenv("CC", str(script))
 
 
-def test_a_compiler_that_dies_or_hangs_gives_a_row(twice, moody_compiler, monkeypatch):
+def test_a_compiler_that_dies_or_hangs_gives_a_row(twice, moody_compiler, monkeypatch, wait_for):
     monkeypatch.setattr(supervisor, "MIN_BUILD_LIMIT_S", 0)
     run = wb.tune(twice("y[i] = 2 * x[i] + 0 * MOOD;", space=wb.Space(MOOD=[1, 2, 0])), timeout=4)
     assert outcomes(run) == [["crashed", "build"], ["timeout", "build"], ["ok", ""]]
-    assert wait_for(lambda: not processes_with(b"sleep\x00987", "cmdline"))
+    wait_for(lambda: not processes_with(b"sleep\x00987", "cmdline"))
 
 
 def test_a_crash_is_blamed_only_on_a_fresh_worker(twice):
@@ -150,13 +149,6 @@ SCRIPT = """
 """
 
 
-def wait_for(condition, limit_s=60):
-    deadline = time.monotonic() + limit_s
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
-
-
 def processes_with(text, part):
     found = []
     for file in Path("/proc").glob(f"[0-9]*/{part}"):
@@ -166,7 +158,7 @@ def processes_with(text, part):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_run_leaves_nothing_behind_and_resumes(write, tmp_path, ending):
+def test_a_killed_run_leaves_nothing_behind_and_resumes(write, tmp_path, ending, wait_for):
     script, hang, scratch = write("script.py", SCRIPT), write("hang", ""), tmp_path / "scratch"
     scratch.mkdir()
     environment = os.environ | {"TMPDIR": str(scratch)}
@@ -176,11 +168,11 @@ def test_a_killed_run_leaves_nothing_behind_and_resumes(write, tmp_path, ending)
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    assert wait_for(Path("hanging").exists)
+    wait_for(Path("hanging").exists)
     assert processes_with(str(scratch).encode(), "environ") != [str(child.pid)]
     child.send_signal(ending)
     child.wait()
-    assert wait_for(lambda: not processes_with(str(scratch).encode(), "environ") and not any(scratch.iterdir()), 10)
+    wait_for(lambda: not processes_with(str(scratch).encode(), "environ") and not any(scratch.iterdir()), 10)
 
     hang.unlink()
     with next(Path("results").iterdir()).open("a") as file:

@@ -33,6 +33,17 @@ def test_imports_point_down():
     assert "1 kept, 0 broken" in run(Path(sysconfig.get_path("scripts"), "lint-imports"), "--no-cache", cwd=ROOT)
 
 
+def test_no_layer_reaches_up_through_the_package_itself():
+    """The names in `workbench` load on first use, so the layer contract can't follow them."""
+    stub = (ROOT / "workbench" / "__init__.pyi").read_text(encoding="utf-8")
+    top_names = "|".join(re.findall(r"^from \.present\S* import (\w+)", stub, re.MULTILINE))
+    facade = r"^\s*(import workbench\b(?!\.)|from workbench import)"
+    forbidden = dict.fromkeys(["model", "services", "worker", "workflows"], facade)
+    for layer, pattern in (forbidden | {"operators": rf"\bwb\.({top_names})\b"}).items():
+        files = (ROOT / "workbench" / layer).rglob("*.py")
+        assert not [file.name for file in files if re.search(pattern, file.read_text(encoding="utf-8"), re.MULTILINE)]
+
+
 def test_a_worker_starts_without_the_heavy_libraries():
     script = "import sys, workbench.worker.requests; print({'pandas', 'matplotlib', 'scipy'} & set(sys.modules))"
     assert run(sys.executable, "-c", script).strip() == "set()"
@@ -85,6 +96,7 @@ def test_a_wheel_built_from_a_git_url_runs_the_main_job_outside_the_checkout(tmp
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     outside = {"env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
 
+    assert re.fullmatch(r"kernel-workbench [\d.]+\n", run(python.with_name("workbench"), "--version", **outside))
     for device in ("cpu", "native"):
         tuning = ["tune", "softmax", "--shape", "64x1000", "--device", device, "--budget", "2"]
         assert "2 ok.\nBest: " in run(python.with_name("workbench"), *tuning, **outside)

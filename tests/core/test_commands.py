@@ -18,6 +18,12 @@ def test_devices_lists_what_the_library_finds(command):
     assert all(device.name in printed for device in wb.devices())
 
 
+def test_a_fault_of_our_own_is_not_taken_for_a_regression(command, monkeypatch):
+    monkeypatch.setattr(devices, "_discover", None)
+    status, printed = command("devices")
+    assert (status, "Traceback" in printed) == (2, True)
+
+
 def test_with_no_device_the_message_says_what_to_install(command, monkeypatch):
     monkeypatch.setattr(devices, "_discover", lambda language, environment: ())
     for arguments in (["devices"], ["tune", "softmax"]):
@@ -46,7 +52,7 @@ def test_bad_input_is_one_line_and_an_error_status(command, arguments, cause):
     assert cause in printed
 
 
-@pytest.mark.parametrize("text", ["4x8", "4,8", "rows=4, cols=8", "4,cols=8"])
+@pytest.mark.parametrize("text", ["4x8", "4 X 8", "4\N{MULTIPLICATION SIGN}8", "4,8", "rows=4, cols=8", "4,cols=8"])
 def test_the_ways_to_write_a_shape(text):
     assert parse_values(text, ("rows", "cols", "dtype")) == {"rows": 4, "cols": 8}
 

@@ -81,6 +81,16 @@ def test_a_wrong_side_is_refused_before_any_timing(twice, requests):
     assert "sample" not in requests
 
 
+def test_two_kernels_without_references_are_checked_against_each_other(twice):
+    right, also_right, zeros = (
+        twice(f"y[i] = {value};", y=wb.Out(shape=1003, dtype=np.float32)) for value in ("2 * x[i]", "x[i] + x[i]", "0")
+    )
+    assert not wb.compare(right, also_right, **QUICK).checked
+    for a, b in ((right, zeros), (zeros, right)):
+        with pytest.raises(wb.WorkbenchError, match="It is wrong beside"):
+            wb.compare(a, b, **QUICK)
+
+
 DEFINITION = """
     import numpy as np
     import workbench as wb
@@ -120,7 +130,8 @@ def test_the_command_compares_with_a_revision_headers_included(project, write, c
     git = [program("git"), "-C", project.parent, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
         subprocess.run([*git, *step], check=True)
-    options = ["--config", "MODE=QUICK", "--limit", 0.05]
+    assert command("tune", project, "--budget", 1)[0] == 0
+    options = ["--limit", 0.05]  # Both sides take the winner, though it is stored for the source before the edit.
     assert command("compare", project, "--rev", "HEAD", *options)[0] == 0
     write("my project/pace.h", "int SLOW;")
     assert command("compare", project, "--rev", "HEAD", *options)[0] == 1

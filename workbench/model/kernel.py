@@ -66,6 +66,11 @@ class Kernel:
             raise WorkbenchError("Give a kernel either an entry point with its sizes, or launches=[...].")
         if not isinstance(args, Mapping):
             raise WorkbenchError("args must be a dict from each argument's name to its value, in order.")
+        if not isinstance(launches, Sequence) or not all(isinstance(each, Launch) for each in launches):
+            raise WorkbenchError('launches must be a list such as [wb.Launch("first", ...), wb.Launch("second", ...)].')
+        for option, value in (("defines", defines), ("default", default), ("shape", shape)):
+            if not isinstance(value, Mapping | None):
+                raise WorkbenchError(f"{option} must be a dict from names to values, not {value!r}.")
         if not isinstance(space, Space | None):
             raise WorkbenchError("space must be a wb.Space, such as wb.Space(WG=[32, 64]).")
         self.flags, folders = _split_flags(flags)
@@ -81,6 +86,7 @@ class Kernel:
         self.name = name or entry or self.source.name.partition(".")[0]
         self.shape = dict(shape or {})
         self._results: dict[Callable[..., Any], tuple[tuple[str, ...], dict[tuple[Any, ...], Any]]] = {}
+        self.space.require_names(self.default)
         self.check_names(self.shape)
         for launch in self.launches:
             self._check_launch(launch)
@@ -90,8 +96,12 @@ class Kernel:
 
     def variant(self, /, **config: Any) -> "Variant":
         """One configuration from the space. A parameter with a default or one value may be left out."""
+        return Variant(self, self.space.require(self.completed(config)))
+
+    def completed(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """`config`, and for what it leaves out, the default or the only value."""
         only = {name: values[0] for name, values in self.space.values.items() if len(values) == 1}
-        return Variant(self, self.space.require(only | self.default | config))
+        return only | self.default | dict(config)
 
     def where(self, test: Callable[..., Any]) -> Self:
         """The same kernel over part of its space."""
@@ -174,13 +184,21 @@ class Variant:
 
     def inspect(self, device: str | Device | None = None) -> Inspection:
         """The build log, registers, spills and local memory where the driver gives them, and the PTX or assembly."""
-        import workbench  # The model can't build anything: this is shorthand for the public function.
+        # The one import that points up, which the layer contract lists: this is shorthand for `wb.inspect`.
+        from workbench.workflows.inspecting import inspect
 
-        return workbench.inspect(self, device=device)
+        return inspect(self, device=device)
 
     @cached_property
     def label(self) -> str:
         return f"{self.kernel.name}({describe(self.config)})"
+
+
+def as_variant(given: object) -> Variant:
+    """A kernel stands for its default configuration."""
+    if not isinstance(given, Kernel | Variant):
+        raise WorkbenchError(f"Pass kernel.variant(...), or a wb.Kernel with a default, not a {type(given).__name__}.")
+    return given.variant() if isinstance(given, Kernel) else given
 
 
 def describe(values: Mapping[str, Any]) -> str:

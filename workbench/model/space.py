@@ -95,13 +95,16 @@ class Space:
         wanted = [self._code_of[name][value] for name, value in self.require(config).items()]
         return bisect.bisect_left(range(len(self)), wanted, key=lambda row: self.codes[row].tolist())
 
-    def _listed(self, config: Mapping[str, Any]) -> Config:
-        for name in config:
+    def require_names(self, names: Iterable[str]) -> None:
+        for name in names:
             if name not in self.values:
                 choices = f"the parameters are {', '.join(self.names)}" if self.names else "there are none"
                 raise WorkbenchError(f"'{name}' is not a parameter: {choices}.")
+
+    def _listed(self, config: Mapping[str, Any]) -> Config:
+        self.require_names(config)
         if missing := [name for name in self.names if name not in config]:
-            raise WorkbenchError(f"The configuration has no value for {', '.join(missing)}.")
+            raise WorkbenchError(f"The configuration has no value for {', '.join(missing)}, nor a default.")
         listed = {}
         for name, values in self.values.items():
             try:

@@ -1,6 +1,8 @@
 """The list of subcommands, and how their errors end."""
 
 import sys
+import traceback
+from typing import Annotated
 
 import typer
 
@@ -23,9 +25,25 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (devices, tune, compare, report, lab, bench, record, precision):
     app.command(context_settings=REPORT_SETTINGS if command is report else None)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from workbench.services.store import environment
+
+        print("kernel-workbench", environment().get("kernel-workbench", "(not installed)"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -33,4 +51,7 @@ def main() -> None:
         app(prog_name="workbench")
     except (WorkbenchError, OSError) as error:
         print(f"workbench: {error}", file=sys.stderr)
+        sys.exit(ERROR_STATUS)
+    except Exception:
+        traceback.print_exc()
         sys.exit(ERROR_STATUS)

@@ -46,8 +46,8 @@ def compare(
         raise wb.WorkbenchError("Say what differs, with --a and --b or with --rev.")
     subject = find_subjects(target, device, scheduler)[0]
     result = wb.compare(
-        _side(subject, a, config, rev, store, scheduler),
-        _side(subject, b, config, None, store, scheduler),
+        _side(subject, a, config, rev, store, scheduler, at_revision=True),
+        _side(subject, b, config, rev, store, scheduler, at_revision=False),
         shapes=subject.shapes(shape),
         margin=margin,
         limit_s=limit,
@@ -84,7 +84,14 @@ def _origin(side: str) -> str:
 
 
 def _side(
-    subject: "Subject", side: str, shared: str, revision: str | None, store: Path, scheduler: str | None
+    subject: "Subject",
+    side: str,
+    shared: str,
+    revision: str | None,
+    store: Path,
+    scheduler: str | None,
+    *,
+    at_revision: bool,
 ) -> Callable[..., "wb.Variant"]:
     from workbench.services.revisions import source_at
     from workbench.workflows.tuned import stored_config
@@ -100,11 +107,18 @@ def _side(
     def make_variant(**shape: Any) -> wb.Variant:
         kernel = subject.make_kernel(**shape).with_shape(shape)
         device = find_device(kernel.source.language)
-        config = (stored_config(kernel, device, store) or {}) | given
+        stored = stored_config(kernel, device, store)
+        if stored is None and revision:  # it may have been tuned before the edit
+            stored = stored_config(kernel.with_source(source_at(kernel.source, revision)), device, store)
         if _is_file(side):
             kernel = kernel.with_source(side)
-        if revision:
+        if revision and at_revision:
             kernel = kernel.with_source(source_at(kernel.source, revision))
+        config = kernel.completed((stored or {}) | given)
+        if missing := [name for name in kernel.space.names if name not in config]:
+            raise wb.WorkbenchError(
+                f"There is no value for {', '.join(missing)}: give --config {missing[0]}=..., or tune this shape first."
+            )
         return kernel.variant(**config).on(device)
 
     return make_variant

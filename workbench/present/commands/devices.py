@@ -10,10 +10,13 @@ def devices() -> None:
     if found:
         rows = [(each.name, each.kind, each.compute_units, each.driver) for each in found]
         print_table(("name", "kind", "units", "driver"), rows)
-    if not any(each.language == "opencl" for each in found):
+    missing = []
+    for language in ("opencl", "c"):
         try:
-            wb.find_device(None, "opencl")
-        except wb.WorkbenchError as missing:
-            if not any(each.kind == "native" for each in found):
-                raise
-            print(missing)
+            wb.find_device(None, language)
+        except wb.WorkbenchError as error:
+            missing.append(str(error))
+    if len(missing) == 2:
+        raise wb.WorkbenchError(" ".join(missing))
+    for advice in missing:
+        print(advice)

@@ -24,14 +24,13 @@ Timeout = Annotated[float, typer.Option("--timeout", help="Seconds for one launc
 Scheduler = Annotated[str | None, typer.Option("--scheduler", help="Measure on the Dask cluster at this address.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Small shapes and few samples.")]
 
+_SIZES = re.compile(r"^\d+(\s*[xX\N{MULTIPLICATION SIGN}]\s*\d+)+")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 
 
 def parse_values(text: str, positional: tuple[str, ...] = ()) -> dict[str, Any]:
     """`a=1,b=x` as a dict. Values without a name take the names in `positional`, in order."""
-    text = re.sub(
-        r"^[\dx]+", lambda sizes: sizes[0].replace("x", ",") if sizes[0][0] != "x" else sizes[0], text.strip()
-    )
+    text = _SIZES.sub(lambda sizes: ",".join(re.findall(r"\d+", sizes[0])), text.strip())
     values = {}
     for position, item in enumerate(filter(None, map(str.strip, _COMMA_OUTSIDE_BRACKETS.split(text)))):
         name, equals, value = item.partition("=")

@@ -177,6 +177,20 @@ def test_arguments_that_do_not_fit_c(write, entry, args, cause):
         (lambda twice: twice(space=wb.Space(A=[1, 2])).variant(), "no value for A"),
         (lambda twice: twice("\n#include HEADER"), r"twice.c:\d+: an #include of a macro"),
         (lambda twice: wb.load("absent"), "does not exist"),
+        (lambda twice: wb.load("exported.csv"), "read it with pandas"),
+        (lambda twice: wb.Kernel("void k() {}", "k", args={}), "Source.from_text"),
+        (lambda twice: wb.Kernel("k.c", args={}, launches=["k"]), "launches must be a list"),
+        (lambda twice: twice(shape=(3, 4)), "shape must be a dict"),
+        (lambda twice: twice(space=wb.Space(WG=[1, 2]), default={"WGX": 1}), "'WGX' is not a parameter"),
+        (lambda twice: wb.tune(twice(), budgte=3), "no option 'budgte'.* budget"),
+        (lambda twice: wb.tune(twice(), store=False), "None to keep nothing"),
+        (lambda twice: wb.sweep(twice, 1024), "shapes must be a list"),
+        (lambda twice: wb.compare(twice(), twice(), store=None), "no option 'store'"),
+        (lambda twice: wb.compare(twice(), twice(), margin="2%"), "must be a fraction"),
+        (lambda twice: wb.execute(twice), r"Pass kernel.variant"),
+        (lambda twice: wb.pareto(twice()), "takes a frame"),
+        (lambda twice: wb.replay(twice()), "takes a frame"),
+        (lambda twice: wb.figures.heat_map(twice(), "A"), "takes a frame"),
     ],
 )
 def test_bad_requests(twice, attempt, cause):
@@ -196,7 +210,7 @@ def test_execute_keeps_builds_and_constants_and_survives_a_crash(twice, each_bac
     variant = twice(x=weights, **options).variant()
     first = wb.execute(variant)["y"]
     requests.clear()
-    np.testing.assert_array_equal(wb.execute(variant)["y"], 2 * np.arange(1003))
+    np.testing.assert_array_equal(wb.execute(variant.kernel)["y"], 2 * np.arange(1003))
     assert requests == ["execute"]
 
     with pytest.raises(wb.WorkbenchError, match="crashed"):

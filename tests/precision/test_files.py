@@ -151,6 +151,7 @@ def test_the_command_checks_its_other_files_first(model, tmp_path, option, name,
 
 
 def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['onnx'] = None; from workbench import precision"
+    code = "import sys; sys.modules['onnx'] = None; from workbench import *; print(1); precision.to_fp16"
     failure = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert failure.stdout == "1\n"
     assert "WorkbenchError: Converting models needs the onnx extra" in failure.stderr

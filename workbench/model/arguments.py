@@ -79,7 +79,7 @@ class Constant:
 
     def __post_init__(self) -> None:
         # The owner of a view's memory could still write to it.
-        owned = np.require(as_kernels_read_it(self.array), requirements=["OWNDATA"])
+        owned = np.require(as_kernels_read_it(np.asarray(self.array)), requirements=["OWNDATA"])
         owned.flags.writeable = False
         object.__setattr__(self, "array", owned)
 

@@ -25,7 +25,7 @@ _C_TYPES = {
     "float32": "float",
     "float64": "double",
 }
-# NumPy works a name out each time, which would be a tenth of a small operator call.
+# NumPy works a name out each time, which would be a tenth of planning a small launch.
 _type_name = cache(attrgetter("name"))
 
 

@@ -10,7 +10,7 @@ from workbench.model.errors import WorkbenchError
 
 def named_parameters(function: Callable[..., Any], known: Collection[str], role: str) -> tuple[str, ...]:
     """The names in `known` that `function` asks for; `**kwargs` asks for all of them."""
-    # Every call of an operator makes a dozen new lambdas, and inspect.signature would be a quarter of its time.
+    # An operator makes a dozen lambdas for each new shape, and inspect.signature would be a quarter of that call.
     if isinstance(function, FunctionType) and not vars(function):
         code = function.__code__
         plain = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

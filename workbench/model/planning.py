@@ -108,7 +108,7 @@ def _tolerance(value: Any, name: str) -> float | None:
 
 def _sizes(value: Any, role: str) -> tuple[int, ...]:
     try:
-        sizes = tuple(map(operator.index, value if isinstance(value, tuple | list) else [value]))
+        sizes = tuple(map(operator.index, value if np.iterable(value) else [value]))
     except TypeError:
         raise WorkbenchError(f"{role} is {value!r}; it must be whole numbers. Divide with //.") from None
     if min(sizes, default=0) < 0:

@@ -48,7 +48,10 @@ class Source:
         file = Path(path).expanduser()
         language = _LANGUAGES.get(file.suffix.lower())
         if language is None:
-            raise WorkbenchError(f"'{str(path)[:80]}' is not a kernel file: its name must end in .cl or .c.")
+            raise WorkbenchError(
+                f"{str(path)[:80]!r} is not a kernel file: its name must end in .cl or .c. "
+                "Code in a string goes through wb.Source.from_text."
+            )
         paster = _Paster(language, include_dirs, reader or read_from_disk)
         text = paster.read(file)
         if text is None:

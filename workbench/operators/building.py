@@ -23,7 +23,7 @@ _INSTRUCTION_SETS = {
 
 @cache
 def bundled_source(stem: str, language: str) -> wb.Source:
-    """Read once in a process, since every call of an operator makes a kernel."""
+    """Read once in a process, since an operator makes a kernel for each shape."""
     return wb.Source.read(KERNELS / f"{stem}.cl" if language == "opencl" else C_KERNELS / f"{stem}.c")
 
 

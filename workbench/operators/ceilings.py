@@ -10,6 +10,7 @@ import pandas as pd
 
 import workbench as wb
 from workbench.operators.building import bundled_source
+from workbench.services.frames import require_frame
 from workbench.services.store import environment
 
 CEILING_COLUMNS = ("ceiling_gb_per_s", "ceiling_gflop_per_s")
@@ -41,6 +42,7 @@ def with_ceilings(frame: pd.DataFrame, given: Mapping[str, Ceilings] | None = No
     A row that has none gets those `given` for its device's name, or else measured ones if it came from a
     device of this machine. Any other row gets NaN.
     """
+    require_frame(frame)
     values = frame.reindex(columns=list(CEILING_COLUMNS)).to_numpy(float, copy=True)
     facts = frame.reindex(columns=["device", "driver", "origin", "environment"])
     facts["cores"] = [each.get("cores") if isinstance(each, dict) else None for each in facts.pop("environment")]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.model.columns import COLUMNS
+from workbench.model.errors import WorkbenchError
 from workbench.model.problem import Problem
 from workbench.model.trial import Confirmation, Trial
 from workbench.services.records import StoredRun
@@ -36,6 +37,11 @@ def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
     frame = frame.astype(dict.fromkeys(_FLOATS, float) | dict.fromkeys(_FLAGS, bool))
     frame.attrs = {"parameters": parameters, "shape_keys": shape_keys}
     return frame
+
+
+def require_frame(given: object) -> None:
+    if not isinstance(given, pd.DataFrame):
+        raise WorkbenchError(f"This takes a frame, such as run.frame, not a {type(given).__name__}.")
 
 
 def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.model.dispatch.shapes import is_size
-from workbench.model.dispatch.tree import Tree, fit_tree
+from workbench.model.dispatch.tree import UNTRIED_SLOWDOWN, Tree, fit_tree
 from workbench.model.kernel import Kernel
 from workbench.model.problem import plain_labels
 from workbench.model.space import Config
@@ -16,7 +16,6 @@ from workbench.services.records import StoredRun
 
 _REACH = 4  # Times beyond the tuned sizes that a tree is trusted.
 _CANDIDATES_PER_SHAPE = 3
-_UNTRIED_SLOWDOWN = 2.0  # Assumed of a configuration at a shape where it was never timed.
 _KEPT_TREES = 32
 
 _Items = tuple[tuple[str, Any], ...]
@@ -78,7 +77,7 @@ def _learn(
     if len(slowdowns) < 2 or not configs:
         return _Learned(runs, None, [], {})
     shapes = [dict(zip(size_keys, sizes, strict=True)) for sizes in slowdowns]
-    table = np.array([[row.get(config, _UNTRIED_SLOWDOWN) for config in configs] for row in slowdowns.values()])
+    table = np.array([[row.get(config, UNTRIED_SLOWDOWN) for config in configs] for row in slowdowns.values()])
     ranges = {key: (min(each[key] for each in shapes), max(each[key] for each in shapes)) for key in size_keys}
     return _Learned(runs, fit_tree(shapes, table), list(map(dict, configs)), ranges)
 

@@ -41,11 +41,19 @@ def environment() -> dict[str, Any]:
     return facts
 
 
+def store_folder(given: FilePath | None) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise WorkbenchError(f"store is {given!r}; it must be a folder's path, or None to keep nothing.")
+    return Path(given).expanduser().absolute()
+
+
 class Store:
     """With no folder, it keeps nothing."""
 
     def __init__(self, folder: FilePath | None) -> None:
-        self.folder = None if folder is None else Path(folder).expanduser().absolute()
+        self.folder = store_folder(folder)
         self._parsed: dict[str, tuple[tuple[int, int], list[StoredRun]]] = {}
 
     def state(self) -> int | None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any, cast, overload
 
 from workbench.model.device import Device
@@ -24,6 +25,7 @@ from workbench.workflows.function import Function
 from workbench.workflows.progress import progress_bar
 from workbench.workflows.sides import FunctionSide, KernelSide, require_agreement
 from workbench.workflows.sweep import Shape, checked_shapes
+from workbench.workflows.tune_options import Options
 from workbench.workflows.venues import open_venue
 
 Contender = Variant | Kernel | Function
@@ -32,7 +34,7 @@ _Entry = tuple[str, Job] | Function
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions:
+class CompareOptions(Options):
     device: str | Device | None = None
     seed: int = 0
     timeout: float = DEFAULT_TIMEOUT_S
@@ -44,9 +46,9 @@ class CompareOptions:
 
     def __post_init__(self) -> None:
         require_timing(self.timing)
-        if not 0 < self.margin < 1:
+        if not (isinstance(self.margin, Real) and 0 < self.margin < 1):
             raise WorkbenchError(f"margin is {self.margin!r}; it must be a fraction, such as 0.02 for 2 %.")
-        if not 0 < self.limit_s < float("inf"):
+        if not (isinstance(self.limit_s, Real) and 0 < self.limit_s < float("inf")):
             raise WorkbenchError(f"limit_s is {self.limit_s!r}; it must be a number of seconds above 0.")
 
 

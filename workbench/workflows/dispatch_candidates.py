@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.model.dispatch.formulas import Shape
+from workbench.model.dispatch.tree import UNTRIED_SLOWDOWN
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel
 from workbench.model.space import Config, Space
@@ -21,7 +22,6 @@ from workbench.workflows.venues import open_venue
 
 _PER_SHAPE = 3
 _MOST_LEADERS = 32
-_UNTRIED_SLOWDOWN = 2.0
 
 Key = frozenset[tuple[str, Any]]
 
@@ -35,6 +35,11 @@ def slowdowns_of(run: Run) -> dict[Key, float]:
     frame = run.frame
     ratios = frame["time_ms"] / frame["time_ms"][frame["confirmed"]].min()
     return dict(zip(map(key, run.configs), ratios.clip(lower=1).fillna(np.inf), strict=True))
+
+
+def wrong_anywhere(runs: Sequence[Run]) -> set[Key]:
+    """A wrong answer at one shape means a constraint that nobody wrote down: no shape is safe from it."""
+    return {key(run.configs[row]) for run in runs for row in np.flatnonzero(run.frame["status"] == "wrong")}
 
 
 def probe_spaces(shapes: Sequence[Shape], make_kernel: Callable[..., Kernel]) -> Iterator[tuple[Shape, Space]]:
@@ -60,11 +65,11 @@ def candidates(runs: Sequence[Run], spaces: Sequence[Space]) -> tuple[list[Confi
     """
     tables = list(map(slowdowns_of, runs))
     configs = {key(config): config for run in runs for config in run.configs}
-    wrong = {key(run.configs[row]) for run in runs for row in np.flatnonzero(run.frame["status"] == "wrong")}
+    wrong = wrong_anywhere(runs)
     working = [[each for each in table if np.isfinite(table[each]) and each not in wrong] for table in tables]
     leaders = [sorted(keys, key=table.__getitem__)[:_PER_SHAPE] for keys, table in zip(working, tables, strict=True)]
     overall = {
-        each: sum(np.log(table.get(each, _UNTRIED_SLOWDOWN)) for table in tables)
+        each: sum(np.log(table.get(each, UNTRIED_SLOWDOWN)) for table in tables)
         for each in configs
         if each not in wrong
     }

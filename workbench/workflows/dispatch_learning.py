@@ -17,7 +17,14 @@ from workbench.model.kernel import Kernel, describe
 from workbench.model.lambdas import named_parameters
 from workbench.model.space import Config
 from workbench.workflows.dispatch import FIXED, TREE, Dispatch, with_defaults
-from workbench.workflows.dispatch_candidates import candidates, key, probe_spaces, slowdowns_of, time_at_each
+from workbench.workflows.dispatch_candidates import (
+    candidates,
+    key,
+    probe_spaces,
+    slowdowns_of,
+    time_at_each,
+    wrong_anywhere,
+)
 from workbench.workflows.run import Run
 from workbench.workflows.tune_options import TuneOptions
 
@@ -46,8 +53,7 @@ def learn_dispatch(
     wanted = [[*configs, *(choices[row] for choices in by_hand.values())] for row in range(len(runs))]
     timed = time_at_each(runs, wanted, options)
     tables = list(map(slowdowns_of, timed))
-    # A wrong answer at one shape means a constraint that nobody wrote down: no shape is safe from it.
-    wrong = {key(run.configs[row]) for run in timed for row in np.flatnonzero(run.frame["status"] == "wrong")}
+    wrong = wrong_anywhere(timed)
     sound = [column for column, config in enumerate(configs) if key(config) not in wrong]
     configs, proposed = [configs[column] for column in sound], proposed[:, sound]
     slowdowns = np.array([[table.get(key(config), np.nan) for config in configs] for table in tables])
@@ -100,10 +106,7 @@ def _choices(name: str, rule: Callable[..., Config], shapes: Sequence[Shape], ke
     choices = []
     for shape, kernel in zip(shapes, kernels, strict=True):
         given = rule(**{each: shape[each] for each in named_parameters(rule, shape, f"The baseline {name!r}")})
-        only = {each: values[0] for each, values in kernel.space.values.items() if len(values) == 1}
-        if not isinstance(given, Mapping) or set(config := only | kernel.default | dict(given)) != set(
-            kernel.space.names
-        ):
+        if not isinstance(given, Mapping) or set(config := kernel.completed(given)) != set(kernel.space.names):
             raise WorkbenchError(f"The baseline {name!r} must return a dict of {', '.join(kernel.space.names)}.")
         choices.append(config)
     return choices

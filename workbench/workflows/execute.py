@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
-from workbench.model.kernel import Variant
+from workbench.model.kernel import Kernel, Variant, as_variant
 from workbench.model.plan import Job
 from workbench.model.trial import Failure
 from workbench.services.devices import find_device
@@ -20,12 +20,13 @@ from workbench.services.rig import Rig
 EXECUTE_TIMEOUT_S = 600.0
 
 
-def execute(variant: Variant, *, device: str | Device | None = None) -> dict[str, np.ndarray]:
+def execute(variant: Variant | Kernel, *, device: str | Device | None = None) -> dict[str, np.ndarray]:
     """Launches once, unchecked, and returns each `Out` and `InOut` by name as a new array.
 
     The device's worker, its builds and every `Constant` stay alive for the next call.
     """
-    return Repeatable(variant, find_device(variant.device or device, variant.kernel.source.language))()
+    variant = as_variant(variant)
+    return Repeatable(variant, find_device(device or variant.device, variant.kernel.source.language))()
 
 
 class Repeatable:

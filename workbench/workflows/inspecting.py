@@ -1,19 +1,22 @@
 """Looking at what the compiler makes of a variant."""
 
 import tempfile
+from functools import partial
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
 from workbench.model.inspection import Inspection
-from workbench.model.kernel import Variant
+from workbench.model.kernel import Kernel, Variant, as_variant
 from workbench.model.planning import Planner
 from workbench.model.trial import Failure
 from workbench.services.devices import find_device
 from workbench.services.supervisor import Supervisor
+from workbench.services.worker_process import WorkerProcess
 
 
-def inspect(variant: Variant, *, device: str | Device | None = None) -> Inspection:
+def inspect(variant: Variant | Kernel, *, device: str | Device | None = None) -> Inspection:
     """Builds the variant, without running it, for its build log, its use of resources, and its code."""
+    variant = as_variant(variant)
     found = find_device(device or variant.device, variant.kernel.source.language)
     job = Planner().job(variant)
     entries = list(dict.fromkeys(call.entry for call in job.plan.calls))
@@ -25,7 +28,7 @@ def inspect(variant: Variant, *, device: str | Device | None = None) -> Inspecti
             "CUDA_CACHE_DISABLE": "1",
             "CL_CONFIG_DUMP_ASM": "True",
         }
-        supervisor = Supervisor(found, environment=revealing)
+        supervisor = Supervisor(found, new_worker=partial(WorkerProcess, revealing))
         try:
             return supervisor.request("build", "inspect", job.build, entries, supervisor.limit_s("build"))
         except Failure as failure:

@@ -10,7 +10,7 @@ from workbench.model.problem import Problem, plain_labels
 from workbench.model.source import FilePath
 from workbench.services.formats.frames import frame_of_results
 from workbench.services.formats.reading import read_results
-from workbench.services.frames import frame_of, stored_rows
+from workbench.services.frames import frame_of, require_frame, stored_rows
 from workbench.services.records import Table
 from workbench.services.store import DEFAULT_STORE, SUFFIXES, Journal, Store, read_all
 
@@ -21,6 +21,8 @@ def load(path: FilePath = DEFAULT_STORE, *, table: str | None = None) -> pd.Data
     A file whose name doesn't end in .jsonl is read as a Kernel Tuner cache or T4 results, plain or gzipped.
     """
     place = Path(path).expanduser()
+    if place.suffix.lower() in (".csv", ".parquet") and not place.is_dir():
+        raise WorkbenchError(f"'{path}' is a table for other programs: read it with pandas, or export as .json.")
     if table is None and place.is_file() and not place.name.lower().endswith(SUFFIXES):
         return frame_of_results(read_results(place))
     runs = read_all(place)
@@ -40,5 +42,6 @@ def table_frame(table: Table) -> pd.DataFrame:
 
 def save_table(frame: pd.DataFrame, name: str, *, store: FilePath = DEFAULT_STORE) -> None:
     """Keeps any frame, such as a comparison's, beside the trials. Its index is left out."""
+    require_frame(frame)
     rows = json.loads(frame.to_json(orient="records", double_precision=15, date_format="iso"))
     Journal(Store(store), Problem(kernel=name)).append(Table(name, rows, plain_labels(frame.attrs)))

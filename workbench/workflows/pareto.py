@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.model.errors import WorkbenchError
 from workbench.model.objective import Metric, Objective
+from workbench.services.frames import require_frame
 
 # Rows are rivals only if they agree on these, and on the shape.
 _PROBLEM_COLUMNS = ("kernel", "source", "arguments", "device", "timing")
@@ -19,6 +20,7 @@ def pareto(
 
     A metric is a column's name or a function of columns. Lower is better, unless it is in `maximize`.
     """
+    require_frame(frame)
     raised = [maximize] if isinstance(maximize, str) or callable(maximize) else list(maximize)
     if any(metric not in (first, second) for metric in raised):
         raise WorkbenchError(f"maximize={maximize!r} names something that is neither of the two metrics.")

@@ -1,5 +1,7 @@
 """Searching a recorded space in place of a device."""
 
+from os import PathLike
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.objective import Metric, Objective
 from workbench.model.source import FilePath
 from workbench.model.space import Space, Value
+from workbench.services.frames import require_frame
 from workbench.services.search.strategies import make_search
 from workbench.workflows.load import load
 from workbench.workflows.pareto import problem_numbers
@@ -28,7 +31,8 @@ def replay(
     The run's frame is in the order tried. Its best is the best recorded value: nothing can be timed again.
     """
     TuneOptions(budget=budget, seed=seed, objective=objective, maximize=maximize)  # Refuses what tune would.
-    recorded = path if isinstance(path, pd.DataFrame) else load(path)
+    recorded = load(path) if isinstance(path, str | PathLike) else path
+    require_frame(recorded)
     parameters = _parameters(recorded)
     space = Space.from_columns(parameters)
     row_of = {point: row for row, point in enumerate(zip(*parameters.values(), strict=True))}  # The latest of repeats.

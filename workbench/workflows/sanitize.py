@@ -4,17 +4,19 @@ import copy
 import math
 import tempfile
 from dataclasses import asdict, fields, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.kernel import Kernel, Variant
+from workbench.model.kernel import Kernel, Variant, as_variant
 from workbench.model.planning import Planner
 from workbench.model.trial import Failure
 from workbench.services.executor import Executor
 from workbench.services.oclgrind import Finding, oclgrind_device, oclgrind_environment, parse_log
 from workbench.services.rig import Rig
+from workbench.services.worker_process import WorkerProcess
 
 # The simulator runs some ten million instructions a second.
 MAX_WORK_ITEMS = 1 << 24
@@ -25,7 +27,7 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
 
     There is a row for each fault at each source line, with the first work-item to meet it and a `count`.
     """
-    variant = variant.variant() if isinstance(variant, Kernel) else variant
+    variant = as_variant(variant)
     if variant.kernel.source.language != "opencl":
         raise WorkbenchError(f"Only OpenCL kernels can be sanitized, and {variant.kernel.source.name} is C.")
     variant = _for_oclgrind(variant)
@@ -37,7 +39,8 @@ def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFra
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
         environment = oclgrind_environment(Path(log.name))
         # Without guard zones, the first byte outside an argument is outside its buffer.
-        with Rig(oclgrind_device(environment), timeout, environment=environment, guarded=False) as rig:
+        new_worker = partial(WorkerProcess, environment)
+        with Rig(oclgrind_device(environment), timeout, new_worker=new_worker, guarded=False) as rig:
             try:
                 executor = Executor(rig)
                 executor.run(executor.job(variant))

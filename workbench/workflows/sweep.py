@@ -117,7 +117,7 @@ def _from_neighbours(options: TuneOptions, kernel: Kernel, runs: list[Run], devi
 
 def checked_shapes(shapes: Iterable[Shape], *makers: Callable[..., Any]) -> list[Shape]:
     """Refuses a bad shape before any time is spent on the good ones."""
-    listed = list(shapes)
+    listed = list(shapes) if isinstance(shapes, Iterable) else []
     if not listed or not all(isinstance(shape, Mapping) for shape in listed):
         raise WorkbenchError('shapes must be a list of at least one dict, such as [{"n": 1024}].')
     for maker in makers:

@@ -1,9 +1,9 @@
 """The options of `tune` and `sweep`, which `tune` describes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
@@ -14,8 +14,19 @@ from workbench.services.store import DEFAULT_STORE
 from workbench.services.supervisor import DEFAULT_TIMEOUT_S, require_timeout
 
 
+@dataclass(frozen=True)
+class Options:
+    """A workflow's keywords, which refuse a misspelt one by name."""
+
+    def __new__(cls, **given: Any) -> Self:
+        known = [each.name for each in fields(cls)]
+        for name in sorted(given.keys() - known):
+            raise WorkbenchError(f"There is no option '{name}': the options are {', '.join(known)}.")
+        return super().__new__(cls)
+
+
 @dataclass(frozen=True, kw_only=True)
-class TuneOptions:
+class TuneOptions(Options):
     device: str | Device | None = None
     budget: int | None = None
     budget_s: float | None = None

@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from workbench.model.device import Device
 from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel, Variant
-from workbench.model.problem import Problem
+from workbench.model.problem import Problem, family_of
 from workbench.model.source import FilePath
 from workbench.model.space import Config
 from workbench.services.devices import find_device
 from workbench.services.learned import learned_config
 from workbench.services.records import StoredRun
-from workbench.services.store import DEFAULT_STORE, Store
+from workbench.services.store import DEFAULT_STORE, Store, store_folder
 
 
 def tuned_variant(
@@ -34,9 +33,8 @@ def tuned_variant(
     found = find_device(device, kernel.source.language)
     require_config(config)
     if config is None:
-        problem = Problem.of(kernel, found, "warm")
-        runs = open_store(store).family(problem.family)
-        config = _winner(kernel, problem, runs) or learned_config(kernel, runs, at_new_shapes or {})
+        runs = open_store(store).family(family_of(kernel, found))
+        config = _winner(kernel, found, runs) or learned_config(kernel, runs, at_new_shapes or {})
     return kernel.variant(**(config or {})).on(found)
 
 
@@ -47,19 +45,21 @@ def require_config(config: object) -> None:
 
 def stored_config(kernel: Kernel, device: Device, store: FilePath) -> Config | None:
     """The confirmed winner for this source, device and shape that is still in the space."""
-    problem = Problem.of(kernel, device, "warm")
-    return _winner(kernel, problem, open_store(store).family(problem.family))
+    return _winner(kernel, device, open_store(store).family(family_of(kernel, device)))
 
 
 def open_store(folder: FilePath | None) -> Store:
     """The same one for the same folder, so that a file is parsed once."""
-    return _kept_store(None if folder is None else Path(folder).expanduser().absolute())
+    return _kept_store(store_folder(folder))
 
 
 _kept_store = lru_cache(maxsize=8)(Store)
 
 
-def _winner(kernel: Kernel, problem: Problem, runs: list[StoredRun]) -> Config | None:
+def _winner(kernel: Kernel, device: Device, runs: list[StoredRun]) -> Config | None:
+    if not runs:
+        return None
+    problem = Problem.of(kernel, device, "warm")
     runs = [run for run in runs if run.problem.kernel == kernel.name]
     runs = [run for run in runs if problem.shape.items() <= run.problem.shape.items()]
     # A kernel without a shape of its own matches every shape of a sweep, but its arguments say which it is.

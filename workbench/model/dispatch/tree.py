@@ -14,6 +14,7 @@ import numpy as np
 from workbench.model.dispatch.formulas import Formula, Shape, evaluate
 
 MAX_LEAVES = 8
+UNTRIED_SLOWDOWN = 2.0  # Assumed of a configuration at a shape where it was never timed.
 _FAILURE = 1e3  # The loss of a configuration that fails at a shape: more than any slowness.
 _MIN_GAIN = 0.05  # A branch must save this much in all: 5 % on one shape, or 1 % on each of five.
 _MOST_BAND_EDGES = 32

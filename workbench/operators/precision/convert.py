@@ -29,8 +29,11 @@ class Conversion:
             raise WorkbenchError(f"Unknown policy {policy!r}. Choose from: {', '.join(POLICIES)}.")
         if not isinstance(model, ModelProto | str | os.PathLike):
             raise WorkbenchError(f"Expected an onnx.ModelProto or a file's path, not {type(model).__name__}.")
-        self.weights = Weights(None if isinstance(model, ModelProto) else Path(model).parent)
-        source = model if isinstance(model, ModelProto) else _load(Path(model))
+        if isinstance(model, ModelProto):
+            source, self.weights = model, Weights(None)
+        else:
+            file = Path(model).expanduser()
+            source, self.weights = _load(file), Weights(file.parent)
         self._prepared = prepare(self.weights.split_off(source))
         self.graph = read_graph(self._prepared)
         self.plan = decide(self.graph, measure_constants(self.graph, self.weights), policy, keep)

@@ -35,7 +35,7 @@ def convert_file(
     If the source has external data, so does the result, in `target` + ".data". Such a model goes through
     memory one tensor at a time.
     """
-    source, target = Path(source), Path(target)
+    source, target = Path(source).expanduser(), Path(target).expanduser()
     data_file = target.with_name(f"{target.name}.data")
     conversion = Conversion(source, policy, keep)
     weights = conversion.weights

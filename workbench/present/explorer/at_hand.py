@@ -36,7 +36,7 @@ class AtHand:
         ]
         if not found:
             raise WorkbenchError("The kernel is not at hand: explore its run or sweep, or pass kernels=[...].")
-        # Kernels that differ only in flags or defines look alike in a frame, but their runs don't.
+        # Kernels that differ only in their data look alike in a frame, but their runs don't.
         kernel = max(found, key=lambda each: row.get("run_id") in self._run_ids.get(id(each), ()))
         place = (row["device"], row["driver"])
         environment = row.get("environment")

@@ -44,7 +44,7 @@ def measurements_of(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _overlap(frame: pd.DataFrame, numbers: np.ndarray) -> bool:
-    """Runs that differ only in what no column shows, such as a compiler flag, must be told apart by number."""
+    """Runs that differ only in what no column shows, such as their data, must be told apart by number."""
     codes = measurements_of(frame)
     return count_of(combined(codes, numbers)) > count_of(codes)
 

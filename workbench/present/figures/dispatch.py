@@ -5,12 +5,14 @@ import pandas as pd
 
 from workbench.model.kernel import describe
 from workbench.present.figures import style
+from workbench.present.figures.levels import require_columns
 
 _INCHES_PER_SHAPE = 0.3
 
 
 def losses(frame: pd.DataFrame) -> style.Plot:
     """From a dispatch's `frame`: a row for each shape, with a mark for each rule. A failed choice has none."""
+    require_columns(frame, "rule", "slowdown")
     keys = [key for key in frame.attrs["shape_keys"] if frame[key].nunique() > 1]
     labels = [describe(shape) for shape in frame[keys].drop_duplicates().to_dict("records")]
     figure, (axes,) = style.new_plot(height_inches=2.2 + _INCHES_PER_SHAPE * len(labels))

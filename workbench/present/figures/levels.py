@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.model.errors import WorkbenchError
+from workbench.services.frames import require_frame
 
 NOT_SET = "not set"
 
@@ -57,6 +58,7 @@ def text_of(value: Any) -> str:
 
 
 def require_columns(frame: pd.DataFrame, *columns: str) -> None:
+    require_frame(frame)
     for column in columns:
         if column not in frame:
             raise WorkbenchError(f"The frame has no column '{column}'. It has {', '.join(map(str, frame.columns))}.")

@@ -59,6 +59,7 @@ def groups_of(frame: pd.DataFrame, codes: np.ndarray) -> list[pd.DataFrame]:
 
 def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
     """A titled panel for each device, source and way of timing, unless the figure has `shown` that column."""
+    require_columns(frame, "status", "time_ms")
     given = [name for name in shown if name in SETTING_COLUMNS]
     codes, needed = tell_apart(frame, SETTING_COLUMNS, given=given)
     place = [name for name in ("origin", "device") if name in frame][:1]
@@ -69,9 +70,10 @@ def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> lis
 
 def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
     """As `settings_of`, with a panel for each shape too, unless a column that is `shown` names the shape."""
+    settings = settings_of(frame, shown=shown)
     given = [name for name in shown if name and name not in frame.attrs.get("parameters", ())]
     panels = []
-    for setting, together in settings_of(frame, shown=shown):
+    for setting, together in settings:
         codes, needed = tell_apart(together, shape_columns(together), given=given)
         for rows in groups_of(together, codes):
             panels.append((f"{setting}\n{shape_text(rows, with_arguments='arguments' in needed)}".strip(), rows))

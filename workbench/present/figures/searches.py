@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from workbench.present.figures import style
+from workbench.present.figures.levels import require_columns
 from workbench.present.figures.metrics import interval_ms, interval_name, metric_for, samples_ms, why_empty
 from workbench.present.figures.problems import assignments, parameters_of, problems_of
 
@@ -50,6 +51,7 @@ def _draw_progress(axes: Axes, rows: pd.DataFrame, column: str) -> str:
 
 def samples(frame: pd.DataFrame) -> style.Plot:
     """The timings behind the frame's first row."""
+    require_columns(frame, "status")
     return style.panel_plot(problems_of(frame.head(1)), _draw_samples, height_inches=3.4)
 
 

@@ -7,12 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from workbench.present.figures import style
+from workbench.present.figures.levels import require_columns
 
 _ROW_INCHES = 0.3
 
 
 def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> style.Plot:
     """A row for each comparison, named by the column `label`. The title says how `subject` fared."""
+    require_columns(frame, "speedup", "speedup_low", "speedup_high", "verdict", label)
     panels = list(style.panels_of(frame))
     most = max(len(rows) for _, rows in panels)
     figure, axes = style.new_plot(len(panels), height_inches=1.9 + _ROW_INCHES * max(most, 2))

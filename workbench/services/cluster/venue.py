@@ -43,7 +43,7 @@ class Cluster(ExitStack):
         for node in list(self._nodes.values()):
             node.release()
 
-    def stations(self, wanted: Wanted, timing: Timing) -> Sequence[Station]:
+    def stations(self, wanted: Wanted, timing: Timing, configurations: int = 0) -> Sequence[Station]:
         examples: dict[str, Offer] = {}
         for _, offer in self.offers(wanted):
             examples.setdefault(offer.device.key, offer)

@@ -14,14 +14,14 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.source import FilePath
 from workbench.services.formats.frames import results_of_frame
 from workbench.services.formats.t4 import t4_document
+from workbench.services.frames import require_frame
 
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 def export(frame: pd.DataFrame, path: FilePath) -> Path:
     """Writes T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`), by the end of the name."""
-    if not isinstance(frame, pd.DataFrame):
-        raise WorkbenchError(f"export takes a frame, such as run.frame, not a {type(frame).__name__}.")
+    require_frame(frame)
     return write_by_suffix(
         path,
         {

@@ -3,58 +3,28 @@
 // First the activations are staged, as int8 with DYNAMIC_GROUP and else as floats, in spans of k over which no scale
 // changes:   staged[span][row] = { SPAN values; for int8 also their scale and their sum }
 //
-// Then each task takes a panel of channels and a block of rows, and walks along k a span at a time. A vector holds
-// one word (8 k) of each of LANES channels, and is unpacked in registers for TILE_M rows at once. Upstream's layouts
-// are first transposed into words, one span of one panel at a time. ../fully_connected/layout.h describes the data.
+// Then each task takes a panel of channels and a block of rows, and walks along k a span at a time, in the register
+// tiles of fully_connected_tile.h. ../fully_connected/layout.h describes the data.
 
 #include <stddef.h>
 
-#include "../fully_connected/layout.h"
-#include "fully_connected_dot.h"  // ISA
+#include "fully_connected_tile.h"  // ISA, TILE_K, TILE_M, BLOCKS, AHEAD
 #include "workbench.h"
 
 #ifndef HALF
 #define HALF 0  // 1: x and y are f16
 #endif
-#ifndef TILE_K
-#define TILE_K 32  // the most k in a step: 32, 64 or 128, and a divisor of K
-#endif
-#ifndef TILE_M
-#define TILE_M 4  // rows that share the unpacking of a word; those left over go one at a time
-#endif
-#ifndef BLOCKS
-#define BLOCKS 2  // runs of 32 channels in a panel: 1, 2 or 4
-#endif
-#ifndef AHEAD
-#define AHEAD 2048  // bytes by which the prefetch runs ahead in each block of the weights; 0: no prefetch
-#endif
 #ifndef THREADS
 #define THREADS 0  // 0: one for each core
 #endif
 
-#define SPAN SPAN_WITHIN(TILE_K)
-#define RUN SCALE_BLOCK
-#define PANEL (BLOCKS * RUN)
 #define BLOCK_ROWS (64 / TILE_M * TILE_M)
-#define TILE_VECTORS (ISA_IS(neon) ? 4 : 2)
-#define LONE_ROW_VECTORS (ISA_IS(avx512) ? 2 : 4)
-#define CACHE_LINE 64
-#define UNROLL _Pragma("GCC unroll 32")
 
 #if HALF
 typedef f16 element;
 #else
 typedef float element;
 #endif
-
-typedef struct {
-#if DYNAMIC_GROUP
-    int8_t values[SPAN];
-    float scale, sum;
-#else
-    float values[SPAN];
-#endif
-} Staged;
 
 typedef struct {
     element *y;
@@ -96,65 +66,10 @@ INLINE void stage_group(Staged *to, size_t stride, const element *from) {
     }
 }
 
-// Adds one span of `rows` rows by `vectors` vectors to `totals`. The zero points come off afterwards, as
-// zero * sum(q); all of that is exact in floats.
-INLINE void add_tile(int rows, int vectors, float (*totals)[PANEL], int column, const Staged *x, const uint8_t *words,
-                     const float *scales, const uint8_t *zeros) {
-    enum { STRETCH = 4 * DOTS_BEFORE_WIDENING < SPAN ? 4 * DOTS_BEFORE_WIDENING : SPAN };
-    vi32 dots[TILE_M][LONE_ROW_VECTORS] = {0};
-    _Pragma("GCC unroll 1") for (int start = 0; start < SPAN; start += STRETCH) {
-        vi32 narrow[TILE_M][LONE_ROW_VECTORS] = {0};
-        _Pragma("GCC unroll 4") for (int at = start; at < start + STRETCH; at += 8)
-            UNROLL for (int half = 0; half < 2; half++) {
-                vi32 nibbles[LONE_ROW_VECTORS];
-                UNROLL for (int v = 0; v < vectors; v++) {
-                    vi32 word = vi_load(words + at * (RUN / 2) + 4 * LANES * v) ^ (int32_t)SIGN_BITS;
-                    nibbles[v] = word >> 4 * half & (int32_t)LOW_NIBBLES;
-                }
-                UNROLL for (int row = 0; row < rows; row++)
-                    UNROLL for (int v = 0; v < vectors; v++)
-                        narrow[row][v] = dots_add(narrow[row][v], nibbles[v], x[row].values + at + 4 * half);
-            }
-        UNROLL for (int row = 0; row < rows; row++)
-            UNROLL for (int v = 0; v < vectors; v++) dots[row][v] += dots_widen(narrow[row][v]);
-    }
-    UNROLL for (int v = 0; v < vectors; v++) {
-        vf32 scale = vf_load(scales + LANES * v), zero = -vi_to_floats(vi_load_bytes(zeros + LANES * v));
-        UNROLL for (int row = 0; row < rows; row++) {
-            float *total = &totals[row][column + LANES * v];
-            vf32 dot = vf_fma(zero, vf_splat(x[row].sum), vi_to_floats(dots[row][v]));
-            vf_store(total, vf_fma(dot * scale, vf_splat(x[row].scale), vf_load(total)));
-        }
-    }
-}
-
 #else
 
 INLINE void stage_group(Staged *to, size_t stride, const element *from) {
     for (int i = 0; i < SPAN; i++) to->values[i] = from[i];
-}
-
-INLINE void add_tile(int rows, int vectors, float (*totals)[PANEL], int column, const Staged *x, const uint8_t *words,
-                     const float *scales, const uint8_t *zeros) {
-    vf32 dots[TILE_M][LONE_ROW_VECTORS] = {0};
-    vi32 zero[LONE_ROW_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) zero[v] = vi_load_bytes(zeros + LANES * v);
-    _Pragma("GCC unroll 1") for (int at = 0; at < SPAN; at += 8)
-        UNROLL for (int nibble = 0; nibble < 8; nibble++) {
-            vf32 centred[LONE_ROW_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) {
-                vi32 word = vi_load(words + at * (RUN / 2) + 4 * LANES * v) ^ (int32_t)SIGN_BITS;
-                centred[v] = vi_to_floats((word >> 4 * nibble & 15) - zero[v]);
-            }
-            UNROLL for (int row = 0; row < rows; row++)
-                UNROLL for (int v = 0; v < vectors; v++)
-                    dots[row][v] = vf_fma(centred[v], vf_splat(x[row].values[at + K_OF_NIBBLE(nibble)]), dots[row][v]);
-        }
-    UNROLL for (int v = 0; v < vectors; v++)
-        UNROLL for (int row = 0; row < rows; row++) {
-            float *total = &totals[row][column + LANES * v];
-            vf_store(total, vf_fma(dots[row][v], vf_load(scales + LANES * v), vf_load(total)));
-        }
 }
 
 #endif
@@ -185,43 +100,45 @@ INLINE void transpose_to_words(uint8_t *to, const uint8_t *from) {
     }
 }
 
-// One span of one run of channels as words, [SPAN / 8][RUN]: where they lie, or else in `buffer`.
-INLINE const uint8_t *words_of(const Job *job, size_t channel, size_t at, uint8_t *buffer) {
-    for (int within = 0; within < RUN; within += WORD_LAYOUT ? RUN : 16) {
+// One span of one run of channels, as [SPAN / 8][RUN].
+INLINE void transpose_run(uint8_t *words, const Job *job, size_t channel, size_t at) {
+    for (int within = 0; within < RUN; within += 16) {
         const uint8_t *from = job->weights + word_offset(channel + within, at, job->k);
-        for (int word = 0; word < SPAN / 8; word++, from += 4 * BLOCK_WIDTH) {
-            // Each 16 channels ask for their share of a word's lines: a longer burst would stall the core.
-            const uint8_t *share = from + (WORD_LAYOUT ? 0 : 3 * ((channel + within) % BLOCK_WIDTH)) + AHEAD;
-            if (AHEAD) __builtin_prefetch(share);
-            if (AHEAD && WORD_LAYOUT) __builtin_prefetch(share + CACHE_LINE);
-            if (!WORD_LAYOUT) transpose_to_words(buffer + 4 * (word * RUN + within), from);
-        }
+        for (int word = 0; word < SPAN / 8; word++, from += 4 * BLOCK_WIDTH)
+            transpose_to_words(words + 4 * (word * RUN + within), from);
     }
-    return WORD_LAYOUT ? job->weights + word_offset(channel, at, job->k) : buffer;
+}
+
+INLINE Weights weights_of(const Job *job, size_t channel, size_t at, const uint8_t *words) {
+    size_t within = channel % BLOCK_WIDTH, group = scale_offset(channel, at, job->k);
+    return (Weights){
+        .values = TRANSPOSED ? words + channel % RUN * 4 : job->weights + word_offset(channel, at, job->k),
+        .ahead = job->weights + word_offset(channel - within, at, job->k) + within * (SPAN / 2) + AHEAD,
+        .block_bytes = job->k / 2 * BLOCK_WIDTH,
+        .scales = job->scales + group,
+        .zeros = job->zeros + group,
+    };
 }
 
 static void multiply_panel(const Job *job, size_t first_row, size_t first_channel) {
-    int rows = job->m - first_row < BLOCK_ROWS ? job->m - first_row : BLOCK_ROWS;
-    int channels = job->n - first_channel < PANEL ? job->n - first_channel : PANEL;
+    int rows = smaller(BLOCK_ROWS, job->m - first_row), channels = smaller(PANEL, job->n - first_channel);
     _Alignas(CACHE_LINE) float totals[BLOCK_ROWS][PANEL];
-    _Alignas(CACHE_LINE) uint8_t buffer[SPAN / 2 * RUN];
+    _Alignas(CACHE_LINE) uint8_t words[SPAN / 2 * RUN];
     __builtin_memset(totals, 0, rows * sizeof totals[0]);
 
     for (size_t at = 0; at < job->k; at += SPAN)
         for (int run = 0; run < channels; run += RUN) {
             const Staged *x = job->staged + at / SPAN * job->m + first_row;
-            const uint8_t *words = words_of(job, first_channel + run, at, buffer);
-            size_t group = scale_offset(first_channel + run, at, job->k);
-            const float *scales = job->scales + group;
-            const uint8_t *zeros = job->zeros + group;
+            if (TRANSPOSED) transpose_run(words, job, first_channel + run, at);
             int row = 0;
             for (; TILE_M > 1 && row + TILE_M <= rows; row += TILE_M)
-                _Pragma("GCC unroll 1") for (int i = 0; i < RUN; i += TILE_VECTORS * LANES)
-                    add_tile(TILE_M, TILE_VECTORS, totals + row, run + i, x + row, words + 4 * i, scales + i,
-                             zeros + i);
+                _Pragma("GCC unroll 1") for (int i = run; i < run + RUN; i += TILE_VECTORS * LANES)
+                    add_tile(TILE_M, TILE_VECTORS, totals + row, i, x + row,
+                             weights_of(job, first_channel + i, at, words));
             for (; row < rows; row++)
-                _Pragma("GCC unroll 1") for (int i = 0; i < RUN; i += LONE_ROW_VECTORS * LANES)
-                    add_tile(1, LONE_ROW_VECTORS, totals + row, run + i, x + row, words + 4 * i, scales + i, zeros + i);
+                _Pragma("GCC unroll 1") for (int i = run; i < run + RUN; i += LONE_ROW_VECTORS * LANES)
+                    add_tile(1, LONE_ROW_VECTORS, totals + row, i, x + row,
+                             weights_of(job, first_channel + i, at, words));
         }
 
     for (int row = 0; row < rows; row++) {
@@ -233,7 +150,7 @@ static void multiply_panel(const Job *job, size_t first_row, size_t first_channe
 // Panels vary fastest, so that a block of rows stays in the cache.
 static void multiply_panels(void *context, size_t begin, size_t end, int thread) {
     const Job *job = context;
-    size_t panels = (job->n + PANEL - 1) / PANEL;
+    size_t panels = pieces_of(job->n, PANEL);
     for (size_t task = begin; task < end; task++)
         multiply_panel(job, task / panels * BLOCK_ROWS, task % panels * PANEL);
 }
@@ -243,7 +160,7 @@ void fully_connected(element *y, const element *x, void *staged, const uint8_t *
     // Less work than this is not worth handing to another thread.
     enum { STAGED_PER_PIECE = 1 << 15, PRODUCTS_PER_PIECE = 1 << 19 };
     Job job = {y, x, staged, weights, zeros, scales, bias, m, k, n};
-    size_t tasks = (job.n + PANEL - 1) / PANEL * ((job.m + BLOCK_ROWS - 1) / BLOCK_ROWS);
+    size_t tasks = pieces_of(n, PANEL) * pieces_of(m, BLOCK_ROWS);
     wb_parallel_for(THREADS, m, 1 + STAGED_PER_PIECE / k, stage_rows, &job);
     wb_parallel_for(THREADS, tasks, 1 + PRODUCTS_PER_PIECE / PANEL / job.k / job.m, multiply_panels, &job);
 }

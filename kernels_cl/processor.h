@@ -12,6 +12,13 @@
 #define UNROLL
 #endif
 
+// OpenCL's own prefetch becomes a call on Intel's processor runtime, which is known by this extension.
+#if defined(__OPENCL_VERSION__) && !defined(cl_intel_vec_len_hint)
+#define fetch_line(address) prefetch((GLOBAL const char *)(address), 1)
+#else
+#define fetch_line __builtin_prefetch
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }

@@ -11,12 +11,17 @@
 //   head 1   | 0 0 1 1 | 0 0 1 1 |
 //   head 2   | 2 2 3 3 | 2 2 3 3 |
 //
+// With SERIAL, for processors, a work-item takes a run of whole tokens instead, as a thread of cpu/rope.c does.
+//
 // ANGLE_BITS = 16 is an exhibit: it is wrong beyond the first few positions. How wrong NATIVE_SIN is depends on the
 // device, and usually grows with the angle.
 
 #define HALF 1
-#include "vector.h"  // VEC: 1, 4 or 8 here, and a divisor of `pairs`
+#include "vector.h"  // VEC: 1, 4 or 8 here. It divides `pairs` or, with SERIAL, is no larger
 
+#ifndef SERIAL
+#define SERIAL 0  // 1: the loops and the polynomial sines of rope_batches.h
+#endif
 #ifndef HEADS
 #define HEADS 4  // heads for each work-item
 #endif
@@ -36,18 +41,24 @@ typedef float8 floats;
 #define to_array(values, v) vstore8(v, 0, values)
 #define from_halves(from) vloada_half8(0, from)
 #define to_halves(to, v) vstorea_half8(v, 0, to)
+#define load_unaligned vload_half8
+#define store_unaligned vstore_half8
 #elif VEC == 4
 typedef float4 floats;
 #define from_array(values) vload4(0, values)
 #define to_array(values, v) vstore4(v, 0, values)
 #define from_halves(from) vloada_half4(0, from)
 #define to_halves(to, v) vstorea_half4(v, 0, to)
+#define load_unaligned vload_half4
+#define store_unaligned vstore_half4
 #else
 typedef float floats;
 #define from_array(values) (*(values))
 #define to_array(values, v) (*(values) = (v))
 #define from_halves(from) vload_half(0, from)
 #define to_halves(to, v) vstore_half(v, 0, to)
+#define load_unaligned vload_half
+#define store_unaligned vstore_half
 #endif
 
 #ifdef __NV_CL_C_VERSION  // its vload_halfn moves one element at a time
@@ -75,6 +86,27 @@ INLINE floats rounded(floats v) {
     return v;
 #endif
 }
+
+#if SERIAL
+
+#define LANES VEC
+#define f16 half
+#define vf32 floats
+#define vf_splat (floats)
+#define vf_load from_array
+#define vf_load_f16(from) load_unaligned(0, from)
+#define vf_store_f16(to, v) store_unaligned(v, 0, to)
+#define vf_fma fma
+#define vf_round rint
+#include "rope_batches.h"
+
+__kernel void rope(__global half *restrict y, __global const half *restrict x, __global const int *restrict positions,
+                   __global const float *restrict frequencies, int tokens, int heads, int pairs) {
+    size_t item = get_global_id(0), items = get_global_size(0);
+    turn_tokens((Job){y, x, positions, frequencies, heads, pairs}, item * tokens / items, (item + 1) * tokens / items);
+}
+
+#else
 
 // 2 pi in two parts. fma keeps each product whole, so nothing is lost however many turns go.
 INLINE floats within_a_turn(floats angle) {
@@ -105,3 +137,5 @@ __kernel void rope(__global half *restrict y, __global const half *restrict x, _
         store(y + at + pairs, first * sine + second * cosine);
     }
 }
+
+#endif

@@ -6,6 +6,8 @@ from onnx.reference import ReferenceEvaluator
 import workbench as wb
 from workbench.operators.rope.kernels import TOLERANCE, angles, make_kernel, reference
 
+AS_ON_A_GPU = {"SERIAL": False, "WG": 64}
+
 
 def largest_error(kernel, device, **config):
     y = wb.execute(kernel.variant(**config).on(device))["y"]
@@ -27,6 +29,12 @@ def test_the_default_is_right_at_awkward_shapes_and_huge_angles(each_device, tok
     assert largest_error(kernel, each_device) < 5.2e-4  # half a unit of f16, and a little
 
 
+@pytest.mark.parametrize("dim", [2, 80])
+def test_the_gpus_layout_is_right_at_awkward_shapes_and_huge_angles(each_opencl, dim):
+    kernel = make_kernel(each_opencl, 67, 7, dim, last_position=2**31 - 1)
+    assert largest_error(kernel, each_opencl, HEADS=4, **AS_ON_A_GPU) < 5.2e-4
+
+
 def test_each_configuration_reports_its_error_and_an_f16_angle_is_wrong(each_backend):
     kernel = make_kernel(each_backend, tokens=33, heads=3, dim=24, last_position=4095)
     if each_backend.language == "c":
@@ -44,7 +52,8 @@ def test_each_configuration_reports_its_error_and_an_f16_angle_is_wrong(each_bac
 
 def test_the_f16_angle_is_exactly_the_mistake_it_stands_for(each_backend):
     kernel = make_kernel(each_backend, tokens=33, heads=3, dim=16, last_position=8191, reference_angle="float16")
-    assert largest_error(kernel, each_backend, ANGLE_BITS=16) < 5.2e-4
+    layout = {} if each_backend.language == "c" else AS_ON_A_GPU
+    assert largest_error(kernel, each_backend, ANGLE_BITS=16, **layout) < 5.2e-4
 
 
 def test_counting_turns_in_f32_fails_at_large_angles():
@@ -55,13 +64,15 @@ def test_counting_turns_in_f32_fails_at_large_angles():
 
 def test_reducing_the_angle_loses_nothing(each_opencl):
     kernel = make_kernel(each_opencl, tokens=64, heads=1, last_position=1 << 24)
-    assert largest_error(kernel, each_opencl, NATIVE_SIN=True, REDUCE=True) < TOLERANCE
+    assert largest_error(kernel, each_opencl, NATIVE_SIN=True, REDUCE=True, **AS_ON_A_GPU) < TOLERANCE
 
 
-@pytest.mark.parametrize("dim", [6, 16])
-def test_no_stray_access(dim):
+@pytest.mark.parametrize(
+    ("dim", "layout"), [(6, AS_ON_A_GPU | {"HEADS": 2}), (16, AS_ON_A_GPU | {"HEADS": 2}), (16, {})]
+)
+def test_no_stray_access(dim, layout):
     kernel = make_kernel(wb.find_device("cpu"), tokens=3, heads=3, dim=dim)
-    assert wb.sanitize(kernel.variant(HEADS=2, WG=64)).empty
+    assert wb.sanitize(kernel.variant(**layout)).empty
 
 
 def test_on_arm(each_arm):

@@ -11,6 +11,8 @@ from workbench.operators.building import bundled_source, instruction_sets, requi
 
 # For data within [-1, 1]. Rounding the result to f16 takes a quarter of this.
 TOLERANCE = 2e-3
+_ELEMENTS_PER_SERIAL_ITEM = 32768
+_VECTORS = (1, 4, 8)
 _THETA = 10_000.0
 _REFERENCE_BLOCK_ELEMENTS = 1 << 18
 
@@ -81,12 +83,18 @@ def make_kernel(
         default = {name: values[0] for name, values in space.values.items()}
         return wb.Kernel(source, "rope", space=space, default=default, **common)
     space = _opencl_space(device, heads, pairs)
+
+    def items(SERIAL: bool, HEADS: int, VEC: int) -> int:
+        if SERIAL:
+            return min(tokens, -(-x.size // _ELEMENTS_PER_SERIAL_ITEM))
+        return tokens * -(-heads // HEADS) * (pairs // VEC)
+
     return wb.Kernel(
         source,
         "rope",
         space=space,
         default=_opencl_default(device, space),
-        global_size=lambda HEADS, VEC: tokens * -(-heads // HEADS) * (pairs // VEC),
+        global_size=items,
         local_size=lambda WG: WG,
         **common,
     )
@@ -94,24 +102,36 @@ def make_kernel(
 
 def _opencl_space(device: wb.Device, heads: int, pairs: int) -> wb.Space:
     groups = [64, 128, 256] if device.kind == "gpu" else [1, 64]
+    aligned = [vector for vector in _VECTORS if pairs % vector == 0][-2:]
+    # A serial item's last vector overlaps the one before.
+    serial = [] if device.kind == "gpu" else [vector for vector in _VECTORS if vector <= pairs][-1:]
+
+    def sensible(SERIAL: bool, ANGLE_BITS: int, NATIVE_SIN: bool, REDUCE: bool, VEC: int, HEADS: int, WG: int) -> bool:
+        if SERIAL:
+            return VEC in serial and (ANGLE_BITS, NATIVE_SIN, REDUCE, HEADS, WG) == (32, False, False, 1, 1)
+        return VEC in aligned and (not REDUCE or (NATIVE_SIN and ANGLE_BITS == 32))
+
     return wb.Space(
+        SERIAL=[False, True] if serial else [False],
         ANGLE_BITS=[32, 16],
         NATIVE_SIN=[False, True],
         REDUCE=[False, True],
-        VEC=[vector for vector in (1, 4, 8) if pairs % vector == 0][-2:],
+        VEC=sorted({*aligned, *serial}),
         HEADS=[count for count in (1, 2, 4, 8, 16, 32) if count < 2 * heads],
         WG=sorted({min(group, device.max_group_size) for group in groups}),
-    ).where(lambda ANGLE_BITS, NATIVE_SIN, REDUCE: not REDUCE or (NATIVE_SIN and ANGLE_BITS == 32))
+    ).where(sensible)
 
 
 def _opencl_default(device: wb.Device, space: wb.Space) -> Config:
+    serial = device.kind != "gpu"
     # NVIDIA documents its native sine as good to 2^-21 within a turn. OpenCL itself promises nothing.
-    native = "NVIDIA" in device.vendor
+    native = "NVIDIA" in device.vendor and not serial
     return {
+        "SERIAL": serial,
         "ANGLE_BITS": 32,
         "NATIVE_SIN": native,
         "REDUCE": native,
         "VEC": max(space.values["VEC"]),
-        "HEADS": min(max(space.values["HEADS"]), 1 if native else 4 if device.kind == "gpu" else 16),
-        "WG": max(space.values["WG"]),
+        "HEADS": 1 if native or serial else min(max(space.values["HEADS"]), 4),
+        "WG": 1 if serial else max(space.values["WG"]),
     }

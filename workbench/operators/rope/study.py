@@ -46,7 +46,8 @@ def _errors(device: wb.Device, quick: bool, store: FilePath | None) -> pd.DataFr
         kernel = make_kernel(device, **shape)
         if device.language == "c":
             return kernel.where(lambda ISA, THREADS: (kernel.default["ISA"], 1) == (ISA, THREADS))
-        return kernel.where(lambda VEC, WG: (kernel.default["VEC"], kernel.default["WG"]) == (VEC, WG))
+        widest = tuple(max(kernel.space.values[name]) for name in ("VEC", "WG"))
+        return kernel.where(lambda SERIAL, VEC, WG: not SERIAL and widest == (VEC, WG))
 
     sizes = [1 << power for power in ((2, 12, 20) if quick else range(2, 21, 2))]
     shapes = [{"tokens": 256, "heads": 1, "dim": 128, "last_position": size - 1} for size in sizes]

@@ -148,4 +148,4 @@ def test_long_names_neither_overlap_nor_leave_the_figure(trials, draw):
 def test_speedups_counts_each_device_by_itself():
     facts = {"b": "two\nlines", "speedup": 2, "speedup_low": 1.9, "speedup_high": 2.1, "verdict": "faster"}
     title = wb.figures.speedups(pd.DataFrame({"device": ["X", "X", "Y"], **facts})).get_suptitle()
-    assert title == "b, X: faster in 2 of 2 comparisons\nb, Y: faster in 1 of 1 comparison"
+    assert title == "b, on each device\nX: faster in 2 of 2 comparisons\nY: faster in 1 of 1 comparison"

@@ -55,9 +55,9 @@ class _Plan:
 
 
 _QUICK = _Plan(
-    shapes=("SmolLM2 up",),
+    shapes=("SmolLM2 down", "SmolLM2 up"),
     quantized_shape="SmolLM2 up",
-    quantized_rows=(_PROMPT_ROWS,),
+    quantized_rows=(8, _PROMPT_ROWS),
     candidates=1,
     limit_s=0.02,
 )

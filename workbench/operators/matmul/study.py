@@ -36,7 +36,9 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
 
 def _timed_tables(device: wb.Device, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
     kernel_at = cache(partial(make_kernel, device))
-    shapes: Shapes = {"attention": _ATTENTION} if quick else {"square": _square(device, 2048), "BERT": _BERT}
+    shapes: Shapes = (
+        {"BERT": _BERT, "attention": _ATTENTION} if quick else {"square": _square(device, 2048), "BERT": _BERT}
+    )
     layouts = _swept(device, lambda **shape: _layouts(kernel_at(**shape), device, quick), shapes, store)
     tables = {"tiles": _with_tile_names(device, layouts)}
     if not quick:
@@ -66,8 +68,8 @@ def _layouts(kernel: wb.Kernel, device: wb.Device, quick: bool) -> wb.Kernel:
     if device.language == "c":
         rest = tuple(default[name] for name in ("ISA", "MC", "NC", "KC", "THREADS"))
         kernel = kernel.where(lambda ISA, MC, NC, KC, THREADS: rest == (ISA, MC, NC, KC, THREADS))
-        return kernel.where(lambda MR, NV: not quick or (MR <= 6 and default["NV"] == NV))
-    groups, items = _GROUP_TILES[: 1 if quick else None], _ITEM_TILES[device.kind][: 2 if quick else None]
+        return kernel.where(lambda MR, NV: not quick or (MR <= 6 and 0 <= default["NV"] - NV <= 1))
+    groups, items = _GROUP_TILES[: 2 if quick else None], _ITEM_TILES[device.kind][: 2 if quick else None]
     rest = (16, default["VEC"], default["PAD"], default["DOUBLE"])
     return (
         kernel.where(lambda TILE_K, VEC, PAD, DOUBLE: rest == (TILE_K, VEC, PAD, DOUBLE))
@@ -98,5 +100,5 @@ def _instruction_sets(device: wb.Device, quick: bool, store: FilePath | None) ->
         return kernel.where(lambda ISA, MR, NV, MC, NC, KC, THREADS: (ISA, MR, NV, MC, NC, KC, THREADS) in chosen)
 
     types = ["int8"] if quick else ["float32", "float16", "int8"]
-    shapes = [(_ATTENTION if quick else _BERT) | {"dtype": dtype} for dtype in types]
+    shapes = [_BERT | {"dtype": dtype} for dtype in types]
     return wb.sweep(each_set, shapes, device=device, store=store).frame

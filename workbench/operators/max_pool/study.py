@@ -29,7 +29,7 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
             "width": side,
             "sppf": sppf,
         }
-        for batch, channels, side, sppf in (CASES[-1:] if quick else CASES)
+        for batch, channels, side, sppf in (CASES[-2:] if quick else CASES)
     ]
 
     @cache
@@ -59,7 +59,7 @@ def _narrowed(kernel: wb.Kernel, method: str, quick: bool) -> wb.Kernel:
     wanted = kernel.default | METHODS[method]
     if method == "general" and not wanted.get("SERIAL", True):
         wanted |= {"ROWS": 1, "VEC": 1}
-    rows = [wanted["ROWS"] * factor for factor in ((1,) if quick else (0.5, 1, 2))]
+    rows = [wanted["ROWS"] * factor for factor in ((0.5, 1) if quick else (0.5, 1, 2))]
 
     def is_near(**config: Any) -> bool:
         return config["ROWS"] in rows and config | {"ROWS": wanted["ROWS"]} == wanted

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from workbench.operators.fully_connected.layouts import OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS
 from workbench.present.figures import style
-from workbench.present.figures.speedups import geometric_mean, speedups, tally
+from workbench.present.figures.speedups import geometric_mean, speedups, tallies, tally
 
 _NAMES = {OSV16: "16-wide", OSV32: "32-wide", OSV64: "64-wide", WORDS: "our words"}
 
@@ -24,7 +24,9 @@ def layout_gains(frame: pd.DataFrame) -> style.Plot:
         each.set(xlabel="N / K, and K → N", ylabel="speed-up of the 64-wide layout")
         style.set_panel_title(each, name)
     upstream = frame[frame["over"] != WORDS]
-    style.set_finding(figure, f"At M = {frame['m'].iloc[0]}, 64-wide beside 32 and 16\n{_tallies(upstream)}")
+    style.set_finding(
+        figure, f"The 64-wide layout beside 16- and 32-wide, at M = {frame['m'].iloc[0]}\n{tallies(upstream)}"
+    )
     return figure
 
 
@@ -32,7 +34,7 @@ def dispatch_losses(frame: pd.DataFrame) -> style.Plot:
     """For one M, from the study's `dispatch`."""
     choices = frame["rule_layout"].map(_NAMES) + " → " + frame["tuned_layout"].map(_NAMES)
     labelled = frame.assign(label=frame["case"] + "\n" + choices)
-    figure = speedups(labelled, "label", subject=f"Tuning, M = {frame['m'].iloc[0]}")
+    figure = speedups(labelled, "label", subject=f"Tuned beside the rule, at M = {frame['m'].iloc[0]}")
     figure.set_figheight(1.35 * figure.get_figheight())
     return figure
 
@@ -49,7 +51,7 @@ def quantization_gains(frame: pd.DataFrame) -> style.Plot:
         _draw_speedups_along(each, rows.assign(line=lines, label=rows["m"].astype(str)), "m")
         each.set(xlabel="M", ylabel="speed-up of int8 over float activations")
         style.set_panel_title(each, f"{name}\n{rows['k'].iloc[0]} → {rows['n'].iloc[0]}, {rows['dtype'].iloc[0]}")
-    style.set_finding(figure, f"Dynamic quantization beside floats\n{_tallies(frame)}")
+    style.set_finding(figure, f"Dynamic quantization beside floats\n{tallies(frame)}")
     return figure
 
 
@@ -66,6 +68,9 @@ def _draw_speedups_along(axes: Axes, rows: pd.DataFrame, column: str) -> None:
         axes.vlines(places, group["speedup_low"], group["speedup_high"], color=colour)
     axes.set_xticks(range(len(ticks)), ticks["label"])
     axes.set_xlim(-0.4, len(ticks) - 0.6)
+    # On a busy machine, one wide interval would flatten all the points. It runs off the edge instead.
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, min(1, rows["speedup"].min()) / 2), min(high, max(1, rows["speedup"].max()) * 2))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
     _add_legend(axes)
 
@@ -75,10 +80,6 @@ def _add_legend(axes: Axes) -> None:
     low, high = axes.get_ylim()
     axes.set_ylim(low, high + 0.1 * (high - low) * len(axes.get_legend_handles_labels()[1]))
     axes.legend(frameon=False, fontsize=9, loc="upper left")
-
-
-def _tallies(frame: pd.DataFrame) -> str:
-    return "\n".join(f"{origin}: {tally(rows)}" for origin, rows in style.panels_of(frame))
 
 
 def accuracy(frame: pd.DataFrame) -> style.Plot:
@@ -103,18 +104,15 @@ def accuracy(frame: pd.DataFrame) -> style.Plot:
 
 def layout_conclusions(frame: pd.DataFrame) -> list[str]:
     sentences = []
-    for origin, rows in reversed(list(style.panels_of(frame))):
-        for m, at_m in rows.groupby("m"):
-            ratios = at_m["n"] / at_m["k"]
-            widest = at_m[ratios == ratios.max()].set_index("over")["speedup"]
-            gains = "; ".join(
-                f"{_mean(part):.2f}x over {_NAMES[str(over)]} ({widest[str(over)]:.2f}x)"
-                for over, part in at_m.groupby("over", sort=False)
-            )
-            sentences.append(
-                f"At M = {m} the 64-wide layout's speed-up, in the geometric mean (and at N/K = {ratios.max():.3g}), "
-                f"is {gains}; {origin}."
-            )
+    for origin, rows in style.panels_of(frame):
+        narrower, words = rows[rows["over"] != WORDS], rows[rows["over"] == WORDS]
+        means = " and ".join(f"{_mean(part):.2f}x at M = {m}" for m, part in narrower.groupby("m"))
+        best = narrower.sort_values("speedup").iloc[-1]
+        sentences.append(
+            f"{origin}: on average, the 64-wide layout's speed-up over the 16- and 32-wide ones is {means}. "
+            f"It does best on {best['case']}: {best['speedup']:.2f}x at M = {best['m']} ({best['verdict']}). "
+            f"Over our words, its average is {_mean(words):.2f}x."
+        )
     return sentences
 
 

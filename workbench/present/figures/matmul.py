@@ -73,7 +73,7 @@ def tile_conclusions(frame: pd.DataFrame) -> list[str]:
                 )
                 others = rows["tie"].sum() - 1
                 sentences.append(
-                    f"{_problem(rows)}, {origin}: the fastest tile is {layout}, at "
+                    f"{origin}: for {_problem(rows)}, the fastest tile is {layout}, at "
                     f"{style.number(best['gflop_per_s'])} GFLOP/s"
                     f"{f', tied with {others} more' * bool(others)}. The slowest of {len(rows)} takes "
                     f"{style.ratio(rows['time_ms'].max() / best['time_ms'])} its time."

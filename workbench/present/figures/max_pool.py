@@ -41,7 +41,7 @@ def conclusions(frame: pd.DataFrame) -> list[str]:
         for work, rows in on_device.groupby("work", sort=False):
             means = rows.groupby("method", sort=False)["speedup"].agg(geometric_mean)
             listed = ", ".join(f"{method} {speedup:.2f}x" for method, speedup in means.items())
-            sentences.append(f"{work}, {origin}: against the general path, {listed}; {tally(rows)}.")
+            sentences.append(f"{origin}, {work}: the speed-ups over the general path are {listed}; {tally(rows)}.")
     return sentences
 
 

@@ -7,9 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from workbench.present.figures import style
+from workbench.present.figures.lettering import width_inches
 from workbench.present.figures.levels import require_columns
 
 _ROW_INCHES = 0.3
+_UNLABELLED_INCHES = 3.8  # a panel and its verdicts
 
 
 def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> style.Plot:
@@ -17,13 +19,14 @@ def speedups(frame: pd.DataFrame, label: str = "b", *, subject: str = "b") -> st
     require_columns(frame, "speedup", "speedup_low", "speedup_high", "verdict", label)
     panels = list(style.panels_of(frame))
     most = max(len(rows) for _, rows in panels)
-    figure, axes = style.new_plot(len(panels), height_inches=1.9 + _ROW_INCHES * max(most, 2))
+    figure, axes = style.new_plot(len(panels), height_inches=1.7 + 0.2 * len(panels) + _ROW_INCHES * max(most, 2))
+    labels_inches = sum(max((width_inches(str(name), 9) for name in rows[label]), default=0) for _, rows in panels)
+    figure.set_figwidth(max(figure.get_figwidth(), labels_inches + _UNLABELLED_INCHES * len(panels)))
     for each, (name, rows) in zip(axes, panels, strict=True):
         draw_speedups(each, rows, label)
         style.set_panel_title(each, name)
-    # Counts from different devices are never added up.
-    lines = [f"{subject}{f', {name}' if len(panels) > 1 else ''}: {tally(rows)}" for name, rows in panels]
-    style.set_finding(figure, "\n".join(lines) if len(frame) else "There are no comparisons to show")
+    finding = f"{subject}, on each device\n{tallies(frame)}" if len(panels) > 1 else f"{subject}: {tally(frame)}"
+    style.set_finding(figure, finding if len(frame) else "There are no comparisons to show")
     return figure
 
 
@@ -37,6 +40,11 @@ def tally(frame: pd.DataFrame) -> str:
         ", ".join(f"{verdict} in {count}" for verdict, count in counts)
         + f" of {len(frame)} comparison{'s' * (len(frame) != 1)}"
     )
+
+
+def tallies(frame: pd.DataFrame) -> str:
+    """A line for each device, since their counts are never added up."""
+    return "\n".join(f"{origin}: {tally(rows)}" for origin, rows in style.panels_of(frame))
 
 
 def draw_speedups(axes: Axes, rows: pd.DataFrame, label: str) -> None:

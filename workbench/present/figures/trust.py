@@ -14,7 +14,7 @@ def known_comparisons(frame: pd.DataFrame) -> style.Plot:
 
 def verdicts(frame: pd.DataFrame) -> list[str]:
     return [
-        f"{f'With {percent} % less work' if percent else 'Against itself'}, the kernel is {tally(rows)}"
+        f"{f'With {percent} % less work' if percent else 'Against itself'}, the verdict is {tally(rows)}"
         for percent, rows in frame.groupby("planted_percent")
     ]
 

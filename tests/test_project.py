@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,15 @@ import venv
 from pathlib import Path
 
 import pytest
+import typer
 
 import workbench as wb
 from workbench.model.bundled import REFERENCE_RESULTS
-from workbench.operators.catalog import operator_names
+from workbench.operators.catalog import find_operator, operator_names
+from workbench.present.commands.app import app
+from workbench.present.commands.compare import REGRESSION_STATUS
+from workbench.present.commands.targets import find_subjects
+from workbench.workflows.sweep import checked_shapes
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +29,12 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def commit_all(program, folder):
+    git = [program("git"), "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
+        run(*git, *step)
 
 
 def examples(page):
@@ -59,6 +71,40 @@ def test_the_examples_run(page, write, program):
     run(sys.executable, write("examples.py", script))
 
 
+def commands(*pages):
+    """The arguments of each `workbench` command in a block of shell."""
+    texts = (page.read_text(encoding="utf-8") for page in pages)
+    blocks = (block for text in texts for block in re.findall(r"^```sh\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+    lines = (line for block in blocks for line in re.findall(r"(?:^|bin/)workbench (.*)", block, re.MULTILINE))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("words", commands(*PAGES), ids=" ".join)
+def test_the_commands_name_real_options_operators_and_shape_keys(words):
+    """Running them all would take a GPU and many minutes."""
+    given = typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:]).params
+    for name in given.get("operators") or ():
+        find_operator(name)
+    if "target" in given and ".py" not in given["target"]:
+        (subject,) = find_subjects(given["target"], "native", None)
+        checked_shapes(subject.shapes(given["shape"]), subject.make_kernel)
+
+
+def test_the_commands_on_a_users_own_kernel_run(write, command, program):
+    page = (ROOT / "docs" / "own-kernel.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"^```\w+\n(?:#|//) (\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+        write(name, text)
+    for copy in ("old.cl", "new.cl"):
+        shutil.copy("scale.cl", copy)
+    commit_all(program, Path())
+    run("git", "update-ref", "refs/remotes/origin/main", "HEAD")
+    own = [words for words in commands(*PAGES) if any(word.startswith("my_kernel.py") for word in words)]
+    assert {words[0] for words in own} == {"tune", "compare"}
+    for words in own:
+        status, printed = command(*words, *["--limit", 0.05] * (words[0] == "compare"))
+        assert status in (0, REGRESSION_STATUS), printed
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
@@ -81,9 +127,7 @@ def test_every_operator_has_a_small_recorded_gpu_run():
 
 def test_a_wheel_built_from_a_git_url_runs_the_main_job_outside_the_checkout(tmp_path, program):
     clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
-    git = [program("git"), "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
-        run(*git, *step)
+    commit_all(program, clone)
     pip = [sys.executable, "-m", "pip", "-q"]
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", f"git+{clone.as_uri()}")
     shutil.rmtree(clone)

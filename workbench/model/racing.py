@@ -14,6 +14,8 @@ from workbench.model.statistics import MARGIN, RISK, paired_ratio
 LOOKS = (4, 8, 12, 18, 27, 40, 64, 100)
 FEWEST_ROUNDS = 8
 FINAL_LIMIT_S = 1.0
+# A GPU has no busy moments to outlast.
+GPU_FINAL_LIMIT_S = 0.25
 _NOISE_QUANTILE = 0.95
 
 

@@ -1,7 +1,6 @@
 """Compiling in several workers at once, and remembering recent builds."""
 
 import copy
-import math
 import os
 import queue
 from collections import OrderedDict
@@ -14,9 +13,12 @@ from workbench.services.supervisor import Supervisor
 
 MAX_BUILDERS = 8
 KEPT_BUILDS = 512
-# In builds: what it costs to start a worker, and the part of that which a GPU's driver does serially.
+# What it costs to start a worker, in builds.
 _START_COST = 3
-_CONTEXT_COST = 1.5
+
+
+def builders_for(builds: int) -> int:
+    return min(MAX_BUILDERS, len(os.sched_getaffinity(0)), builds // _START_COST)
 
 
 class Builders:
@@ -33,13 +35,14 @@ class Builders:
         self.wait()
         missing = list({build.key: build for build in builds if build.key not in self._builds}.values())
         self._asked += len(missing)
-        count = min(self.most, len(missing), self._worth_starting())
+        count = min(len(missing), builders_for(self._asked))
         if count < 2:
             return
+        measurer = self._measurer
         while len(self._hired) < count - with_measurer:
-            self._hired.append(Supervisor(self._measurer.device, self._measurer.timeout_s))
+            self._hired.append(Supervisor(measurer.device, measurer.timeout_s, new_worker=measurer.new_worker))
         idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
-        for builder in [self._measurer] * with_measurer + self._hired[: count - with_measurer]:
+        for builder in [measurer] * with_measurer + self._hired[: count - with_measurer]:
             idle.put(builder)
 
         def on_any(build: Build) -> Built | Failure:
@@ -75,16 +78,10 @@ class Builders:
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
         for builder in everyone:
-            builder.interrupt()  # they end side by side, which on a GPU takes a while each
+            builder.interrupt()
         self.wait()
         for builder in everyone:
             builder.stop()
-
-    def _worth_starting(self) -> int:
-        if self._measurer.device.kind == "gpu":
-            # Its driver opens one context at a time, so the starts add up while the builds divide.
-            return math.isqrt(int(self._asked / _CONTEXT_COST))
-        return self._asked // _START_COST
 
 
 def _outcome(build: Build, builder: Supervisor) -> Built | Failure:

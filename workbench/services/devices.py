@@ -1,7 +1,6 @@
 """Which devices there are, and which one a user means."""
 
 import os
-from functools import cache
 
 from workbench.model.device import EMULATOR, Device
 from workbench.model.errors import WorkbenchError
@@ -22,6 +21,8 @@ _INSTALL_EMULATOR = (
 )
 _LANGUAGE_NAMES = {"opencl": "OpenCL", "c": "C"}
 
+_found: dict[tuple[str | None, ...], tuple[Device, ...]] = {}
+
 
 def devices() -> list[Device]:
     """Everything that kernels can run on: GPUs, then OpenCL on the processor, then compiled C, then emulated Arm."""
@@ -29,11 +30,21 @@ def devices() -> list[Device]:
 
 
 def devices_for(language: Language) -> tuple[Device, ...]:
-    return _discover(language, tuple(map(os.environ.get, _VARIABLES)))
+    if not discovered(language):
+        _found[_question(language)] = _discover(language)
+    return _found[_question(language)]
 
 
-@cache
-def _discover(language: Language, environment: tuple[str | None, ...]) -> tuple[Device, ...]:
+def discovered(language: Language) -> bool:
+    """If not, finding a device starts a worker."""
+    return _question(language) in _found
+
+
+def _question(language: Language) -> tuple[str | None, ...]:
+    return (language, *map(os.environ.get, _VARIABLES))
+
+
+def _discover(language: Language) -> tuple[Device, ...]:
     worker = WorkerProcess()
     try:
         found = worker.request("devices", language)

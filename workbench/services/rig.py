@@ -1,7 +1,7 @@
 """Everything needed to measure on one device: its worker, more workers to build with, and recent builds."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from workbench.model.plan import Build, Built, Job
 from workbench.model.signature import misfit
 from workbench.model.trial import Accuracy, Clock, Failure, Timing
 from workbench.services.builders import Builders
+from workbench.services.spares import Spares
 from workbench.services.supervisor import DEFAULT_TIMEOUT_S, Supervisor
 
 # Every device that this process has had a rig on, with its driver, for a report to name.
@@ -116,8 +117,9 @@ class Rigs(ExitStack):
         super().__init__()
         self._timeout_s = timeout_s
         self._rigs: dict[Device, Rig] = {}
+        self._spares = self.enter_context(closing(Spares()))
 
     def on(self, device: Device) -> Rig:
         if device not in self._rigs:
-            self._rigs[device] = self.enter_context(Rig(device, self._timeout_s))
+            self._rigs[device] = self.enter_context(Rig(device, self._timeout_s, new_worker=self._spares.take))
         return self._rigs[device]

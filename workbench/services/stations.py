@@ -1,5 +1,6 @@
 """Where trials are measured: on this machine, or on a cluster behind the same two interfaces."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,8 @@ from workbench.model.device import Device
 from workbench.model.plan import Job
 from workbench.model.source import Language
 from workbench.model.trial import Timing
-from workbench.services.devices import find_device
+from workbench.services.builders import builders_for
+from workbench.services.devices import discovered, find_device
 from workbench.services.examiner import Examiner, Final, Outcome, Result, Task
 from workbench.services.rig import Rig, Rigs
 from workbench.services.store import environment
@@ -47,8 +49,8 @@ class Station(Protocol):
 
 
 class Venue(AbstractContextManager["Venue"], Protocol):
-    def stations(self, wanted: Wanted, timing: Timing) -> Sequence[Station]:
-        """One for each different device that matches."""
+    def stations(self, wanted: Wanted, timing: Timing, configurations: int = 0) -> Sequence[Station]:
+        """One for each different device that matches. It may get ready for this many configurations."""
 
     def run_on(self, wanted: Sequence[Wanted], work: Callable[[list[Rig]], Result], jobs: Sequence[Job]) -> Result:
         """Calls `work` with a rig for each of `wanted`, all on one machine. `jobs` are those that it holds."""
@@ -84,7 +86,11 @@ class LocalStation:
 
 
 class ThisMachine(Rigs):
-    def stations(self, wanted: Wanted, timing: Timing) -> Sequence[Station]:
+    def stations(self, wanted: Wanted, timing: Timing, configurations: int = 0) -> Sequence[Station]:
+        device, language = wanted
+        if configurations and language and not isinstance(device, Device) and not discovered(language):
+            # Only on cores that the search for devices leaves idle: the store may turn out to have everything.
+            self._spares.start(language, min(1 + builders_for(configurations), len(os.sched_getaffinity(0)) - 1))
         return [LocalStation(self.on(find_device(*wanted)), timing)]
 
     def run_on(self, wanted: Sequence[Wanted], work: Callable[[list[Rig]], Result], jobs: Sequence[Job]) -> Result:

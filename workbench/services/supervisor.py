@@ -1,6 +1,6 @@
 """A device's worker, kept usable: started when needed, given what a job needs, and replaced after a fault."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from workbench.model.device import Device
@@ -34,14 +34,14 @@ class Supervisor:
         device: Device,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         *,
-        environment: Mapping[str, str] | None = None,
+        new_worker: Callable[[], WorkerProcess] = WorkerProcess,
         guarded: bool = True,
     ) -> None:
         require_timeout(timeout_s)
         self.device = device
         self.timeout_s = min(timeout_s, MAX_TIMEOUT_S)
         self.shared = SharedArrays()
-        self._environment = environment
+        self.new_worker = new_worker
         self._guarded = guarded
         self._worker: WorkerProcess | None = None
         self._interrupted = False
@@ -59,7 +59,7 @@ class Supervisor:
             raise WorkbenchError("The run was stopped.")
         if self._worker is None or not self._worker.stop.alive:
             self._forget_worker()
-            self._worker = WorkerProcess(self._environment)
+            self._worker = self.new_worker()
             try:
                 self._worker.request("open", self.device, self.timeout_s, self._guarded)
             except Failure as failure:

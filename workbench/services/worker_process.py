@@ -39,7 +39,8 @@ class WorkerDied(Failure):
 
 
 class WorkerProcess:
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None, *, preload: str = "") -> None:
+        """`preload` names a language whose back end it imports at once."""
         folder = Path(tempfile.gettempdir(), f"workbench-{secrets.token_hex(8)}")
         # Sessions of their own keep both clear of the terminal's Ctrl-C.
         self._guardian = subprocess.Popen(
@@ -59,7 +60,7 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "workbench.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "workbench.worker", str(theirs.fileno()), preload],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

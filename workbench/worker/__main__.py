@@ -1,4 +1,4 @@
-"""The request loop: `python -m workbench.worker DESCRIPTOR`."""
+"""The request loop: `python -m workbench.worker DESCRIPTOR LANGUAGE`, where the language may be empty."""
 
 import ctypes
 import os
@@ -24,11 +24,14 @@ def import_numpy_quietly() -> None:
     os.environ.update(environment)
 
 
-def serve(channel: Connection) -> None:
+def serve(channel: Connection, language: str) -> None:
     from workbench.model.errors import WorkbenchError
     from workbench.model.trial import Failure
+    from workbench.worker.backend import preload
     from workbench.worker.requests import Requests
 
+    with time_limit(REQUEST_LIMIT_S):
+        preload(language)
     requests = Requests(lambda: recv_handle(channel))
     libc = ctypes.CDLL(None)
     while True:
@@ -51,7 +54,7 @@ def main() -> None:
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)  # a compiler that held it would hide this process's death
     try:
-        serve(Connection(descriptor))
+        serve(Connection(descriptor), sys.argv[2])
     except (EOFError, ConnectionError):
         os._exit(0)
 

@@ -58,6 +58,14 @@ class Backend(Protocol):
     def evict_caches(self) -> None: ...
 
 
+def preload(language: str) -> None:
+    """Does the slow part of `open_backend` that needs no device."""
+    if language == "opencl":
+        from workbench.worker.opencl import platforms
+
+        platforms()
+
+
 def open_backend(device: Device) -> Backend:
     # Imported late, so that C kernels need no OpenCL driver.
     if device.language == "opencl":

@@ -54,7 +54,7 @@ def input_damage(slot: Slot, inner: np.ndarray, original: np.ndarray) -> str:
     now, was = (each.view(slot.dtype)[at] for each in (inner, original))
     return (
         f"The input '{slot.name}' was changed: {element_name(slot.name, at, slot.shape)} is {now!s}, "
-        f"expected {was!s}. Use wb.InOut for an array that is updated in place"
+        f"expected {was!s}. Use wb.Out for an output, or wb.InOut for an array that is updated in place"
     )
 
 

@@ -13,6 +13,8 @@ from workbench.model.device import Device
 
 _SIMULATOR = "Oclgrind"
 _UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
+# NVIDIA's driver sets up eight of each for a context, one process at a time. One queue needs one.
+_NVIDIA_CHANNELS = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ def quirks_of(device: cl.Device) -> Quirks:
 
 def platforms() -> list[cl.Platform]:
     _announce_intel_runtime()
+    for variable in _NVIDIA_CHANNELS:
+        os.environ.setdefault(variable, "1")
     try:
         return cl.get_platforms()
     except cl.Error:

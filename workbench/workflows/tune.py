@@ -48,10 +48,11 @@ def tune_with(
     """`tune` with workers and a store that outlive it. `adjusted` gives each device options of its own."""
     if not isinstance(kernel, Kernel):
         raise WorkbenchError(f"Only a wb.Kernel can be tuned, not a {type(kernel).__name__}.")
-    len(kernel.space)  # an empty or oversized space is refused before any device is opened
+    size = len(kernel.space)  # an empty or oversized space is refused before any device is opened
+    wanted = (options.device, kernel.source.language)
     tunings = [
         Tuning(kernel, adjusted(station.device) if adjusted else options, station, store)
-        for station in venue.stations((options.device, kernel.source.language), options.timing)
+        for station in venue.stations(wanted, options.timing, min(size, options.budget or size))
     ]
     if len(tunings) == 1:
         return tunings[0].run()

@@ -11,7 +11,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.kernel import Kernel, describe
 from workbench.model.keys import key_of
 from workbench.model.problem import Problem
-from workbench.model.racing import FINAL_LIMIT_S, race
+from workbench.model.racing import FINAL_LIMIT_S, GPU_FINAL_LIMIT_S, race
 from workbench.model.screening import finalists
 from workbench.model.trial import Confirmation, Trial
 from workbench.services.examiner import Final, FinalistFailed, Outcome, Result, Task
@@ -138,7 +138,8 @@ class Tuning:
         key = key_of(members)
         confirmation = self._journal.confirmations.get(key)
         if confirmation is None:
-            final = partial(race, limit_s=FINAL_LIMIT_S, seed=self._options.seed, now_s=time.monotonic)
+            limit_s = GPU_FINAL_LIMIT_S if self._station.device.kind == "gpu" else FINAL_LIMIT_S
+            final = partial(race, limit_s=limit_s, seed=self._options.seed, now_s=time.monotonic)
             result = self._hold_final(runners, final)
             stand_ins = {member: runner for member, runner in members.items() if member != runner}
             confirmation = Confirmation(

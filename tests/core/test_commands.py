@@ -2,12 +2,14 @@ import csv
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import workbench as wb
 from workbench.operators import scoreboard
 from workbench.operators.catalog import Case, find_operator
 from workbench.operators.ceilings import Ceilings
+from workbench.operators.studies import record_scoreboard
 from workbench.present.commands.options import parse_values
 from workbench.services import devices
 
@@ -19,13 +21,14 @@ def test_devices_lists_what_the_library_finds(command):
 
 
 def test_a_fault_of_our_own_is_not_taken_for_a_regression(command, monkeypatch):
-    monkeypatch.setattr(devices, "_discover", None)
+    monkeypatch.setattr(devices, "_found", None)
     status, printed = command("devices")
     assert (status, "Traceback" in printed) == (2, True)
 
 
 def test_with_no_device_the_message_says_what_to_install(command, monkeypatch):
-    monkeypatch.setattr(devices, "_discover", lambda language, environment: ())
+    monkeypatch.setattr(devices, "_found", {})
+    monkeypatch.setattr(devices, "_discover", lambda language: ())
     for arguments in (["devices"], ["tune", "softmax"]):
         status, printed = command(*arguments)
         assert (status, "No OpenCL device was found" in printed, "`cpu` extra" in printed) == (2, True, True)
@@ -78,3 +81,23 @@ def test_bench_writes_a_row_for_each_peer_and_reports_a_missing_one(command, mon
         assert 0 < float(row["speedup_low"]) <= float(row["speedup"]) <= float(row["speedup_high"]), row
         assert (row["operator"], row["case"], row["note"]) == ("softmax", "small", "")
         assert float(row["roofline_share"]) > 0
+
+
+def test_recording_some_cases_keeps_the_rest_of_the_board():
+    def record(*rows):
+        board = pd.DataFrame(rows, columns=["operator", "case", "peer", "speedup"])
+        return record_scoreboard(board, wb.Device("A card", "gpu", ""), "recorded")
+
+    record(("rope", "long", "old", 1.0), ("rope", "short", "old", 2.0), ("softmax", "long", "old", 3.0))
+    assert wb.load(record(("rope", "long", "new", 4.0)), table="scoreboard").values.tolist() == [
+        ["rope", "short", "old", 2.0],
+        ["rope", "long", "new", 4.0],
+        ["softmax", "long", "old", 3.0],
+    ]
+
+
+@pytest.mark.parametrize("option", ["--csv", "--record"])
+def test_bench_refuses_a_bad_path_before_it_measures(command, monkeypatch, write, option):
+    monkeypatch.setattr(scoreboard, "ceilings", None)
+    status, printed = command("bench", "softmax", option, write("a_file", "") / "board")
+    assert (status, "Not a directory" in printed) == (2, True)

@@ -43,7 +43,7 @@ def study(
 
 
 def scoreboard(names: Sequence[str] = (), **options: Any) -> pd.DataFrame:
-    """`workbench bench` for these operators (all, for none), followed by the recorded boards. Takes its options."""
+    """`workbench bench` for these operators (all, for none), and then the whole recorded boards. Takes its options."""
     earlier = recorded(SCOREBOARD)
     if earlier and _only_recorded(options.get("device")):
         return earlier[SCOREBOARD]
@@ -51,6 +51,11 @@ def scoreboard(names: Sequence[str] = (), **options: Any) -> pd.DataFrame:
 
 
 def record_scoreboard(rows: pd.DataFrame, device: wb.Device, folder: FilePath) -> Path:
+    """The device's recorded board keeps its other cases."""
+    if (file := _file_for(SCOREBOARD, device, folder)).exists():
+        earlier = wb.load(file, table=SCOREBOARD)
+        cases = [frame.set_index(["operator", "case"]).index for frame in (earlier, rows)]
+        rows = joined([earlier[~cases[0].isin(cases[1])], rows]).sort_values("operator", kind="stable")
     with tempfile.TemporaryDirectory() as store:
         return record(SCOREBOARD, {SCOREBOARD: rows}, device, folder, Path(store))
 
@@ -83,6 +88,7 @@ def recorded(name: str) -> dict[str, pd.DataFrame]:
 def record_study(name: str, *, device: "str | wb.Device | None", folder: FilePath, quick: bool = False) -> Path:
     """Runs a study afresh, and writes its trials and tables as one file that `recorded` can read."""
     operator, found = find_operator(name), wb.find_device(device)
+    Path(folder).mkdir(parents=True, exist_ok=True)  # a bad folder must not cost the run
     with tempfile.TemporaryDirectory() as store:
         return record(operator.name, operator.study(found, quick=quick, store=store), found, folder, Path(store))
 
@@ -91,11 +97,15 @@ def record(name: str, tables: dict[str, pd.DataFrame], device: wb.Device, folder
     """Adds the tables to `store`, and packs all of it into one file in `folder`."""
     for table, frame in tables.items():
         wb.save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
-    target = Path(folder, f"{name}-{re.sub(r'[^a-z0-9]+', '-', device.model.lower()).strip('-')}.jsonl.gz")
+    target = _file_for(name, device, folder)
     target.parent.mkdir(parents=True, exist_ok=True)
     lines = b"".join(file.read_bytes() for file in sorted(store.glob("*.jsonl")))
     target.write_bytes(gzip.compress(lines, mtime=0))
     return target
+
+
+def _file_for(name: str, device: wb.Device, folder: FilePath) -> Path:
+    return Path(folder, f"{name}-{re.sub(r'[^a-z0-9]+', '-', device.model.lower()).strip('-')}.jsonl.gz")
 
 
 def _labelled(frame: pd.DataFrame, origin: str) -> pd.DataFrame:

@@ -20,7 +20,7 @@ def bench(
     peer: Annotated[str, typer.Option(help="Only peers whose name holds this.")] = "",
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try for each case.")] = None,
     limit: Annotated[float, typer.Option(help="Seconds of sampling for each peer.")] = 1.0,
-    record: Annotated[Path | None, typer.Option(help="Also write a recorded board into this folder.")] = None,
+    record: Annotated[Path | None, typer.Option(help="Also put these cases on the recorded board in this folder.")] = None,
     store: options.StoreFolder = Path("results"),
 ) -> None:
     """Tune each operator on its real shapes, and time it beside every peer that is installed."""
@@ -29,6 +29,11 @@ def bench(
     measured = scoreboard_rows(
         operators or (), device=device, case=case, peer=peer, budget=budget, limit_s=limit, store=store
     )
+    # A bad path must not cost the run, nor a bad request an earlier file.
+    if record:
+        record.mkdir(parents=True, exist_ok=True)
+    if csv_file:
+        csv_file.open("a").close()
     rows = []
     with ExitStack() as stack:
         writer = None
@@ -40,18 +45,9 @@ def bench(
             if writer:
                 writer.writerow(row)
             rows.append(row)
-    headings = (
-        "operator",
-        "case",
-        "peer",
-        "ours (ms)",
-        "peer (ms)",
-        "speed-up",
-        "of roofline",
-        "default / best",
-    )
+    headings = ("operator", "case", "peer", "ours (ms)", "peer (ms)", "speed-up", "of roofline", "default / best")
     print_table(headings, map(_cells, rows))
-    if record:
+    if record and rows:
         import pandas as pd
 
         from workbench.operators.studies import record_scoreboard

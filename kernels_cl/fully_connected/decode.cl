@@ -5,7 +5,13 @@
 
 #include "words.h"
 
-#if INT8
+#define IN_SHORTS (INT8 && WG == 1)
+
+#if IN_SHORTS
+
+#include "short_products.h"
+
+#elif INT8
 
 // Adds one step to `totals`. `rows` point at its activations, and `row_scales` are theirs.
 INLINE void add_step(floatn *totals, __global const uchar *weights, floatn scale, uintn zero,
@@ -74,8 +80,13 @@ MULTIPLY_KERNEL(decode) {
 #endif
         }
         size_t group = scale_offset(channel, at, k);
+#if IN_SHORTS
+        add_step_in_shorts(totals, weights, channel, at, k, load_floats(scales + group), load_bytes(zeros + group),
+                           rows, row_scales);
+#else
         add_step(totals, weights + word_offset(channel, at, k), load_floats(scales + group), load_bytes(zeros + group),
                  rows, row_scales);
+#endif
     }
 
     UNROLL for (int row = 0; row < TILE_M; row++)

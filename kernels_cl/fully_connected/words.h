@@ -5,24 +5,33 @@
 
 #if TILE_N == 4
 typedef float4 floatn;
+typedef int4 intn;
 typedef uint4 uintn;
 typedef uchar4 ucharn;
 #define convert_uintn convert_uint4
+#define convert_floatn convert_float4
 #define as_floatn as_float4
+#define as_intn as_int4
 #define vstoren vstore4
 #elif TILE_N == 8
 typedef float8 floatn;
+typedef int8 intn;
 typedef uint8 uintn;
 typedef uchar8 ucharn;
 #define convert_uintn convert_uint8
+#define convert_floatn convert_float8
 #define as_floatn as_float8
+#define as_intn as_int8
 #define vstoren vstore8
 #else
 typedef float16 floatn;
+typedef int16 intn;
 typedef uint16 uintn;
 typedef uchar16 ucharn;
 #define convert_uintn convert_uint16
+#define convert_floatn convert_float16
 #define as_floatn as_float16
+#define as_intn as_int16
 #define vstoren vstore16
 #endif
 

@@ -15,6 +15,9 @@
 
 #include "matmul_types.h"
 
+#ifndef SERIAL
+#define SERIAL 0  // 1: matmul_serial.h, which takes any ITEM_M, a VEC from 2, and no parameter after that
+#endif
 #ifndef TILE_M
 #define TILE_M 64  // rows that a group makes
 #endif
@@ -54,6 +57,10 @@
 #ifndef OUT_ALIGNED
 #define OUT_ALIGNED 0  // 1: those of out are
 #endif
+
+#if SERIAL
+#include "matmul_serial.h"
+#else
 
 #define SUM_BLOCK 1024
 #define EACH_SUM UNROLL for (uint i = 0; i < ITEM_M; i++) UNROLL for (uint j = 0; j < ITEM_N / VEC; j++)
@@ -211,3 +218,5 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
         }
     }
 }
+
+#endif

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "isa.h"  // ISA
+#include "loops.h"
 
 #ifndef HALF
 #define HALF 0  // 1: x, y and out are f16, summed in f32
@@ -20,10 +21,6 @@
 #define NV (ISA_IS(plain) ? 4 : 3)  // vectors across the register tile
 #endif
 
-#define CACHE_LINE 64
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
-
 #if INT8
 typedef int8_t element;
 typedef int32_t sum;
@@ -34,13 +31,6 @@ typedef float sum;
 #else
 typedef float element, result, sum;
 #endif
-
-INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-INLINE size_t pieces_of(size_t count, size_t size) { return (count + size - 1) / size; }
-
-INLINE void prefetch(const void *first, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)first + at);
-}
 
 INLINE result scaled(sum total, const float *scale, float alpha) {
     return (result)(INT8 ? (float)total * *scale * alpha : total * alpha);

@@ -68,7 +68,7 @@ def test_the_sve2_int8_path_is_smmla():
     assert sum(words[:1] == ["smmla"] and words[1].startswith("z") for words in instructions) >= 8 * 3
 
 
-SMALL_TILE = {"TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 8}
+SMALL_TILE = {"SERIAL": False, "TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 8}
 # Aligned shapes are read in fours, and others one by one.
 OPENCL_CASES = [
     ((36, 20, 40, 2), {"dtype": "float32"}, {"VEC": 4, "PAD": True, "DOUBLE": True}),
@@ -76,12 +76,21 @@ OPENCL_CASES = [
     ((33, 19, 35, 1), {"dtype": "int8", "trans_x": True}, {"VEC": 1, "PAD": False, "DOUBLE": True}),
     ((1, 70, 9, 2), {"dtype": "int8"}, {"WG": 16, "SLICES": 4}),
     ((9, 70, 1, 1), {"dtype": "float16"}, {"WG": 64, "SLICES": 16}),
+    ((7, 131, 19, 1), {"dtype": "int8"}, {"SERIAL": True, "TILE_K": 128, "ITEM_M": 6, "VEC": 8}),
 ]
 
 
 @pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES[1:4])
 def test_opencl_edges(each_opencl, shape, problem, config):
     check(each_opencl, [shape], SMALL_TILE | config, **problem)
+
+
+@pytest.mark.parametrize(
+    "problem", [{"dtype": "float32"}, {"dtype": "float16", "trans_x": True}, {"dtype": "int8", "trans_y": True}]
+)
+def test_the_serial_kernels_edges(each_opencl, problem):
+    config = {"SERIAL": True, "TILE_M": 32, "TILE_N": 32, "TILE_K": 128}
+    check(each_opencl, [(2, 1, 2, 1), (37, 263, 75, 2)], config, **problem)
 
 
 @pytest.mark.parametrize(("shape", "problem", "config"), OPENCL_CASES)

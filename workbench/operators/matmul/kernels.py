@@ -101,8 +101,8 @@ def kernel_for(
             **common,
         )
 
-    def items(TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
-        return spaces.tile_count(product, TILE_M, TILE_N) * spaces.group_size(TILE_M, TILE_N, ITEM_M, ITEM_N)
+    def items(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
+        return spaces.tile_count(product, TILE_M, TILE_N) * spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
 
     row_lengths = {"X": m if product.trans_x else k, "Y": k if product.trans_y else n, "OUT": n}
     defines |= {f"{name}_ALIGNED": length % 4 == 0 for name, length in row_lengths.items()}

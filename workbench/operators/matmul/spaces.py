@@ -24,10 +24,14 @@ _GPU_DEFAULTS = (
     (32, 64, 32, 4, 4, 4, True, True),
     (32, 32, 16, 4, 4, 4, True, True),
 )
-_PROCESSOR_DEFAULTS = tuple((side, side, 32, 4, 16, 8, False, False) for side in (128, 64, 32))
+_PROCESSOR_DEFAULTS = tuple(
+    (*tile, 6, 16, 8, False, False) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
+)
 _VECTOR_GROUPS = (16, 64, 256, 1024)
 _MOST_SUMS_PER_ITEM = 128
 _MOST_FETCHED_PER_ITEM = 32
+_MOST_SERIAL_VECTORS = 24
+_DEEPEST_SHARED_SLICE = 64
 
 
 def space_for(device: wb.Device, product: Product) -> wb.Space:
@@ -83,8 +87,8 @@ def c_blocks(device: wb.Device, isa: str, int8: bool) -> Config:
     return {"MR": rows, "NV": vectors, "MC": 1024, "NC": 256, "KC": 1024 if int8 else 256}
 
 
-def group_size(TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
-    return TILE_M // ITEM_M * (TILE_N // ITEM_N)
+def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
+    return 1 if SERIAL else TILE_M // ITEM_M * (TILE_N // ITEM_N)
 
 
 def tile_count(product: Product, TILE_M: int, TILE_N: int) -> int:
@@ -95,26 +99,40 @@ def tile_count(product: Product, TILE_M: int, TILE_N: int) -> int:
 def _opencl_space(device: wb.Device) -> wb.Space:
     gpu = device.kind == "gpu"
 
-    def fits_group(TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
-        group = group_size(TILE_M, TILE_N, ITEM_M, ITEM_N)
+    def exists(SERIAL: bool, TILE_K: int, ITEM_M: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
+        if SERIAL:
+            return TILE_K > _DEEPEST_SHARED_SLICE and VEC > 1 and not PAD and not DOUBLE
+        return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0
+
+    def fits_registers(SERIAL: bool, ITEM_M: int, ITEM_N: int, VEC: int) -> bool:
+        return VEC <= ITEM_N and ITEM_M * ITEM_N <= (_MOST_SERIAL_VECTORS * VEC if SERIAL else _MOST_SUMS_PER_ITEM)
+
+    def fits_group(SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
+        group = group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
         in_registers = group >= 64 and _MOST_FETCHED_PER_ITEM * group >= (TILE_M + TILE_N) * TILE_K
         return group <= min(512, device.max_group_size) and (in_registers or not gpu)
 
-    def fits_local_memory(TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
+    def fits_local_memory(
+        SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool
+    ) -> bool:
+        if SERIAL:  # a slice of y, and the sums of whole strips
+            return 4 * TILE_N * (TILE_K + TILE_M + 8) < device.local_bytes
         return 4 * (1 + DOUBLE) * TILE_K * (TILE_M + TILE_N + PAD * (4 + max(4, VEC))) < device.local_bytes
 
     return (
         wb.Space(
+            SERIAL=[False] if gpu else [False, True],
             TILE_M=[32, 64, 128, 256],
             TILE_N=[32, 64, 128, 256],
-            TILE_K=[8, 16, 32] if gpu else [16, 32, 64],
-            ITEM_M=[4, 8, 16] if gpu else [4, 8],
+            TILE_K=[8, 16, 32] if gpu else [16, 32, 64, 128, 256, 512],
+            ITEM_M=[4, 8, 16] if gpu else [4, 6, 8],
             ITEM_N=[4, 8, 16] if gpu else [8, 16, 32],
             VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
             PAD=[False, True],
             DOUBLE=[False, True],
         )
-        .where(lambda ITEM_M, ITEM_N, VEC: ITEM_M * ITEM_N <= _MOST_SUMS_PER_ITEM and VEC <= ITEM_N)
+        .where(exists)
+        .where(fits_registers)
         .where(fits_group)
         .where(fits_local_memory)
     )
@@ -123,7 +141,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 @lru_cache(maxsize=16)
 def _opencl_defaults(device: wb.Device) -> list[Config]:
     tiles = _GPU_DEFAULTS if device.kind == "gpu" else _PROCESSOR_DEFAULTS
-    configs = (dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
+    configs = ({"SERIAL": device.kind != "gpu"} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
     return [config for config in configs if config in _opencl_space(device)]
 
 
@@ -134,6 +152,8 @@ def _opencl_default(device: wb.Device, product: Product) -> Config:
 
     def suits(config: Config) -> bool:
         tiles = tile_count(product, config["TILE_M"], config["TILE_N"])
+        if config["SERIAL"]:  # which does no work past an edge
+            return tiles >= 4 * device.compute_units
         used = product.batch * product.m * product.n / (tiles * config["TILE_M"] * config["TILE_N"])
         return config["ITEM_M"] * config["ITEM_N"] <= most_sums and tiles >= 0.7 * device.compute_units and used > 0.6
 

@@ -33,6 +33,20 @@ typedef union {
     shorts pieces[PIECES];
 } Lanes;
 
+// The sum of each channel's two lanes. Written so, it is cheaper than with shifts.
+INLINE intn widened(Lanes lanes) {
+#if TILE_N == 4
+    int8 both = convert_int8(lanes.pieces[0]);
+    return both.even + both.odd;
+#elif TILE_N == 8
+    int16 both = convert_int16(lanes.pieces[0]);
+    return both.even + both.odd;
+#else
+    int16 low = convert_int16(lanes.pieces[0]), high = convert_int16(lanes.pieces[1]);
+    return (int16)(low.even + low.odd, high.even + high.odd);
+#endif
+}
+
 // Both operands have their pairs in this order: turns 0 and 1 of each word, then turns 2 and 3 of each. That is how
 // the even and the odd bytes of the staged activations lie.
 INLINE void unpack_stretch(Lanes *centred, __global const uchar *weights, __global const uchar *ahead, Lanes zero) {
@@ -54,8 +68,7 @@ INLINE void add_stretch(intn *dots, const Lanes *centred, const uint *pairs) {
             Lanes shared = {(uintn)pairs[row * (TILE_K / 2) + pair]};
             UNROLL for (int i = 0; i < PIECES; i++) sums[row].pieces[i] += centred[pair].pieces[i] * shared.pieces[i];
         }
-    UNROLL for (int row = 0; row < ROWS_AT_ONCE; row++)
-        dots[row] += (as_intn(sums[row].words) >> 16) + (as_intn(sums[row].words << 16) >> 16);
+    UNROLL for (int row = 0; row < ROWS_AT_ONCE; row++) dots[row] += widened(sums[row]);
 }
 
 INLINE void add_step_in_shorts(floatn *totals, __global const uchar *weights, uint channel, uint first_k, uint k,

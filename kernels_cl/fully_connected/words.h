@@ -11,7 +11,6 @@ typedef uchar4 ucharn;
 #define convert_uintn convert_uint4
 #define convert_floatn convert_float4
 #define as_floatn as_float4
-#define as_intn as_int4
 #define vstoren vstore4
 #elif TILE_N == 8
 typedef float8 floatn;
@@ -21,7 +20,6 @@ typedef uchar8 ucharn;
 #define convert_uintn convert_uint8
 #define convert_floatn convert_float8
 #define as_floatn as_float8
-#define as_intn as_int8
 #define vstoren vstore8
 #else
 typedef float16 floatn;
@@ -31,7 +29,6 @@ typedef uchar16 ucharn;
 #define convert_uintn convert_uint16
 #define convert_floatn convert_float16
 #define as_floatn as_float16
-#define as_intn as_int16
 #define vstoren vstore16
 #endif
 

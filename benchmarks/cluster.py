@@ -1,22 +1,26 @@
 """A SIMULATION of tuning on many devices: real Dask workers, whose devices replay a recorded space by sleeping.
 
     python benchmarks/cluster.py efficiency RECORDED.json.gz
-    python benchmarks/cluster.py quality RECORDED.json.gz [MORE...]
+    python benchmarks/cluster.py quality RECORDED.json.gz [MORE...] [--no-dask --seeds 100]
 
+With --no-dask, the search gets its results in the same kind of order, without waiting: that affords many more seeds.
 The files are Kernel Tuner caches or T4 results. No kernel runs, and no time here is a kernel's measured time.
 """
 
 import argparse
+import heapq
 import logging
 import math
 import random
 import statistics
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
 
 import numpy as np
 from distributed import Client, LocalCluster, get_worker
+from scipy import stats
 
 import workbench as wb
 from workbench.model.plan import Built
@@ -25,6 +29,7 @@ from workbench.services.builders import MAX_BUILDERS
 from workbench.services.cluster.machine import Machine, Offer
 from workbench.services.cluster.venue import Cluster
 from workbench.services.rig import Screening
+from workbench.services.search.strategies import make_search
 from workbench.services.store import Store
 from workbench.workflows.tune import tune_with
 from workbench.workflows.tune_options import TuneOptions
@@ -32,6 +37,10 @@ from workbench.workflows.tune_options import TuneOptions
 DEVICE = wb.Device("simulated device", "gpu", "replay")
 # The mean times to compile and to benchmark a configuration in the benchmark hub's recorded spaces.
 BUILD_S, SCREEN_S = 0.9, 3.1
+
+
+def jittered(typical_s: float, delays: random.Random) -> float:
+    return typical_s * delays.uniform(0.5, 1.5)
 
 
 class ReplayedRig:
@@ -44,7 +53,7 @@ class ReplayedRig:
         self._built: set[str] = set()
 
     def _sleep(self, typical_s: float) -> None:
-        time.sleep(typical_s * self._pace * random.uniform(0.5, 1.5))
+        time.sleep(self._pace * jittered(typical_s, random.Random()))
 
     def prebuild(self, builds) -> None:
         missing = {build.key for build in builds} - self._built
@@ -108,6 +117,21 @@ def tune_on(client: Client, path: str, budget: int, seed: int, pace: float) -> w
         return tune_with(recorded(path)[1], options, cluster, Store(None))
 
 
+def best_ms_out_of_order(workers: int, path: str, budget: int, seed: int) -> float:
+    """Each idle worker gets one configuration, as on a cluster, and reports after a delay in simulated time."""
+    kernel, delays = recorded(path)[1], random.Random(seed)
+    search = make_search(kernel.space, strategy="model", seed=seed)
+    running: list[tuple[float, dict]] = []
+    now_s, found_ms = 0.0, []
+    while len(found_ms) < budget:
+        for config in search.ask(min(workers, budget - len(found_ms)) - len(running)):
+            heapq.heappush(running, (now_s + jittered(BUILD_S, delays) + jittered(SCREEN_S, delays), config))
+        now_s, config = heapq.heappop(running)
+        found_ms.append(kernel.args["recorded_ms"](**config))
+        search.tell(config, found_ms[-1])
+    return np.nanmin(found_ms)
+
+
 def efficiency(client: Client, path: str, budget: int, workers: int) -> None:
     recorded(path)
     start = time.monotonic()
@@ -121,16 +145,20 @@ def efficiency(client: Client, path: str, budget: int, workers: int) -> None:
     )
 
 
-def quality(client: Client, paths: list[str], budget: int, seeds: int) -> None:
+def quality(best_ms: Callable[[str, int, int], float], paths: list[str], budget: int, seeds: int) -> None:
     serial, parallel = [], []
     for path in paths:
         frame = recorded(path)[0]
         for seed in range(seeds):
             serial.append(frame["time_ms"].min() / wb.replay(frame, budget=budget, seed=seed).time_ms)
-            parallel.append(frame["time_ms"].min() / tune_on(client, path, budget, seed, pace=0.05).time_ms)
+            parallel.append(frame["time_ms"].min() / best_ms(path, budget, seed))
+    # One search's luck is worth 0.1 or so, which takes many seeds to average out.
+    gaps = np.subtract(serial, parallel)
+    reach = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
     print(
         f"simulated: share of the optimum after {budget} evaluations, over {len(serial)} searches: "
-        f"serial {statistics.mean(serial):.3f}, cluster {statistics.mean(parallel):.3f}"
+        f"serial {statistics.mean(serial):.3f}, cluster {statistics.mean(parallel):.3f}; the cluster is "
+        f"{gaps.mean():.3f} behind (95 % interval {gaps.mean() - reach:.3f} to {gaps.mean() + reach:.3f})"
     )
 
 
@@ -141,14 +169,19 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=16)
     parser.add_argument("--budget", type=int, help="400 for efficiency, 200 for quality")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--no-dask", action="store_true", help="for quality")
     options = parser.parse_args()
+    searches = options.files, options.budget or 200, options.seeds
+    if options.what == "quality" and options.no_dask:
+        quality(partial(best_ms_out_of_order, options.workers), *searches)
+        return
     setup = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
     with LocalCluster(n_workers=options.workers, threads_per_worker=1, **setup) as cluster, Client(cluster) as client:
         tune_on(client, options.files[0], options.workers, seed=0, pace=0.01)  # the workers' imports
         if options.what == "efficiency":
             efficiency(client, options.files[0], options.budget or 400, options.workers)
         else:
-            quality(client, options.files, options.budget or 200, options.seeds)
+            quality(lambda *search: tune_on(client, *search, pace=0.05).time_ms, *searches)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ class ModelSearch(Search):
         self._shuffled = iter(self._random.permutation(len(space)))
         self._distances = Distances(space)
         self._costs: dict[int, float] = {}  # By index in the space, in the order told. A failure is infinite.
+        self._awaited: dict[int, float] = {}  # The predicted scores of those that are still being measured.
         self._fit: Fit | None = None
         self._posterior: Posterior | None = None
         self._steps_to_refit = 0
@@ -40,19 +41,24 @@ class ModelSearch(Search):
             return super().ask(count)
 
     def tell(self, config: Config, cost: float | None) -> None:
-        self._costs[self._space.index(config)] = math.inf if cost is None or math.isnan(cost) else cost
+        index = self._space.index(config)
+        self._costs[index] = math.inf if cost is None or math.isnan(cost) else cost
+        self._awaited.pop(index, None)
 
     def _choose(self) -> int:
         if len(self._costs) < _RANDOM_POINTS or min(self._costs.values()) == max(self._costs.values()):
             return next(int(index) for index in self._shuffled if not self._asked[index])
         posterior = self._current_posterior()
         means, deviations, lowest = posterior.predict(self._scores(posterior.points))
-        gain = _expected_improvement(lowest - means, deviations)
+        # What an awaited result promises counts as had, or the next choices would all go after that same gain.
+        gain = _expected_improvement(min([lowest, *self._awaited.values()]) - means, deviations)
         gain[self._asked[posterior.candidates]] = -np.inf
         chosen = int(np.argmax(gain))
         posterior.add_point(chosen)
         self._steps_to_refit -= 1
-        return int(posterior.candidates[chosen])
+        index = int(posterior.candidates[chosen])
+        self._awaited[index] = float(means[chosen])
+        return index
 
     def _current_posterior(self) -> Posterior:
         if self._posterior is None or self._steps_to_refit == 0:

@@ -62,10 +62,16 @@ INLINE void copy_slice(__local sums (*slice)[PANEL_DEPTH][VECTORS], __global con
     }
 }
 
-INLINE void copy_row(sum *to, __global const element *x, size_t k_step, int depth) {
-    int k = 0;
-    for (; k + VEC <= depth; k += VEC) store_run(to + k, gather(x + k * k_step, k_step, VEC));
-    for (; k < depth; k++) to[k] = load_one(x + k * k_step);
+// Either way round, x is read along its stored rows.
+INLINE void copy_strip(sum (*strip)[TILE_K], __global const element *x, size_t stride, int depth, int rows) {
+    for (int k = 0; TRANS_X && k < depth; k++, x += stride)
+        UNROLL for (int i = 0; i < ITEM_M; i++) strip[i][k] = load_one(x + min(i, rows - 1));
+    for (int i = 0; !TRANS_X && i < ITEM_M; i++) {
+        __global const element *row = x + min(i, rows - 1) * stride;
+        int k = 0;
+        for (; k + VEC <= depth; k += VEC) store_run(strip[i] + k, load_elements(row + k));
+        for (; k < depth; k++) strip[i][k] = load_one(row + k);
+    }
 }
 
 INLINE void write_run(__global result *out, sums totals, int count, __global const float *scale, float alpha) {
@@ -100,7 +106,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void matmul(
         copy_slice(slice, y, y_k_step, column_step, depth, columns);
         for (int row = 0; row < rows; row += ITEM_M) {
             sum strip[ITEM_M][TILE_K] __attribute__((aligned(CACHE_LINE)));
-            for (int i = 0; i < ITEM_M; i++) copy_row(strip[i], x + min(row + i, rows - 1) * row_step, x_k_step, depth);
+            copy_strip(strip, x + row * row_step, TRANS_X ? m : k, depth, rows - row);
             for (int panel = 0; panel * ITEM_N < columns; panel++) {
                 for (int i = panel; !TRANS_X && i < ITEM_M; i += PANELS)
                     fetch_bytes(x + (row + ITEM_M + i) * row_step, depth * sizeof(element));

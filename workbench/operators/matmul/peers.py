@@ -73,6 +73,7 @@ def _int8_peers(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.Devi
         return openvino_peer(model, inputs, device.compute_units, expect=expect)
 
     return {
+        "ONNX Runtime, 8-bit y": partial(with_onnx_runtime, prepacked=False, exact=True),
         "ONNX Runtime, 8-bit y prepacked": partial(with_onnx_runtime, prepacked=True, exact=True),
         "ONNX Runtime, 7-bit y": partial(with_onnx_runtime, prepacked=False),
         "ONNX Runtime, 7-bit y prepacked": partial(with_onnx_runtime, prepacked=True),

@@ -82,7 +82,7 @@ MULTIPLY_KERNEL(decode) {
         size_t group = scale_offset(channel, at, k);
 #if IN_SHORTS
         add_step_in_shorts(totals, weights, channel, at, k, load_floats(scales + group), load_bytes(zeros + group),
-                           rows, row_scales);
+                           rows, row_scales, m - place.row);
 #else
         add_step(totals, weights + word_offset(channel, at, k), load_floats(scales + group), load_bytes(zeros + group),
                  rows, row_scales);

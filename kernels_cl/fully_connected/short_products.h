@@ -72,12 +72,13 @@ INLINE void add_stretch(intn *dots, const Lanes *centred, const uint *pairs) {
 }
 
 INLINE void add_step_in_shorts(floatn *totals, __global const uchar *weights, uint channel, uint first_k, uint k,
-                               floatn scale, uintn zero, __global const activation **rows, const float *row_scales) {
+                               floatn scale, uintn zero, __global const activation **rows, const float *row_scales,
+                               uint rows_left) {
     // Groups run in order, and several read each line of a block. Each fetches its share of the next block.
     __global const uchar *ahead = weights + (size_t)(channel + BLOCK_WIDTH) * (k / 2) + first_k * (TILE_N / 2);
     weights += word_offset(channel, first_k, k);
     Lanes centred[TILE_K / 2], zeros = {zero | zero << 16};
-    _Pragma("unroll 1") for (int first = 0; first < TILE_M; first += ROWS_AT_ONCE) {
+    _Pragma("unroll 1") for (uint first = 0; first < min((uint)TILE_M, rows_left); first += ROWS_AT_ONCE) {
         uint pairs[ROWS_AT_ONCE * TILE_K / 2];
         intn dots[ROWS_AT_ONCE];
         UNROLL for (int row = 0; row < ROWS_AT_ONCE; row++) {

@@ -29,8 +29,11 @@ typedef VECTOR_OF(float, VEC) floats;
 #define load_run(from) VECTOR_OF(vload, VEC)(0, from)
 #define store_run(to, values) VECTOR_OF(vstore, VEC)(values, 0, to)
 #if HALF
-#define load_elements(from) VECTOR_OF(vload_half, VEC)(0, from)
-#define store_results(to, values) VECTOR_OF(vstore_half, VEC)(values, 0, to)
+#define from_halves(from) VECTOR_OF(vloada_half, VEC)(0, from)
+#define to_halves(to, values) VECTOR_OF(vstorea_half, VEC)(values, 0, to)
+#include "halves.h"
+#define load_elements load_halves
+#define store_results store_halves
 #elif INT8
 #define load_elements(from) VECTOR_OF(convert_int, VEC)(load_run(from))
 #define store_results store_run

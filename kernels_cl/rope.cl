@@ -41,24 +41,18 @@ typedef float8 floats;
 #define to_array(values, v) vstore8(v, 0, values)
 #define from_halves(from) vloada_half8(0, from)
 #define to_halves(to, v) vstorea_half8(v, 0, to)
-#define load_unaligned vload_half8
-#define store_unaligned vstore_half8
 #elif VEC == 4
 typedef float4 floats;
 #define from_array(values) vload4(0, values)
 #define to_array(values, v) vstore4(v, 0, values)
 #define from_halves(from) vloada_half4(0, from)
 #define to_halves(to, v) vstorea_half4(v, 0, to)
-#define load_unaligned vload_half4
-#define store_unaligned vstore_half4
 #else
 typedef float floats;
 #define from_array(values) (*(values))
 #define to_array(values, v) (*(values) = (v))
 #define from_halves(from) vload_half(0, from)
 #define to_halves(to, v) vstore_half(v, 0, to)
-#define load_unaligned vload_half
-#define store_unaligned vstore_half
 #endif
 
 #ifdef __NV_CL_C_VERSION  // its vload_halfn moves one element at a time
@@ -94,10 +88,11 @@ INLINE floats rounded(floats v) {
 #define vf32 floats
 #define vf_splat (floats)
 #define vf_load from_array
-#define vf_load_f16(from) load_unaligned(0, from)
-#define vf_store_f16(to, v) store_unaligned(v, 0, to)
+#define vf_load_f16 load_halves
+#define vf_store_f16 store_halves
 #define vf_fma fma
 #define vf_round rint
+#include "halves.h"
 #include "rope_batches.h"
 
 __kernel void rope(__global half *restrict y, __global const half *restrict x, __global const int *restrict positions,

@@ -105,7 +105,8 @@ def _opencl_space(device: wb.Device) -> wb.Space:
         return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0
 
     def fits_registers(SERIAL: bool, ITEM_M: int, ITEM_N: int, VEC: int) -> bool:
-        return VEC <= ITEM_N and ITEM_M * ITEM_N <= (_MOST_SERIAL_VECTORS * VEC if SERIAL else _MOST_SUMS_PER_ITEM)
+        sums = ITEM_M * ITEM_N
+        return VEC <= ITEM_N and sums <= (_MOST_SERIAL_VECTORS * VEC if SERIAL else _MOST_SUMS_PER_ITEM)
 
     def fits_group(SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
         group = group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
@@ -116,7 +117,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
         SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool
     ) -> bool:
         if SERIAL:  # a slice of y, and the sums of whole strips
-            return 4 * TILE_N * (TILE_K + TILE_M + 8) < device.local_bytes
+            return device.local_bytes > 4 * TILE_N * (TILE_K + TILE_M + 8)
         return 4 * (1 + DOUBLE) * TILE_K * (TILE_M + TILE_N + PAD * (4 + max(4, VEC))) < device.local_bytes
 
     return (

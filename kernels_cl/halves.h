@@ -1,15 +1,15 @@
-// VEC halves at any address, to and from `floats`. They go by way of an aligned copy, since PoCL's vload_halfn can
+// LANES halves at any address, to and from `floats`. They go by way of an aligned copy, since PoCL's vload_halfn can
 // fault on an address that isn't aligned to the vector. The includer supplies the aligned from_halves and to_halves.
 #pragma once
 
 INLINE floats load_halves(__global const half *from) {
-    ushort bits[VEC] __attribute__((aligned(2 * VEC)));
-    UNROLL for (int lane = 0; lane < VEC; lane++) bits[lane] = ((__global const ushort *)from)[lane];
+    ushort bits[LANES] __attribute__((aligned(2 * LANES)));
+    UNROLL for (int lane = 0; lane < LANES; lane++) bits[lane] = ((__global const ushort *)from)[lane];
     return from_halves((const half *)bits);
 }
 
 INLINE void store_halves(__global half *to, floats values) {
-    ushort bits[VEC] __attribute__((aligned(2 * VEC)));
+    ushort bits[LANES] __attribute__((aligned(2 * LANES)));
     to_halves((half *)bits, values);
-    UNROLL for (int lane = 0; lane < VEC; lane++) ((__global ushort *)to)[lane] = bits[lane];
+    UNROLL for (int lane = 0; lane < LANES; lane++) ((__global ushort *)to)[lane] = bits[lane];
 }

@@ -29,6 +29,7 @@ typedef VECTOR_OF(float, VEC) floats;
 #define load_run(from) VECTOR_OF(vload, VEC)(0, from)
 #define store_run(to, values) VECTOR_OF(vstore, VEC)(values, 0, to)
 #if HALF
+#define LANES VEC
 #define from_halves(from) VECTOR_OF(vloada_half, VEC)(0, from)
 #define to_halves(to, values) VECTOR_OF(vstorea_half, VEC)(values, 0, to)
 #include "halves.h"

@@ -3,7 +3,7 @@
 //   softmax_rows                  a team of work-items takes a row: the whole group, or part of it for short rows
 //   softmax_measure, _normalize   for a few long rows, split into parts: each group finds its part's maximum
 //                                 and sum, then in a second launch combines them and writes its part
-//   softmax_serial                for processors: one work-item takes a row, in vectors of 16
+//   softmax_serial                for processors: one work-item takes a run of rows (softmax_serial.h)
 //
 // A team covers its span of elements in aligned vectors, dealt out in turn, and one item takes each element
 // that is left over at the edges. With VEC = 4 and a team of 4:
@@ -178,61 +178,6 @@ __kernel void softmax_normalize(__global element *restrict y, __global const ele
 
 #else
 
-#if HALF
-// By way of a private copy, since PoCL's vload_half16 faults on an address that isn't aligned to the vector.
-INLINE float16 load16(__global const half *from) {
-    ushort16 bits = vload16(0, (__global const ushort *)from);
-    return vload_half16(0, (const half *)&bits);
-}
-INLINE void store16(__global half *to, float16 values) {
-    ushort16 bits;
-    vstore_half16(values, 0, (half *)&bits);
-    vstore16(bits, 0, (__global ushort *)to);
-}
-#else
-#define load16(from) vload16(0, from)
-#define store16(to, values) vstore16(values, 0, to)
-#endif
-
-// Added to the total this often, so that the terms of a long sum stay of a size.
-#define SUM_BLOCK 4096
-
-INLINE float fold16(team_operation operation, float16 v) {
-    float8 eight = operation == TEAM_SUM ? v.lo + v.hi : fmax(v.lo, v.hi);
-    float4 four = operation == TEAM_SUM ? eight.lo + eight.hi : fmax(eight.lo, eight.hi);
-    return team_combine(operation, team_combine(operation, four.x, four.y), team_combine(operation, four.z, four.w));
-}
-
-__kernel void softmax_serial(__global element *restrict y, __global const element *restrict x, int rows, int cols) {
-    size_t row = get_global_id(0);
-    if (row >= rows) return;
-    x += row * COLS;
-    y += row * COLS;
-    int body = COLS / 16 * 16;
-    float lanes[16];
-    for (int i = 0; i < 16; i++) lanes[i] = body + i < COLS ? load_element(x + body + i) : -INFINITY;
-    float16 tail = vload16(0, lanes);
-
-    float16 tops = fmax(tail, -FLT_MAX);
-    for (int at = 0; at < body; at += 16) tops = fmax(tops, load16(x + at));
-    float top = fold16(TEAM_MAX, tops);
-
-    // f32 exponentials wait in y; f16 would round them twice, so there they are computed again.
-    float16 sums = tail = exp(tail - top);
-    for (int block = 0; block < body; block += SUM_BLOCK) {
-        float16 block_sums = 0;
-        for (int at = block; at < min(block + SUM_BLOCK, body); at += 16) {
-            float16 power = exp(load16(x + at) - top);
-            if (!HALF) store16(y + at, power);
-            block_sums += power;
-        }
-        sums += block_sums;
-    }
-    float scale = 1 / fold16(TEAM_SUM, sums);
-
-    for (int at = 0; at < body; at += 16) store16(y + at, (HALF ? exp(load16(x + at) - top) : load16(y + at)) * scale);
-    vstore16(tail * scale, 0, lanes);
-    for (int i = 0; body + i < COLS; i++) store_element(y + body + i, lanes[i]);
-}
+#include "softmax_serial.h"
 
 #endif

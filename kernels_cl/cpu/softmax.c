@@ -48,27 +48,8 @@ typedef struct {
     size_t cols;
 } Job;
 
-// exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Exactly 0 below -87.7; NaN stays NaN.
-INLINE vf32 exponential(vf32 x) {
-    typedef uint32_t bits __attribute__((vector_size(sizeof(vf32))));
-    // Adding this rounds to a whole number, and leaves n + 127, the exponent of 2^n, in the low bits.
-    const vf32 rounder = vf_splat(0x1.8p23f + 127);
-    x = vf_max(vf_splat(-88.0f), x);
-    union {
-        vf32 value;
-        bits bits;
-    } power = {vf_fma(x, vf_splat(1.44269504f), rounder)};
-    vf32 n = power.value - rounder;
-    power.bits <<= 23;
-    vf32 r = vf_fma(n, vf_splat(2.12194440e-4f), vf_fma(n, vf_splat(-0.693359375f), x));  // ln 2 in two parts
-
-    vf32 series = vf_fma(r, vf_splat(1.0f / 720), vf_splat(1.0f / 120));
-    series = vf_fma(r, series, vf_splat(1.0f / 24));
-    series = vf_fma(r, series, vf_splat(1.0f / 6));
-    series = vf_fma(r, series, vf_splat(1.0f / 2));
-    series = vf_fma(r, series, vf_splat(1.0f));
-    return vf_fma(r * power.value, series, power.value);
-}
+typedef uint32_t vu32 __attribute__((vector_size(sizeof(vf32))));
+#include "../power_of_e.h"
 
 INLINE float row_maximum(const element *x, size_t cols) {
     vf32 last = load_elements(x + cols - LANES), tops[4] = {last, last, last, last};
@@ -84,7 +65,7 @@ INLINE float exponentiate(float *powers, const element *x, size_t cols, vf32 top
     size_t body = cols - cols % LANES;
     vf32 sums = vf_splat(0);
     if (body < cols) {
-        vf32 power = exponential(load_elements(x + cols - LANES) - top);
+        vf32 power = power_of_e(load_elements(x + cols - LANES) - top);
         vf_store(powers + cols - LANES, power);
         sums = power * vf_load(overlap_mask + 16 - LANES + (cols - body));
     }
@@ -94,7 +75,7 @@ INLINE float exponentiate(float *powers, const element *x, size_t cols, vf32 top
 #pragma GCC unroll 2
         for (size_t at = start; at < end; at += LANES) {
             __builtin_prefetch(x + cols + at, 0, 2);
-            vf32 power = exponential(load_elements(x + at) - top);
+            vf32 power = power_of_e(load_elements(x + at) - top);
             vf_store(powers + at, power);
             run_sums += power;
         }
@@ -135,7 +116,7 @@ static void softmax_long_row(element *y, const element *x, float *powers, size_t
         sums[block] = exponentiate(powers + at, x + at, count, vf_splat(tops[block]));
     }
     for (size_t block = 0; block < blocks; block++) {
-        weights[block] = vf_max_lanes(exponential(vf_splat(tops[block] - top)));
+        weights[block] = vf_max_lanes(power_of_e(vf_splat(tops[block] - top)));
         sum += sums[block] * weights[block];
     }
     // Backwards, since the last blocks are still in the cache.

@@ -19,6 +19,8 @@ PATHS = [
     (37, "float32", {"PATH": "short", "WG": 64, "TEAM": 8, "VEC": 4}),
     (4099, "float32", {"PATH": "split", "WG": 128, "VEC": 2, "STATIC": True}),
     (4099, "float16", {"PATH": "serial", "WG": 1, "VEC": 1}),
+    (77, "float32", {"PATH": "serial", "WG": 1, "VEC": 1}),
+    (5, "float32", {"PATH": "serial", "WG": 1, "VEC": 1}),
 ]
 
 

@@ -13,6 +13,7 @@ TYPES = ("float32", "float16")
 # The kernels step past a row's end in 32-bit arithmetic.
 MAX_COLS = 1 << 30
 _ELEMENTS_PER_SPLIT_ITEM = 16
+_ELEMENTS_PER_SERIAL_ITEM = 16384
 _SCRATCH_ALIGNMENT = 32
 _REFERENCE_BLOCK_ELEMENTS = 1 << 18
 
@@ -100,7 +101,7 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
             wb.Launch(
                 "softmax_serial",
                 whole_rows,
-                global_size=rows,
+                global_size=min(rows, -(-x.size // _ELEMENTS_PER_SERIAL_ITEM)),
                 local_size=1,
                 when=lambda PATH: PATH == "serial",
             ),

@@ -2,6 +2,7 @@
 //
 //   max_pool, GENERAL   a work-item loops over one window, of any size
 //   max_pool            for small windows: a work-item makes a tile of ROWS x VEC outputs in registers
+//   max_pool_staged     for odd widths: a group passes whole rows through local memory (max_pool_staged.h)
 //   max_pool_serial     for processors: a work-item takes bands of rows, as in C (max_pool_bands.h)
 //
 // Neighbouring items have neighbouring tiles, and load aligned vectors, so the margins come from the cache.
@@ -38,6 +39,9 @@ __kernel void max_pool_serial(__global bits *y, __global const bits *x, Sizes si
 
 #ifndef ROWS
 #define ROWS 4  // output rows in a tile, at most the output's height
+#endif
+#ifndef STAGED
+#define STAGED 0  // 1: build max_pool_staged too
 #endif
 #ifndef MAX_KEEPS_NAN
 #define MAX_KEEPS_NAN 0  // 1: the device has PTX's max.NaN, as NVIDIA's do from sm_80
@@ -91,6 +95,10 @@ INLINE float run_maximum(const float *values, int first, int count) {
         top = maximum(top, maximum(values[paired + i], values[paired + i + 1]));
     return count % 2 ? maximum(top, values[lone]) : top;
 }
+
+#if STAGED
+#include "max_pool_staged.h"
+#endif
 
 // Takes in the tile's input row `last`, and writes the output row whose windows end there, if one does.
 INLINE void pool_row(__global element *y, int out_width, Tile *tile, int level, int last) {

@@ -73,6 +73,9 @@ TILES = [
     ((6, 9, "float16", LOPSIDED), tile("general", 1, 1)),
     ((15, 14, "float32", YOLO, True), tile("separable", 2, 2, fused=True)),
     ((7, 5, "float32", YOLO, True), tile("direct", 1, 1)),
+    ((11, 13), tile("staged", 4, 1)),
+    ((3, 1, "float16"), tile("staged", 2, 1)),
+    ((22, 37, "float16", RESNET), tile("staged", 5, 1)),
 ]
 BANDS = [
     ((21, 3), {"PATH": "direct", "ROWS": 8}),
@@ -89,14 +92,21 @@ def test_tiles_are_exact_and_stay_in_bounds():
     assert_all_pass([only(hard_kernel(gpu, *problem), config) for problem, config in TILES], device)
 
 
+def test_tiles_are_exact_on_a_gpu(gpu):
+    defaults = [hard_kernel(gpu, 21, width, dtype) for width in (16, 17) for dtype in ("float16", "float32")]
+    chosen = [only(hard_kernel(gpu, *problem), config) for problem, config in TILES]
+    assert_all_pass([*chosen, *(only(kernel, {}) for kernel in defaults)], gpu)
+
+
 def test_bands_are_exact_and_stay_in_bounds(each_backend):
     kernels = [hard_kernel(each_backend, *problem) for problem, _ in BANDS]
     assert_all_pass([only(kernel, config) for kernel, (_, config) in zip(kernels, BANDS, strict=True)], each_backend)
 
 
-@pytest.mark.parametrize(("problem", "config"), [TILES[0], TILES[4], TILES[5], BANDS[1], BANDS[4]])
+@pytest.mark.parametrize(("problem", "config"), [TILES[0], TILES[4], TILES[5], TILES[7], TILES[9], BANDS[1], BANDS[4]])
 def test_opencl_kernels_are_clean_under_the_sanitizer(problem, config):
-    assert wb.sanitize(hard_kernel(wb.find_device("cpu"), *problem).variant(**config)).empty
+    device = replace(wb.find_device("cpu"), kind="gpu" if "VEC" in config else "cpu")
+    assert wb.sanitize(hard_kernel(device, *problem).variant(**config)).empty
 
 
 def assert_right_at_each_width(device, isa, widths, **problem):

@@ -66,6 +66,8 @@ def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) ->
     args: dict[str, Any] = {"y": y, "x": x, **{f"sizes_{step}": _sizes(pooling, device, step) for step in steps}}
     if device.kind != "gpu":
         args["scratch"] = _scratch(pooling, device)
+    elif not pooling.sppf:
+        args["staged"] = lambda PATH, ROWS, WG: wb.Local(pooling.staged_bytes(ROWS, WG) if PATH == "staged" else 0)
     return wb.Kernel(
         bundled_source("max_pool", device.language),
         args=args,
@@ -78,6 +80,8 @@ def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) ->
             "SPPF": pooling.sppf,
             "GENERAL": lambda PATH: PATH == "general",
             "SEPARABLE": lambda PATH: PATH == "separable",
+            "STAGED": lambda PATH: PATH == "staged",
+            "ASYNC_COPIES": device.compute_capability >= (8, 0),
             "MAX_KEEPS_NAN": device.compute_capability >= (8, 0),
         },
         name="max_pool",
@@ -98,16 +102,23 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
         return [launch("max_pool", [*args, "scratch"])]
     out_height, out_width = pooling.out_size
 
-    def tiles(SERIAL: bool, ROWS: int, VEC: int) -> int:
-        return 0 if SERIAL else pooling.planes * -(-out_height // ROWS) * (out_width // VEC)
+    def strips(rows: int) -> int:
+        return pooling.planes * -(-out_height // rows)
+
+    def tiles(PATH: str, SERIAL: bool, ROWS: int, VEC: int) -> int:
+        return 0 if SERIAL or PATH == "staged" else strips(ROWS) * (out_width // VEC)
+
+    def staged_items(PATH: str, ROWS: int, WG: int) -> int:
+        return -(-strips(ROWS) // (WG // out_width)) * WG if PATH == "staged" else 0
 
     def serial_items(SERIAL: bool, ROWS: int) -> int:
         return _workers(pooling, device, ROWS) if SERIAL else 0
 
     tiled = launch("max_pool", args, global_size=tiles, local_size=lambda WG: WG)
-    if device.kind == "gpu":
-        return [tiled]
-    return [tiled, launch("max_pool_serial", [*args, "scratch"], global_size=serial_items, local_size=1)]
+    if device.kind != "gpu":
+        return [tiled, launch("max_pool_serial", [*args, "scratch"], global_size=serial_items, local_size=1)]
+    staged = launch("max_pool_staged", [*args, "staged"], global_size=staged_items, local_size=lambda WG: WG)
+    return [tiled] if pooling.sppf else [tiled, staged]
 
 
 def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:

@@ -1,7 +1,8 @@
 """Max pooling's parameters on each kind of device, with a good default."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from itertools import product
 
 import workbench as wb
 from workbench.model.space import Config
@@ -11,11 +12,14 @@ from workbench.operators.max_pool.window import Window
 _INSTRUCTION_SETS = ("avx512", "avx2", "sve", "neon", "plain")
 _BAND_ROWS = (8, 16, 32, 128)
 _TILE_ROWS = (1, 2, 4, 5, 8, 10, 16, 20)
+_STAGED_ROWS = (*_TILE_ROWS, 40)
+_STAGED_GROUPS = (64, 128, 160, 256)
 # A tile's inputs, beyond which it spills from a GPU's registers and takes seconds to compile.
 _MOST_TILE_INPUTS = 400
 _LARGEST_TILED_WINDOW = 13
 _LARGEST_TILED_STRIDE = 4
 _FUSED_MARGIN = 8
+_WORD_BYTES = 16
 _BAND_BYTES = 12 << 10
 
 
@@ -40,6 +44,14 @@ class Pooling:
     def planes(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    def staged_bytes(self, rows: int, group: int) -> int:
+        """Local memory for a group's strips: their inputs, with a margin in each plane, and later their outputs."""
+        out_height, out_width = self.out_size
+        strips = group // out_width
+        planes = 1 + -(-(strips - 1) // -(-out_height // rows))
+        in_rows = strips * rows * self.window.stride[0] + planes * (self.window.size[0] - 1)
+        return max(in_rows * self.shape[3], strips * rows * out_width) * self.itemsize + _WORD_BYTES
+
 
 @lru_cache(maxsize=256)
 def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Config]:
@@ -60,20 +72,24 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Co
         def sensible(PATH: str, FUSED: bool, SERIAL: bool, ROWS: int, VEC: int, WG: int) -> bool:
             if SERIAL:
                 return (VEC, WG) == (1, 1) and _bands_fit(pooling, PATH, ROWS)
+            if PATH == "staged":
+                return VEC == 1 and _staged_fits(device, pooling, ROWS, WG)
             return WG in groups and _tile_fits(pooling, PATH, FUSED, ROWS, VEC)
 
         space = wb.Space(
-            PATH=paths,
+            PATH=[*paths, "staged"] if device.kind == "gpu" and not pooling.sppf else paths,
             FUSED=fused,
             SERIAL=[True, False] if device.kind == "cpu" else [False],
-            ROWS={*_TILE_ROWS, *_BAND_ROWS},
+            ROWS={*_STAGED_ROWS, *_BAND_ROWS},
             VEC=[1, 2, 4, 8],
-            WG={1, *groups},
+            WG={1, *groups, *(_STAGED_GROUPS if device.kind == "gpu" else ())},
         ).where(sensible)
         if device.kind == "cpu":
             default = _band_default(pooling) | {"SERIAL": True, "VEC": 1, "WG": 1}
         else:
             default = _tile_default(pooling) | {"SERIAL": False, "WG": groups[0]}
+            if default["VEC"] == 1:
+                default |= _staged_default(device, pooling)
     return space.where(lambda PATH, FUSED: PATH == "separable" or not FUSED), default
 
 
@@ -103,16 +119,37 @@ def _tile_fits(pooling: Pooling, path: str, fused: bool, rows: int, vector: int)
         for outputs, stride, size in zip((rows, vector), window.stride, window.size, strict=True)
     )
     in_registers = in_rows * in_columns <= _MOST_TILE_INPUTS and vector * pooling.itemsize <= 16
-    return small and reaches and aligned and in_registers and rows in _TILE_ROWS and rows <= out_height
+    listed = rows in (_STAGED_ROWS if path == "staged" else _TILE_ROWS)
+    return small and reaches and aligned and in_registers and listed and rows <= out_height
+
+
+def _rows_loaded(pooling: Pooling, rows: int) -> int:
+    return -(-pooling.out_size[0] // rows) * ((rows - 1) * pooling.window.stride[0] + pooling.window.size[0])
 
 
 def _tile_default(pooling: Pooling) -> Config:
-    def rows_loaded(rows: int) -> int:
-        return -(-pooling.out_size[0] // rows) * ((rows - 1) * pooling.window.stride[0] + pooling.window.size[0])
-
     for vector in (4, 2, 1) if pooling.sppf else (8, 4, 2, 1):
         # Only narrow tiles need many rows to keep enough loads in flight.
-        heights = (rows for rows in _TILE_ROWS if rows <= 4 or vector == 1)
+        heights = (rows for rows in _TILE_ROWS if rows <= (5 if vector == 8 else 4) or vector == 1)
         if fitting := [rows for rows in heights if _tile_fits(pooling, "separable", pooling.sppf, rows, vector)]:
-            return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": min(fitting, key=rows_loaded), "VEC": vector}
+            rows = min(fitting, key=partial(_rows_loaded, pooling))
+            return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": rows, "VEC": vector}
     return {"PATH": "general", "FUSED": False, "ROWS": 1, "VEC": 1}
+
+
+def _staged_fits(device: wb.Device, pooling: Pooling, rows: int, group: int) -> bool:
+    if pooling.sppf or group not in _STAGED_GROUPS or not pooling.out_size[1] <= group <= device.max_group_size:
+        return False
+    return _tile_fits(pooling, "staged", False, rows, 1) and pooling.staged_bytes(rows, group) < device.local_bytes
+
+
+def _staged_default(device: wb.Device, pooling: Pooling) -> Config:
+    """The fewest idle items and rows read twice. Empty if none fits."""
+    out_width = pooling.out_size[1]
+
+    def cost(choice: tuple[int, int]) -> tuple[float, int]:
+        rows, group = choice
+        return _rows_loaded(pooling, rows) * group / (group // out_width), group
+
+    choices = [each for each in product(_TILE_ROWS, _STAGED_GROUPS) if _staged_fits(device, pooling, *each)]
+    return {"PATH": "staged"} | dict(zip(("ROWS", "WG"), min(choices, key=cost), strict=True)) if choices else {}

@@ -6,7 +6,8 @@
 //   prefill      for many rows: a group multiplies tiles that it holds in local memory
 //   sum_splits   where several groups split K too: adds up what they found
 //
-// decode and prefill come twice, in portable OpenCL C and for NVIDIA's tensor cores. Each reads every layout.
+// decode and prefill come in portable OpenCL C and for NVIDIA's tensor cores, and prefill also for Hopper's wgmma.
+// Each reads every layout.
 // fully_connected/layout.h describes the data, and fully_connected/tiles.h has the tunables.
 
 #include "fully_connected/tiles.h"
@@ -15,7 +16,9 @@
 #include "fully_connected/quantize.cl"
 #endif
 
-#if TENSOR_CORES && PREFILL
+#if WARPGROUPS
+#include "fully_connected/warpgroup_prefill.cl"
+#elif TENSOR_CORES && PREFILL
 #include "fully_connected/tensor_prefill.cl"
 #elif TENSOR_CORES
 #include "fully_connected/tensor_decode.cl"

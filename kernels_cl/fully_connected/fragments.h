@@ -16,10 +16,7 @@
 #define LANE_CHANNELS (TILE_N / 8)
 #define QUADS (LANE_CHANNELS / 4)
 #define ROW_TILES (TILE_M / 8)
-#define SPAN SPAN_WITHIN(TILE_K)
-#define SPANS (TILE_K / SPAN)
-#define WORDS (TILE_K / 32)      // of a channel, in a lane
-#define PARTS (INT8 ? 2 : 4)     // registers that a word unpacks to
+#define WORDS (TILE_K / 32)  // of a channel, in a lane
 // Consecutive words in a lane, so that its activations come 16 bytes at once.
 #define RUN (WARPGROUPS || SPAN == 32 ? 1 : 4 / PARTS)
 #define RUN_K (32 * RUN)
@@ -31,6 +28,15 @@
 
 // An int32 sum that starts from the bits of 1.5 * 2^23 reads, as a float, as that plus the sum.
 #define SUM_BIAS 12582912.0f
+
+typedef struct {
+    __global const activation *x;
+    __global const float *x_scales;
+    __global const uchar *weights;
+    __global const float *scales;
+    __global const uchar *zeros;
+    uint m, k;
+} Inputs;
 
 typedef struct {
     uint words[WORDS][QUADS][4];  // one for each channel; in upstream's layouts, one for each row of bytes
@@ -55,12 +61,11 @@ typedef struct {
 // The first of four channels, within the tile. Either way a warp's loads are as wide and as dense as they can be.
 INLINE uint quad_channel(int quad) { return WORD_LAYOUT ? 32 * quad + 4 * OCTET : LANE_CHANNELS * OCTET + 4 * quad; }
 
-INLINE void load_weights(Packed *packed, __global const uchar *weights, __global const float *scales,
-                         __global const uchar *zeros, uint tile, uint at, uint k) {
+INLINE void load_weights(Packed *packed, Inputs in, uint tile, uint at) {
     UNROLL for (int quad = 0; quad < QUADS; quad++) {
         uint channel = tile + quad_channel(quad);
         __global const uchar *start =
-            weights + word_offset(channel, 8 * RUN * QUARTER, k) + (size_t)at * (BLOCK_WIDTH / 2);
+            in.weights + word_offset(channel, 8 * RUN * QUARTER, in.k) + (size_t)at * (BLOCK_WIDTH / 2);
         UNROLL for (int word = 0; word < WORDS; word++) {
             __global const uchar *from = start + (word / RUN * RUN_K + word % RUN * 8) * (BLOCK_WIDTH / 2);
 #if WORD_LAYOUT
@@ -80,15 +85,22 @@ INLINE void load_weights(Packed *packed, __global const uchar *weights, __global
 #endif
         }
         UNROLL for (int span = 0; span < SPANS; span++) {
-            size_t group = scale_offset(channel, at + span * SPAN, k);
-            packed->scales[span][quad] = *(__global const float4 *)(scales + group);
-            packed->zeros[span][quad] = *(__global const uint *)(zeros + group);
+            size_t group = scale_offset(channel, at + span * SPAN, in.k);
+            packed->scales[span][quad] = *(__global const float4 *)(in.scales + group);
+            packed->zeros[span][quad] = *(__global const uint *)(in.zeros + group);
         }
     }
 }
 
-// Channel i of a quad's `words`.
-INLINE void unpack_word(uint *parts, const uint *words, int i, uint zero) {
+INLINE float scale_of(const Packed *packed, int span, int channel) {
+    float4 four = packed->scales[span][channel / 4];
+    return channel % 4 == 0 ? four.x : channel % 4 == 1 ? four.y : channel % 4 == 2 ? four.z : four.w;
+}
+
+INLINE void unpack_word(uint *parts, const Packed *packed, int number, int channel) {
+    int i = channel % 4;
+    const uint *words = packed->words[number][channel / 4];
+    uint zero = pick_bytes(packed->zeros[number * 32 / SPAN][channel / 4], 0, 0x4440 + i);
 #if INT8
     uint pairs = i < 2 ? 0x5140 : 0x7362, halves = i % 2 ? 0x7632 : 0x5410;
     uint transposed = pick_bytes(pick_bytes(words[0], words[1], pairs), pick_bytes(words[2], words[3], pairs), halves);
@@ -112,14 +124,10 @@ INLINE void unpack_word(uint *parts, const uint *words, int i, uint zero) {
 
 INLINE void unpack_weights(Unpacked *unpacked, const Packed *packed) {
     UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel++) {
-        int quad = channel / 4, i = channel % 4;
-        UNROLL for (int word = 0; word < WORDS; word++) {
-            uint zero = pick_bytes(packed->zeros[word * 32 / SPAN][quad], 0, 0x4440 + i);
-            unpack_word(unpacked->parts[word][channel], packed->words[word][quad], i, zero);
-        }
+        UNROLL for (int word = 0; word < WORDS; word++)
+            unpack_word(unpacked->parts[word][channel], packed, word, channel);
         UNROLL for (int span = 0; span < SPANS; span++) {
-            float4 four = packed->scales[span][quad];
-            float scale = i == 0 ? four.x : i == 1 ? four.y : i == 2 ? four.z : four.w;
+            float scale = scale_of(packed, span, channel);
             // Without its last two bits, a scale times SUM_BIAS is exact.
             unpacked->scales[span][channel] = INT8 ? as_float(as_uint(scale) & ~3u) : scale;
         }
@@ -133,11 +141,6 @@ INLINE void finish_unpacking(Unpacked *unpacked) {
             asm volatile("" : "+r"(unpacked->parts[i / PARTS][channel][i % PARTS]));
         UNROLL for (int span = 0; span < SPANS; span++) asm volatile("" : "+f"(unpacked->scales[span][channel]));
     }
-}
-
-INLINE float4 quad_totals(const Totals *totals, int row, int quad) {
-    const float *sums = totals->sums[row] + 4 * quad;
-    return (float4)(sums[0], sums[1], sums[2], sums[3]);
 }
 
 #if RUN_REGISTERS == 4

@@ -27,6 +27,13 @@ INLINE uint fma_half_pairs(uint a, uint b, uint c) {
     return result;
 }
 
+// To one unit in the last place, for a normal number.
+INLINE float reciprocal(float a) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(a));
+    return result;
+}
+
 // The warp adds a [16][32 bytes] times [32 bytes][8] product to `sums`, which holds the bits of int32 or f32.
 INLINE void multiply_fragments(uint *sums, uint a0, uint a1, uint a2, uint a3, uint b0, uint b1) {
 #if INT8
@@ -54,9 +61,4 @@ INLINE void start_copying_16_bytes(__local void *to, __global const void *from) 
 INLINE void start_copying_float(__local float *to, __global const float *from) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" : : "r"((uint)(size_t)to), "l"(from) : "memory");
 }
-INLINE void finish_copies(void) {
-    asm volatile("cp.async.wait_all;" : : : "memory");
-#if WARPGROUPS
-    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");  // wgmma reads by another route than loads do
-#endif
-}
+INLINE void finish_copies(void) { asm volatile("cp.async.wait_all;" : : : "memory"); }

@@ -10,7 +10,7 @@
 #endif
 
 #include "../team.h"
-#include "tiles.h"
+#include "stages.h"
 
 #define QUANTIZE_WG 128
 #define TEAM (DYNAMIC_GROUP / 8)
@@ -50,9 +50,7 @@ __kernel __attribute__((reqd_work_group_size(QUANTIZE_WG, 1, 1))) void quantize(
     uint words[2] = {0, 0};
     UNROLL for (int byte = 0; byte < 8; byte++)
         words[byte / 4] |= ((uint)(int)values[K_OF_BYTE(byte)] & 0xFF) << byte % 4 * 8;
-    UNROLL for (int part = 0; part < 2; part++)
-        ((__global uint *)quantized)[staged_word(start / 8, part, 2)] = words[part];
-    if (start % DYNAMIC_GROUP == 0) x_scales[start % k / DYNAMIC_GROUP * m + start / k] = scale;
+    stage_quantized(quantized, x_scales, words, scale, start / k, start % k, m, k);
 #else
     vstore8(vload8(0, values) * scale, 0, quantized + start);
 #endif

@@ -27,9 +27,6 @@
 #ifndef WARPGROUPS
 #define WARPGROUPS 0  // 1: on tensor cores, prefill multiplies with wgmma
 #endif
-#ifndef AHEAD
-#define AHEAD 0  // with WARPGROUPS: steps by which a prefetch of the weights runs ahead; 0: none
-#endif
 #ifndef TILE_M
 #define TILE_M (TENSOR_CORES ? 8 : 1)  // rows in a tile
 #endif
@@ -51,6 +48,9 @@
 #define GROUP_ROWS (PREFILL ? LAYERS * TILE_M : TILE_M)
 #define GROUP_CHANNELS (BLOCKS * TILE_N)
 #define STEPS_AT_ONCE (PREFILL ? 1 : LAYERS)
+#define SPAN SPAN_WITHIN(TILE_K)
+#define SPANS (TILE_K / SPAN)
+#define PARTS (INT8 ? 2 : 4)  // on tensor cores: 32-bit registers for 8 activations, or 8 unpacked weights
 
 #if INT8
 typedef char activation;
@@ -113,12 +113,6 @@ INLINE void store_sum_of_layers(Output output, Place place, __local const float 
         for (int layer = 0; layer < LAYERS; layer++) sum += sums[layer * TILE_M * GROUP_CHANNELS + at];
         store_output(output, place.row + at / GROUP_CHANNELS, place.channel + at % GROUP_CHANNELS, sum);
     }
-}
-
-// Where a first launch puts one of the `parts` 32-bit words that 8 activations make. wgmma wants the same part of
-// four neighbours together.
-INLINE size_t staged_word(size_t eighth, int part, int parts) {
-    return WARPGROUPS ? (eighth / 4 * parts + part) * 4 + eighth % 4 : eighth * parts + part;
 }
 
 // Four bytes of w - zero, from the low nibbles of `word`. The offset of 0x80 keeps borrows within each byte.

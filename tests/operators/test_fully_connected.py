@@ -10,6 +10,7 @@ import workbench as wb
 from workbench import ops
 from workbench.model.bundled import KERNELS
 from workbench.model.planning import Planner
+from workbench.operators import calling
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.peers import peers
 from workbench.operators.fully_connected.problems import checked_kernel, make_kernel, narrowed
@@ -93,6 +94,63 @@ def both_paths(dynamic_group):
 
 def test_both_opencl_kernels_read_every_layout():
     assert_all_pass(wb.find_device("cpu"), both_paths, MIXES)
+
+
+def tensor_config(path, math, rows, step, blocks, *, layers=1, split=1):
+    tile = {"TILE_M": rows, "TILE_N": 32, "TILE_K": step, "BLOCKS": blocks, "WG": 32 * blocks * layers}
+    return {"PATH": path, "MATH": math, **tile, "SPLIT": split}
+
+
+TENSOR_CONFIGS = [
+    tensor_config("decode", "mma", 8, 32, 2, layers=2),
+    tensor_config("decode", "mma", 32, 128, 1, layers=4, split=2),
+    tensor_config("prefill", "mma", 64, 128, 4, split=2),
+    tensor_config("prefill", "wgmma", 128, 128, 4),
+    tensor_config("prefill", "wgmma", 64, 64, 4, split=8),
+    tensor_config("prefill", "wgmma", 32, 32, 4, split=2),
+]
+
+
+@pytest.mark.parametrize("mix", [*MIXES[:4], MIXES[5], MIXES[7], (OSV64, True, "float16", 0)], ids=str)
+@pytest.mark.parametrize(("k", "n"), [(256, 95), (1920, 480)])
+def test_every_kernel_of_a_gpu_reads_every_layout(gpu, mix, k, n):
+    kernel = checked(gpu, *mix, m=241, k=k, n=n)
+    configs = [kernel.default | each for each in [*both_paths(mix[3]), *TENSOR_CONFIGS]]
+    legal = [config for config in configs if config in kernel.space]
+    assert len(legal) == len(configs) or gpu.compute_capability != (9, 0)
+    assert_none_fails(narrowed(kernel, legal, mix[:1]), gpu)
+
+
+@pytest.mark.parametrize(("group", "dynamic_group"), [(32, 0), (128, 0), (64, 64)])
+def test_every_wgmma_tile_over_many_steps(gpu, group, dynamic_group):
+    kernel = make_kernel(gpu, 241, 1920, 480, "float16", group, dynamic_group, OSV64, everything=True)
+    math = kernel.default["MATH"]
+    assert_none_fails(kernel.where(lambda MATH, BLOCKS, WG, SPLIT: (math, 4, 128, 1) == (MATH, BLOCKS, WG, SPLIT)), gpu)
+
+
+def assert_none_fails(kernel, device):
+    frame = wb.tune(kernel, device=device).frame
+    assert not frame.query("status != 'ok'")[[*kernel.space.names, "message"]].values.tolist()
+
+
+@pytest.mark.parametrize("dynamic_group", [0, 32])
+@pytest.mark.parametrize("group", [32, 96, 384, 1152])
+def test_a_gpus_defaults_with_scales_of_any_size_and_zero(gpu, group, dynamic_group):
+    for m in (1, 31, 240, 512):
+        x, values, scales, zeros = layer_data(m, 1152, 161, dtype="float16", group=group)
+        scales *= np.random.default_rng(0).choice(np.float32([0, 1e-30, 1e-6, 1, 5]), scales.shape)
+        y = ops.fully_connected(x, ops.Int4Weights(values, scales, zeros), dynamic_group=dynamic_group, device=gpu)
+        assert_close(y, model(x, values, scales, zeros, dynamic_group))
+
+
+def test_a_group_of_one_item_multiplies_every_layout_in_16_bits():
+    def lone_items(dynamic_group):
+        rows, channels = {32: (1, 8), 64: (2, 4), 128: (8, 16)}[dynamic_group]
+        return [{"MATH": "int", "WG": 1, "TILE_M": rows, "TILE_N": channels}]
+
+    device = wb.find_device("cpu")
+    assert_all_pass(device, lone_items, MIXES[:4])
+    assert wb.sanitize(checked(device, *MIXES[2], m=5, k=128, n=65).variant(**lone_items(128)[0])).empty
 
 
 def test_every_c_instruction_set_reads_every_kind_of_layout():
@@ -198,7 +256,10 @@ def test_tuning_keeps_the_answer_and_the_function_uses_its_winner(monkeypatch):
     assert "DYNAMIC_GROUP" not in kernel.space.names
     assert run.frame["rms_error"].between(0.003, 0.01).all()
     used = []
-    monkeypatch.setattr(wb, "execute", lambda variant: used.append(variant.config) or {"y": np.zeros((5, 70))})
+    plan = calling.Repeatable
+    monkeypatch.setattr(
+        calling, "Repeatable", lambda variant, *rest: used.append(variant.config) or plan(variant, *rest)
+    )
     x, *parts = layer_data(5, 128, 70)
     for dynamic_group in (64, 32):
         ops.fully_connected(x, ops.Int4Weights(*parts), dynamic_group=dynamic_group, device=device)
@@ -222,7 +283,7 @@ def test_tuning_keeps_the_answer_and_the_function_uses_its_winner(monkeypatch):
     ],
 )
 def test_a_bad_call_is_refused_before_any_launch(monkeypatch, change, message):
-    monkeypatch.setattr(wb, "execute", None)
+    monkeypatch.setattr(calling, "Repeatable", None)
     weights = ops.Int4Weights(np.ones((4, 192), np.uint8), np.ones((4, 6)))
     with pytest.raises(wb.WorkbenchError, match=message):
         ops.fully_connected(**{"x": np.ones((2, 192), np.float32), "weights": weights, "device": "cpu"} | change)

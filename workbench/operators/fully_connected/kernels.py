@@ -97,9 +97,10 @@ def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launc
     def group(WG: int) -> tuple[int, int]:
         return WG, 1
 
-    def staged(MATH: str) -> wb.Scratch:
-        itemsize = (4 if MATH == "float" else 1) if quantized else 2 if MATH == "wgmma" else 0
-        return wb.Scratch(m * k * itemsize)
+    def staged(MATH: str, TILE_M: int) -> wb.Scratch:
+        if MATH == "wgmma":  # whole tiles; int8 has a scale for every 32 k at most
+            return wb.Scratch(padded(m, TILE_M) * (k + k // 8 if quantized else 2 * k))
+        return wb.Scratch(m * k * (4 if MATH == "float" else 1) if quantized else 0)
 
     def product(entry: str, rows: str, when: Callable[..., bool]) -> wb.Launch:
         names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "m", "k", "n"]
@@ -114,10 +115,11 @@ def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launc
         "partials": lambda SPLIT: wb.Scratch(4 * SPLIT * m * n if SPLIT > 1 else 0),
         "splits": lambda SPLIT: np.int32(SPLIT),
     }
-    eighths: dict[str, Any] = {"global_size": m * k // 8, "local_size": _GROUP_ITEMS}
     if quantized:
         launches = [
-            wb.Launch("quantize", ["staged", "x_scales", "x", "m", "k"], **eighths),
+            wb.Launch(
+                "quantize", ["staged", "x_scales", "x", "m", "k"], global_size=m * k // 8, local_size=_GROUP_ITEMS
+            ),
             product("decode", "staged", lambda PATH: PATH == "decode"),
             product("prefill", "staged", lambda PATH: PATH == "prefill"),
         ]
@@ -125,7 +127,9 @@ def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launc
         launches = [
             product("decode", "x", lambda PATH: PATH == "decode"),
             product("prefill", "x", lambda PATH, MATH: PATH == "prefill" and not uses_wgmma(MATH)),
-            wb.Launch("reorder", ["staged", "x", "m", "k"], when=uses_wgmma, **eighths),
+            wb.Launch(
+                "reorder", ["staged", "x", "m", "k"], global_size=(m, k // 32), local_size=(32, 4), when=uses_wgmma
+            ),
             product("prefill", "staged", uses_wgmma),
         ]
     sum_splits = wb.Launch(

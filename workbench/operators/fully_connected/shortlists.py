@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 
 import workbench as wb
 from workbench.model.space import Config
@@ -12,6 +13,10 @@ from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_
 
 # By instruction set: as many rows as leave its registers room to unpack.
 _C_TILE_ROWS = {"avx512": (8, 6, 12), "avx2": (3, 4, 5), "neon": (4, 5, 3), "plain": (4, 2, 3)}
+# By a wgmma tile's rows: the groups that a compute unit holds, and their time for a step, beside that of 128 rows.
+_WARPGROUP_TILES = {128: (2, 1.0), 64: (2, 0.68), 32: (3, 0.68)}
+# What splitting K costs, in such steps: the last launch, and each float of the partial sums.
+_SPLIT_STEPS, _STEPS_PER_PARTIAL = 3.0, 1.2e-6
 _MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
 
 
@@ -58,7 +63,7 @@ def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object)
 def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[Config]:
     on_gpu = device.kind == "gpu"
     if path == "prefill" or (not path and on_gpu and layer.m > _MOST_DECODE_ROWS[kind]):
-        return (_tensor_prefill if kind in TENSOR_MATHS else _portable_prefill)(device, layer, kind)
+        return {"wgmma": _warpgroup_prefill, "mma": _tensor_prefill}.get(kind, _portable_prefill)(device, layer, kind)
     if kind in TENSOR_MATHS:
         return _tensor_decode(device, layer)
     return _portable_decode(device, layer, kind) if on_gpu else _processor_decode(layer, kind)
@@ -66,7 +71,7 @@ def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> lis
 
 def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> Config:
     names = ("PATH", "MATH", "TILE_M", "TILE_N", "TILE_K", "BLOCKS", "WG", "SPLIT")
-    return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True)) | {"AHEAD": 0}
+    return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True))
 
 
 def _power_of_two(near: float, lowest: int, highest: int) -> int:
@@ -104,20 +109,28 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
 
 
 def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
-    step = layer.wgmma_step if kind == "wgmma" else math.gcd(layer.k, 128)
+    step = math.gcd(layer.k, 128)
 
     def config(rows: int, blocks: int) -> Config:
         split = _split(device, layer, rows, 32 * blocks, 8 // blocks)
         return _config("prefill", kind, (rows, 32, step), blocks, WARP * blocks, split)
 
-    if kind == "mma":
-        return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
-    tiles = [(128, 8), (64, 4), (128, 4)] if layer.m > 64 else [(64, 4), (64, 8)]
-    waves = -(-layer.m // 128) * -(-layer.n // 256) * int(config(128, 8)["SPLIT"]) / device.compute_units
-    if waves < 0.3 or 1 < waves < 1.3:  # the largest groups would leave most of the device idle for a whole wave
-        tiles.sort(key=lambda tile: tile != (64, 4))
-    aheads = (3, 0) if layer.dynamic_group else (0, 3)
-    return [config(*tile) | {"AHEAD": ahead} for tile in tiles for ahead in aheads][:5]
+    return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
+
+
+def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+    def cost(rows: int, split: int) -> float:
+        """Groups run in waves, and the last takes as long however empty it is."""
+        at_once, step_time = _WARPGROUP_TILES[rows]
+        groups = -(-layer.m // rows) * -(-layer.n // (4 * 32)) * split
+        waves = -(-groups // (at_once * device.compute_units))
+        summing = _SPLIT_STEPS + _STEPS_PER_PARTIAL * split * layer.m * layer.n if split > 1 else 0
+        return waves * step_time * math.ceil(layer.k / 128 / split) + summing
+
+    heights = [rows for rows in _WARPGROUP_TILES if rows <= _rows_for(layer.m, 32, 128)]
+    choices = sorted(product(heights, (1, 2, 4, 8)), key=lambda choice: cost(*choice))[:3]
+    step = math.gcd(layer.k, 128)
+    return [_config("prefill", kind, (rows, 32, step), 4, 4 * WARP, split) for rows, split in choices]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
@@ -140,6 +153,8 @@ def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config
 
 
 def _processor_decode(layer: Layer, kind: str) -> list[Config]:
-    rows = _rows_for(layer.m, 1, 4)
-    tiles = [(rows, 16), (_rows_for(layer.m, 1, 8), 8), (_rows_for(layer.m, 1, 8), 16)]
+    fewer, more = _rows_for(layer.m, 1, 4), _rows_for(layer.m, 1, 8)
+    tiles = [(fewer, 16), (more, 8), (more, 16)]
+    if kind == "int":  # its rows go a few at a time, so more of them can share the unpacking
+        tiles = [(_rows_for(layer.m, 1, 16), 16), *tiles[::-1]]
     return [_config("decode", kind, (*tile, layer.span), 1, 1) for tile in tiles]

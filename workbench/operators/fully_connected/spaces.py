@@ -33,11 +33,6 @@ class Layer:
         """The longest step over which no scale changes."""
         return math.gcd(self.k, self.group, self.dynamic_group, 128)
 
-    @property
-    def wgmma_step(self) -> int:
-        """128 bytes of activations."""
-        return 128 if self.dynamic_group else 64
-
 
 def layer_of(x: np.ndarray, weights: Int4Weights, dynamic_group: int, layouts: Sequence[str]) -> Layer:
     return Layer(
@@ -58,11 +53,9 @@ def is_nvidia(device: wb.Device) -> bool:
 def maths(device: wb.Device, layer: Layer) -> list[str]:
     """The values of MATH, likeliest to be fastest first. All give the same answer, to f32's rounding."""
     tensor = ["mma"] if device.compute_capability >= (8, 0) and (layer.half or layer.dynamic_group) else []
-    if tensor and device.compute_capability == (9, 0) and layer.k % layer.wgmma_step == 0:
+    if tensor and device.compute_capability == (9, 0):
         tensor.insert(0, "wgmma")
-    if not layer.dynamic_group:
-        return [*tensor, "float"]
-    return [*tensor, "int", "float"] if device.kind == "gpu" else ["float", "int"]
+    return [*tensor, "int", "float"] if layer.dynamic_group else [*tensor, "float"]
 
 
 def layers(MATH: str, BLOCKS: int, WG: int) -> int:
@@ -91,23 +84,24 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
         )
 
     def tile_exists(PATH: str, MATH: str, TILE_M: int, TILE_N: int, TILE_K: int) -> bool:
-        if MATH == "wgmma" and not (PATH == "prefill" and TILE_M >= 64 and layer.wgmma_step == TILE_K):
+        if MATH == "wgmma" and not (PATH == "prefill" and TILE_M >= 32 and TILE_N == 32 and TILE_K <= 128):
             return False
         if MATH not in TENSOR_MATHS:
-            return TILE_M <= 8 and TILE_N <= 16 and layer.span % TILE_K == 0
+            return (8 if device.kind == "gpu" else 16) >= TILE_M and TILE_N <= 16 and layer.span % TILE_K == 0
         return TILE_M >= 8 and TILE_N >= 32 and (4096 if PATH == "prefill" else 2048) >= TILE_M * TILE_N
 
     def group_fits(PATH: str, MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, BLOCKS: int, WG: int) -> bool:
         count = layers(MATH, BLOCKS, WG)
         rows, channels = count * TILE_M, BLOCKS * TILE_N
+        if MATH == "wgmma":
+            return (BLOCKS, WG) == (4, 4 * WARP)
         if PATH == "decode":
             local_bytes = 4 * rows * channels
-        elif MATH in TENSOR_MATHS:  # two stages, and room to align them
-            local_bytes = 2 * rows * (TILE_K * (1 if layer.dynamic_group else 2) + TILE_K // 8) + 1024
+        elif MATH in TENSOR_MATHS:  # two stages
+            local_bytes = 2 * rows * (TILE_K * (1 if layer.dynamic_group else 2) + TILE_K // 8)
         else:
             local_bytes = (rows + channels) * TILE_K * (1 if MATH == "int" else 4)
-        whole_warpgroups = MATH != "wgmma" or (BLOCKS % 4 == 0 and count == 1)
-        return count > 0 and whole_warpgroups and local_bytes <= device.local_bytes
+        return count > 0 and local_bytes < device.local_bytes  # drivers keep a few bytes
 
     space = wb.Space(
         LAYOUT=layer.layouts,
@@ -119,6 +113,5 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
         BLOCKS=[1, 2, 4, 8, 16, 32],
         WG=[size for size in (1, 16, 32, 64, 128, 256, 512) if size <= device.max_group_size],
         SPLIT=[1, 2, 4, 8],
-        AHEAD=[0, 3],
     )
-    return space.where(tile_exists).where(group_fits).where(lambda MATH, AHEAD: MATH == "wgmma" or not AHEAD)
+    return space.where(tile_exists).where(group_fits)

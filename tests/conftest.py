@@ -24,6 +24,22 @@ if platform.machine() != "x86_64":
     del RUNTIMES["intel"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Run the tests that need a GPU, in place of all others.")
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if ("gpu" in item.fixturenames) != config.getoption("gpu")]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture
+def gpu():
+    """For what no processor can stand in for, such as inline PTX. Nothing that may hang belongs on it."""
+    return wb.find_device("gpu")
+
+
 def _missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 

@@ -33,8 +33,16 @@ def test_each_fault_is_named_and_harms_no_other_row(twice, each_backend):
 
 
 @pytest.mark.parametrize("n", [1003, 600_011])
-def test_a_gpu_that_skips_reading_unchanged_buffers_misses_no_fault(twice, each_opencl, n):
-    """Each fault follows a right kernel, whose buffers the worker remembers by their fingerprints."""
+def test_skipping_unchanged_buffers_as_on_a_gpu_misses_no_fault(twice, each_opencl, n):
+    assert_faults_show_after_right_kernels(twice, replace(each_opencl, kind="gpu"), n)
+
+
+def test_a_gpu_misses_no_fault(twice, gpu):
+    assert_faults_show_after_right_kernels(twice, gpu, 600_011)
+
+
+def assert_faults_show_after_right_kernels(twice, device, n):
+    """The worker remembers a right kernel's buffers by their fingerprints."""
     faults = {
         "if (i == n - 1) y[i] = -y[i];": rf"y\[{n - 1}\] is -",
         "if (i == 0) x[n + 1023] = 1;": "past the end of 'x'",
@@ -43,7 +51,7 @@ def test_a_gpu_that_skips_reading_unchanged_buffers_misses_no_fault(twice, each_
     }
     body = "y[i] = 2 * x[i];" + "".join(f"if (FAULT == {2 * at + 1}) {{ {code} }}" for at, code in enumerate(faults))
     kernel = twice(body, language="opencl", n=n, space=wb.Space(FAULT=range(2 * len(faults))))
-    frame = wb.tune(kernel, device=replace(each_opencl, kind="gpu")).frame
+    frame = wb.tune(kernel, device=device).frame
     assert frame["status"].tolist() == ["ok", "wrong"] * len(faults)
     for pattern, message in zip(faults.values(), frame["message"][1::2], strict=True):
         assert re.search(pattern, message)

@@ -20,7 +20,10 @@ def _case(tokens: int, heads: int, dim: int, kinds: tuple[str, ...]) -> Case:
 
 def _with_torch(x: Any, positions: Any, frequencies: Any) -> Any:
     angle = (positions.float()[:, None] * frequencies)[:, None]
-    sine, cosine = angle.sin().half(), angle.cos().half()
+    return _with_torch_tables(x, angle.sin().half(), angle.cos().half())
+
+
+def _with_torch_tables(x: Any, sine: Any, cosine: Any) -> Any:
     first, second = x.chunk(2, -1)
     return import_torch().cat([first * cosine - second * sine, first * sine + second * cosine], -1)
 
@@ -59,12 +62,13 @@ def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device
 
 def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
     x, positions, frequencies = (cast(np.ndarray, kernel.args[name]) for name in ("x", "positions", "frequencies"))
-    if device.kind == "gpu":
-        return torch_peers(_with_torch, x, positions, frequencies)
-
-    # On the processor the peers read their sines from a table, as they are built to; we compute ours in the call.
+    # Peers may read their sines from a table, as they are built to; we compute ours in the call.
     angle = angles(positions, frequencies)
     sines, cosines = np.sin(angle), np.cos(angle)
+    if device.kind == "gpu":
+        reading = torch_peers(_with_torch_tables, x, *(table[:, None].astype(x.dtype) for table in (sines, cosines)))
+        computing = torch_peers(_with_torch, x, positions, frequencies)
+        return computing | {f"{name}, from tables": peer for name, peer in reading.items()}
     y = np.empty_like(x)
 
     def with_numpy() -> np.ndarray:

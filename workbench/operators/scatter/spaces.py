@@ -71,7 +71,8 @@ def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int 
     narrowest = 1 if geometry_of(request).along_rows else _SECTOR_BYTES // request.dtype.itemsize
     large = count * request.dtype.itemsize >= _LARGE_BYTES
     sparse_or_padded = 8 * math.prod(request.index_shape) < count or request.paddings != Paddings()
-    if narrowest > 1 and large and sparse_or_padded and request.in_place(atomic=True):
+    adds = request.reduction != "none"  # so a tile must read all the data, and its atomics retry
+    if narrowest > 1 and large and (sparse_or_padded or adds) and request.in_place(atomic=True):
         return None
     usable = [tile for tile in tiles if narrowest <= tile and 2 * request.columns >= tile * device.compute_units]
     wanted = max(_TILE_ELEMENTS / size, 1 if narrowest == 1 else 4 * narrowest)

@@ -3,6 +3,7 @@
 import copy
 import os
 import queue
+import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -80,8 +81,16 @@ class Builders:
         for builder in everyone:
             builder.interrupt()
         self.wait()
-        for builder in everyone:
-            builder.stop()
+        if self._measurer.device.kind == "gpu":
+            # Its driver takes a while over each dead process, which nobody has to watch.
+            threading.Thread(target=_stop_all, args=[everyone]).start()
+        else:
+            _stop_all(everyone)
+
+
+def _stop_all(builders: list[Supervisor]) -> None:
+    for builder in builders:
+        builder.stop()
 
 
 def _outcome(build: Build, builder: Supervisor) -> Built | Failure:

@@ -57,7 +57,8 @@ class Rig:
             self.prebuild(builds)
         elif builds:
             self.builders.start(builds, with_measurer=False)
-            _ = self.supervisor.worker  # opens meanwhile
+            with suppress(Failure):  # the first job meets it again, and gets a row
+                self.supervisor.request("build", "prepare")
 
     def make_room(self, builds: Sequence[Build]) -> None:
         """Lets the worker hold all of these at once."""

@@ -83,11 +83,11 @@ class Auditor:
             fingerprint = allocation.buffer.fingerprint()
             state = (fingerprint, slot, index, round_number)
             result = self._latest.get(index) if slot.is_result else None
-            if not fingerprint or (state, result and result.digest) not in self._undamaged:
+            if not fingerprint or (state, result.digest if result else None) not in self._undamaged:
                 result = self._read(index, slot, allocation, round_number)
                 if len(self._undamaged) >= _REMEMBERED_VERDICTS:
                     self._undamaged.clear()
-                self._undamaged.add((state, result and result.digest))
+                self._undamaged.add((state, result.digest if result else None))
             if result:
                 results[index] = result
         self._latest = results

@@ -43,6 +43,9 @@ class Backend(Protocol):
     first_launch_grace_s: float
     """Added to the first launch's time limit, where that launch finishes the compiling."""
 
+    def prepare(self) -> None:
+        """Builds any kernels of the back end's own."""
+
     def build(self, build: Build) -> Built: ...
 
     def load(self, build: Build, built: Built) -> None:
@@ -59,7 +62,9 @@ class Backend(Protocol):
 
 
 def preload(language: str) -> None:
-    """Does the slow part of `open_backend` that needs no device."""
+    """Loads what the back end and the checks will need, on any device."""
+    if language:
+        import numpy.random  # noqa: F401
     if language == "opencl":
         from workbench.worker.opencl import platforms
 

@@ -51,6 +51,9 @@ class EmulatedBackend:
         self._folder = Path(tempfile.mkdtemp())  # goes with the worker's own
         self._runner: _Runner | None = None
 
+    def prepare(self) -> None:
+        pass
+
     def build(self, build: Build) -> Built:
         return link_program(self._compiler, self._device, build)
 

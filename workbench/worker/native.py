@@ -34,6 +34,9 @@ class NativeBackend:
         self._compiler = compiler
         self._callers: dict[str, ctypes.c_void_p] = {}
 
+    def prepare(self) -> None:
+        pass
+
     def build(self, build: Build) -> Built:
         return self._compiler.shared_library(build)
 

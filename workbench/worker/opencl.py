@@ -51,6 +51,9 @@ class OpenCLBackend:
     def _support(self) -> Support:
         return Support(self._queue, self._device, self._compile)
 
+    def prepare(self) -> None:
+        self._support.delay(0)
+
     def build(self, build: Build) -> Built:
         program = self._programs[build.key] = self._compile(build)
         binary = b"" if self._quirks.compiles_at_launch else _binary(program)

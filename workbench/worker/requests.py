@@ -41,6 +41,10 @@ class Requests:
         self._auditor = Auditor(self._arrays, guard_bytes)
         self._stopwatch = Stopwatch(self._backend, timeout_s)
 
+    def prepare(self) -> None:
+        """Does now what the first check would have to wait for."""
+        self._backend.prepare()
+
     def build(self, build: Build, limit_s: float) -> Built:
         with time_limit(limit_s):
             return self._backend.build(build)

@@ -20,7 +20,7 @@ def bench(
     peer: Annotated[str, typer.Option(help="Only peers whose name holds this.")] = "",
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try for each case.")] = None,
     limit: Annotated[float, typer.Option(help="Seconds of sampling for each peer.")] = 1.0,
-    record: Annotated[Path | None, typer.Option(help="Also put these cases on the recorded board in this folder.")] = None,
+    record: Annotated[Path | None, typer.Option(help="Also update the recorded board in this folder.")] = None,
     store: options.StoreFolder = Path("results"),
 ) -> None:
     """Tune each operator on its real shapes, and time it beside every peer that is installed."""

@@ -6,6 +6,9 @@
 #ifndef PER_ITEM
 #define PER_ITEM 1  // vectors that a work-item copies
 #endif
+#ifndef STREAM
+#define STREAM 0  // 1: store past a processor's caches, which saves reading y first. It needs clang
+#endif
 
 #define CHAINS 8  // independent sums, to cover the latency of a multiply-add
 #define PASTE(type, width) type##width
@@ -15,7 +18,13 @@ typedef VECTOR_OF(float, WIDTH) vector;
 // The work-items cover the arrays exactly.
 __kernel void copy(__global vector *restrict y, __global const vector *restrict x) {
     size_t group = get_local_size(0), first = get_group_id(0) * group * PER_ITEM + get_local_id(0);
-    for (int k = 0; k < PER_ITEM; k++) y[first + k * group] = x[first + k * group];
+    for (int k = 0; k < PER_ITEM; k++) {
+#if STREAM
+        __builtin_nontemporal_store(x[first + k * group], y + first + k * group);
+#else
+        y[first + k * group] = x[first + k * group];
+#endif
+    }
 }
 
 // Each chain of sum = sum * factor + 1 settles at 1 / (1 - factor), wherever it starts.

@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from workbench.model.planning import Planner
 from workbench.operators.arm_check import SHAPES
-from workbench.operators.building import instruction_sets
+from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import find_operator
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.definition import OPERATOR
@@ -34,7 +34,7 @@ def check(device, shapes, config=None, flags=(), **problem):
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_each_native_instruction_set(dtype):
     device = wb.find_device("native")
-    for number, isa in enumerate(instruction_sets(device, among=spaces.EVERY_ISA)):
+    for number, isa in enumerate(instruction_sets(device, among=EVERY_ISA)):
         config = {"ISA": isa, **spaces.c_blocks(device, isa, dtype == "int8")}
         check(device, C_SHAPES if number == 0 else C_SHAPES[:4], config, dtype=dtype)
 

@@ -19,6 +19,7 @@ _INSTRUCTION_SETS = {
     "neon": {"asimd"},
     "plain": set(),
 }
+EVERY_ISA = tuple(_INSTRUCTION_SETS)
 
 
 @cache
@@ -42,6 +43,13 @@ def require_sizes(limit: int = 2**31 - 1, /, **sizes: object) -> None:
     for name, size in sizes.items():
         if not isinstance(size, int | np.integer) or not 1 <= size <= limit:
             raise wb.WorkbenchError(f"{name} is {size!r}; it must be a whole number from 1 to {limit:,}.")
+
+
+def require_fit(device: wb.Device, **nbytes: int) -> None:
+    for name, count in nbytes.items():
+        if count > device.max_buffer_bytes:
+            limit = f"this device's limit of {device.max_buffer_bytes:,}"
+            raise wb.WorkbenchError(f"{name} would take {count:,} bytes, past {limit}.")
 
 
 def instruction_sets(device: wb.Device, *, among: tuple[str, ...] = ("avx512", "avx2", "neon", "plain")) -> list[str]:

@@ -13,6 +13,9 @@ from workbench.model.trial import Timing
 if TYPE_CHECKING:
     import pandas as pd
 
+GPU, NATIVE, PROCESSOR = ("gpu",), ("native",), ("cpu", "native")
+"""Kinds of device, for a case."""
+
 Peers = Mapping[str, Callable[[], "wb.Function"]]
 """By name, each made only when its turn comes. One that raises ImportError is reported as missing."""
 
@@ -28,7 +31,7 @@ class Case:
 
     name: str
     shape: Mapping[str, Any]
-    kinds: tuple[str, ...] = ("gpu", "cpu", "native")
+    kinds: tuple[str, ...] = GPU + PROCESSOR
     timing: Timing = "warm"
 
 

@@ -87,11 +87,15 @@ def _copy(device: wb.Device) -> wb.Kernel:
     if device.language == "c":
         space = wb.Space(STREAM=[False, True])
         return wb.Kernel(source, "copy", args={**args, "count": np.uint64(count)}, space=space, bytes_moved=8 * count)
+    if device.kind == "gpu":
+        space = wb.Space(WIDTH=[4], PER_ITEM=[1, 4])
+    else:
+        space = wb.Space(WIDTH=[16], PER_ITEM=[1, 64], STREAM=[False, True])
     return wb.Kernel(
         source,
         "copy",
         args=args,
-        space=wb.Space(WIDTH=[4], PER_ITEM=[1, 4]) if device.kind == "gpu" else wb.Space(WIDTH=[16], PER_ITEM=[1, 64]),
+        space=space,
         global_size=lambda WIDTH, PER_ITEM: count // (WIDTH * PER_ITEM),
         local_size=lambda PER_ITEM: min(256, device.max_group_size) if PER_ITEM < 64 else 1,
         bytes_moved=8 * count,

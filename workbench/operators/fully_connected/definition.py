@@ -1,15 +1,13 @@
 """The operator's cases. All are cold: a model's weights never stay in a cache from one token to the next."""
 
-from workbench.operators.catalog import Case, Operator
+from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator
 from workbench.operators.fully_connected.peers import peers
 from workbench.operators.fully_connected.problems import make_kernel
 from workbench.operators.fully_connected.study import study
 
-_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
-
 
 def _case(m: int, k: int, n: int, dynamic_group: int, kinds: tuple[str, ...]) -> Case:
-    dtype = "float16" if kinds == _GPU else "float32"
+    dtype = "float16" if kinds == GPU else "float32"
     shape = {"m": m, "k": k, "n": n, "dtype": dtype, "dynamic_group": dynamic_group}
     return Case(f"M={m}, {k} -> {n}, {'int8' if dynamic_group else dtype}", shape, kinds, "cold")
 
@@ -18,16 +16,16 @@ OPERATOR = Operator(
     name="fully_connected",
     make_kernel=make_kernel,
     cases=(
-        _case(1, 3584, 18944, 0, _GPU),
-        _case(1, 3584, 152064, 0, _GPU),
-        _case(32, 3584, 18944, 0, _GPU),
-        _case(1024, 3584, 18944, 0, _GPU),
-        _case(1024, 3584, 18944, 128, _GPU),
-        _case(1021, 3584, 18943, 128, _GPU),
-        _case(1, 4096, 11008, 128, _PROCESSOR),
-        _case(1, 4096, 11008, 0, _PROCESSOR),
-        _case(128, 4096, 11008, 128, _PROCESSOR),
-        _case(127, 4096, 11003, 128, _PROCESSOR),
+        _case(1, 3584, 18944, 0, GPU),
+        _case(1, 3584, 152064, 0, GPU),
+        _case(32, 3584, 18944, 0, GPU),
+        _case(1024, 3584, 18944, 0, GPU),
+        _case(1024, 3584, 18944, 128, GPU),
+        _case(1021, 3584, 18943, 128, GPU),
+        _case(1, 4096, 11008, 128, PROCESSOR),
+        _case(1, 4096, 11008, 0, PROCESSOR),
+        _case(128, 4096, 11008, 128, PROCESSOR),
+        _case(127, 4096, 11003, 128, PROCESSOR),
     ),
     peers=peers,
     study=study,

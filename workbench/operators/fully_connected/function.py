@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import workbench as wb
 from workbench.model.source import FilePath
-from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.calling import call
 from workbench.operators.fully_connected import validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for
@@ -48,7 +48,7 @@ def fully_connected(
     if m == 0:
         return np.empty(shape, dtype)
     require_sizes(validation.MAX_SIZE, the_number_of_rows=m)
-    validation.require_fit(found, x=x.nbytes, y=m * n * x.itemsize)
+    require_fit(found, x=x.nbytes, y=m * n * x.itemsize)
     rows = x.reshape(m, k)
     if k != weights.padded_k:
         rows = np.pad(rows, [(0, 0), (0, weights.padded_k - k)])

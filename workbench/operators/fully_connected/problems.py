@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench.model.space import Config
-from workbench.operators.building import require_sizes, supported_type
+from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import spaces, validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, find_layout
@@ -38,7 +38,7 @@ def make_kernel(
     require_sizes(validation.MAX_SIZE, m=m, k=k, n=n)
     element = supported_type(dtype, TYPES, "fully_connected")
     validation.checked_dynamic_group(dynamic_group, k, validation.checked_group_size(group_size, k))
-    validation.require_fit(device, weights=n * k // 2, x=4 * m * k, y=4 * m * n)
+    require_fit(device, weights=n * k // 2, x=4 * m * k, y=4 * m * n)
     weights = seeded_weights(n, k, group_size, WORDS if layout == ANY_LAYOUT else layout)
     x = seeded_rows(m, k, element)
     layer = spaces.layer_of(x, weights, dynamic_group, list(LAYOUTS) if layout == ANY_LAYOUT else [layout])

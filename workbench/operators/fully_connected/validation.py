@@ -85,14 +85,6 @@ def checked_bias(given: Any, n: int) -> np.ndarray:
     return bias.reshape(n).astype(np.float32, copy=False)
 
 
-def require_fit(device: wb.Device, **nbytes: int) -> None:
-    for name, count in nbytes.items():
-        if count > device.max_buffer_bytes:
-            raise wb.WorkbenchError(
-                f"{name} would take {count:,} bytes, past this device's limit of {device.max_buffer_bytes:,}."
-            )
-
-
 def _per_group(array: np.ndarray, name: str, n: int, k: int) -> np.ndarray:
     if array.ndim not in (1, 2) or len(array) != n or not array.size:
         raise wb.WorkbenchError(f"{name} is {list(array.shape)}; it must be [N] or [N, groups], with N = {n}.")

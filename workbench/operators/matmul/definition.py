@@ -1,11 +1,9 @@
 """Matmul's cases."""
 
-from workbench.operators.catalog import Case, Operator
+from workbench.operators.catalog import GPU, NATIVE, PROCESSOR, Case, Operator
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.peers import peers
 from workbench.operators.matmul.study import study
-
-_GPU, _C, _PROCESSOR = ("gpu",), ("native",), ("cpu", "native")
 
 
 def _case(m: int, k: int, n: int, kinds: tuple[str, ...], dtype: str = "float32", batch: int = 1) -> Case:
@@ -18,14 +16,14 @@ OPERATOR = Operator(
     name="matmul",
     make_kernel=make_kernel,
     cases=(
-        _case(1024, 1024, 1024, _PROCESSOR),
-        _case(1021, 1021, 1021, _PROCESSOR),
-        _case(4096, 4096, 4096, _GPU),
-        _case(4093, 4093, 4093, _GPU),
-        _case(128, 768, 3072, _GPU + _PROCESSOR),
-        _case(128, 64, 128, _GPU + _C, batch=12),
-        _case(1024, 1024, 1024, _C, "int8"),
-        _case(128, 768, 3072, _C, "int8"),
+        _case(1024, 1024, 1024, PROCESSOR),
+        _case(1021, 1021, 1021, PROCESSOR),
+        _case(4096, 4096, 4096, GPU),
+        _case(4093, 4093, 4093, GPU),
+        _case(128, 768, 3072, GPU + PROCESSOR),
+        _case(128, 64, 128, GPU + NATIVE, batch=12),
+        _case(1024, 1024, 1024, NATIVE, "int8"),
+        _case(128, 768, 3072, NATIVE, "int8"),
     ),
     peers=peers,
     study=study,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.operators.building import bundled_source, require_sizes, supported_type
+from workbench.operators.building import bundled_source, require_fit, require_sizes, supported_type
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.product import TYPES, Product, reference
 
@@ -37,8 +37,7 @@ def make_kernel(
     product = Product(
         m=m, n=n, k=k, dtype=element, trans_x=bool(trans_x), trans_y=bool(trans_y), x_batch=(batch,), y_batch=(batch,)
     )
-    if 4 * batch * max(m * k, k * n, m * n) > device.max_buffer_bytes:
-        raise wb.WorkbenchError(f"An operand is past this device's limit of {device.max_buffer_bytes:,} bytes.")
+    require_fit(device, x=4 * batch * m * k, y=4 * batch * k * n, out=4 * batch * m * n)
     random = np.random.default_rng(0)
 
     def operand(rows: int, cols: int, transposed: bool) -> np.ndarray:

@@ -4,10 +4,9 @@ from functools import lru_cache
 
 import workbench as wb
 from workbench.model.space import Config
-from workbench.operators.building import instruction_sets, thread_counts
+from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
 from workbench.operators.matmul.product import Product
 
-EVERY_ISA = ("avx512", "avx2", "sve", "neon", "plain")
 _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
 # (MR, NV) with as many sums as leave registers for the operands.
 _DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3), "plain": (4, 4)}

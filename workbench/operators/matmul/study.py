@@ -9,7 +9,7 @@ import pandas as pd
 import workbench as wb
 from workbench.model.source import FilePath
 from workbench.operators.arm_check import arm_check
-from workbench.operators.building import instruction_sets
+from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.services.frames import joined
@@ -94,7 +94,7 @@ def _instruction_sets(device: wb.Device, quick: bool, store: FilePath | None) ->
     def each_set(**shape: Any) -> wb.Kernel:
         chosen = {
             (isa, *spaces.c_blocks(device, isa, shape["dtype"] == "int8").values(), device.compute_units)
-            for isa in instruction_sets(device, among=spaces.EVERY_ISA)
+            for isa in instruction_sets(device, among=EVERY_ISA)
         }
         kernel = make_kernel(device, **shape)
         return kernel.where(lambda ISA, MR, NV, MC, NC, KC, THREADS: (ISA, MR, NV, MC, NC, KC, THREADS) in chosen)

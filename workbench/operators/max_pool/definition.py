@@ -5,14 +5,13 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import Case, Operator, Peers
+from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
 from workbench.operators.max_pool.kernels import make_kernel
 from workbench.operators.max_pool.study import study
 from workbench.operators.max_pool.window import SPPF_POOLINGS
 from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
 from workbench.operators.peers.pytorch import import_torch, torch_peers
 
-_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
 _RESNET = {"window": 3, "stride": 2, "padding": 1}
 
 
@@ -49,17 +48,17 @@ OPERATOR = Operator(
     name="max_pool",
     make_kernel=make_kernel,
     cases=(
-        _case("5x5", [1, 512, 20, 20], _PROCESSOR),
-        _case("5x5", [1, 256, 80, 80], _PROCESSOR),
-        _case("5x5", [1, 256, 79, 79], _PROCESSOR),
-        _case("SPPF", [1, 256, 20, 20], _PROCESSOR, sppf=True),
-        _case("3x3 stride 2", [1, 64, 112, 112], _PROCESSOR, **_RESNET),
-        _case("5x5", [32, 512, 20, 20], _GPU),
-        _case("5x5", [32, 256, 80, 80], _GPU),
-        _case("5x5", [32, 256, 79, 79], _GPU),
-        _case("5x5 float16", [32, 256, 80, 80], _GPU, dtype="float16"),
-        _case("SPPF", [32, 256, 20, 20], _GPU, sppf=True),
-        _case("3x3 stride 2", [32, 64, 112, 112], _GPU, **_RESNET),
+        _case("5x5", [1, 512, 20, 20], PROCESSOR),
+        _case("5x5", [1, 256, 80, 80], PROCESSOR),
+        _case("5x5", [1, 256, 79, 79], PROCESSOR),
+        _case("SPPF", [1, 256, 20, 20], PROCESSOR, sppf=True),
+        _case("3x3 stride 2", [1, 64, 112, 112], PROCESSOR, **_RESNET),
+        _case("5x5", [32, 512, 20, 20], GPU),
+        _case("5x5", [32, 256, 80, 80], GPU),
+        _case("5x5", [32, 256, 79, 79], GPU),
+        _case("5x5 float16", [32, 256, 80, 80], GPU, dtype="float16"),
+        _case("SPPF", [32, 256, 20, 20], GPU, sppf=True),
+        _case("3x3 stride 2", [32, 64, 112, 112], GPU, **_RESNET),
     ),
     peers=_peers,
     study=study,

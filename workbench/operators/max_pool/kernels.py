@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.operators.building import bundled_source, require_sizes, struct_argument, supported_type
+from workbench.operators.building import bundled_source, require_fit, require_sizes, struct_argument, supported_type
 from workbench.operators.max_pool.spaces import Pooling, space_and_default
 from workbench.operators.max_pool.window import SPPF_POOLINGS, Extent, Window, pooled, sppf_block
 
@@ -48,11 +48,10 @@ def make_kernel(
 
 
 def require_room(pooling: Pooling, device: wb.Device) -> None:
+    require_fit(
+        device, x=math.prod(pooling.shape) * pooling.itemsize, y=math.prod(pooling.out_shape) * pooling.itemsize
+    )
     for name, shape in (("input", pooling.shape), ("output", pooling.out_shape)):
-        if math.prod(shape) * pooling.itemsize > device.max_buffer_bytes:
-            raise wb.WorkbenchError(
-                f"The {name}, {list(shape)}, is past this device's limit of {device.max_buffer_bytes:,} bytes."
-            )
         if math.prod(shape[2:]) > MAX_PLANE_ELEMENTS:
             raise wb.WorkbenchError(f"The {name}, {list(shape)}, has planes of over {MAX_PLANE_ELEMENTS:,} elements.")
     if math.prod(pooling.out_shape) > MAX_OUTPUTS:

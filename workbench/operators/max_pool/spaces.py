@@ -6,10 +6,9 @@ from itertools import product
 
 import workbench as wb
 from workbench.model.space import Config
-from workbench.operators.building import instruction_sets, thread_counts
+from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
 from workbench.operators.max_pool.window import Window
 
-_INSTRUCTION_SETS = ("avx512", "avx2", "sve", "neon", "plain")
 _BAND_ROWS = (8, 16, 32, 128)
 _TILE_ROWS = (1, 2, 4, 5, 8, 10, 16, 20)
 _STAGED_ROWS = (*_TILE_ROWS, 40)
@@ -62,7 +61,7 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Co
             PATH=paths,
             FUSED=fused,
             ROWS=_BAND_ROWS,
-            ISA=instruction_sets(device, among=_INSTRUCTION_SETS),
+            ISA=instruction_sets(device, among=EVERY_ISA),
             THREADS=thread_counts(device),
         ).where(lambda PATH, ROWS: _bands_fit(pooling, PATH, ROWS))
         default = _band_default(pooling) | {name: space.values[name][0] for name in ("ISA", "THREADS")}

@@ -5,13 +5,11 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import Case, Operator, Peers
+from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
 from workbench.operators.peers.onnx_models import onnx_model, onnx_runtime_peer, openvino_peer
 from workbench.operators.peers.pytorch import import_torch, torch_peers
 from workbench.operators.rope.kernels import angles, make_kernel
 from workbench.operators.rope.study import study
-
-_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
 
 
 def _case(tokens: int, heads: int, dim: int, kinds: tuple[str, ...]) -> Case:
@@ -87,12 +85,12 @@ OPERATOR = Operator(
     name="rope",
     make_kernel=make_kernel,
     cases=(
-        _case(2048, 9, 64, _PROCESSOR),
-        _case(1024, 32, 128, _PROCESSOR),
-        _case(1021, 31, 128, _PROCESSOR),
-        _case(8192, 32, 128, _GPU),
-        _case(8191, 31, 128, _GPU),
-        _case(32768, 1, 64, _GPU + _PROCESSOR),
+        _case(2048, 9, 64, PROCESSOR),
+        _case(1024, 32, 128, PROCESSOR),
+        _case(1021, 31, 128, PROCESSOR),
+        _case(8192, 32, 128, GPU),
+        _case(8191, 31, 128, GPU),
+        _case(32768, 1, 64, GPU + PROCESSOR),
     ),
     peers=_peers,
     study=study,

@@ -7,7 +7,14 @@ from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench.model.space import Config
-from workbench.operators.building import bundled_source, instruction_sets, require_sizes, supported_type, thread_counts
+from workbench.operators.building import (
+    bundled_source,
+    instruction_sets,
+    require_fit,
+    require_sizes,
+    supported_type,
+    thread_counts,
+)
 
 # For data within [-1, 1]. Rounding the result to f16 takes a quarter of this.
 TOLERANCE = 2e-3
@@ -51,8 +58,7 @@ def make_kernel(
     if dim % 2:
         raise wb.WorkbenchError(f"dim is {dim}, but elements are turned in pairs, so it must be even.")
     require_sizes(the_number_of_elements=tokens * heads * dim)
-    if 2 * tokens * heads * dim > device.max_buffer_bytes:
-        raise wb.WorkbenchError(f"The data is past this device's limit of {device.max_buffer_bytes:,} bytes.")
+    require_fit(device, x=2 * tokens * heads * dim)
     pairs = dim // 2
     x = (2 * np.random.default_rng(0).random((tokens, heads, dim), np.float32) - 1).astype(np.float16)
     # More tokens than positions are a batch of sequences.

@@ -5,13 +5,11 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import Case, Operator, Peers
+from workbench.operators.catalog import GPU, Case, Operator, Peers
 from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
 from workbench.operators.peers.pytorch import torch_peers
 from workbench.operators.scatter.problems import make_kernel
 from workbench.operators.scatter.study import study
-
-_GPU = ("gpu",)
 
 
 def _random_sum(side: int, axis: int) -> Case:
@@ -41,8 +39,8 @@ OPERATOR = Operator(
     cases=(
         # PyTorch promises no order among duplicates, so on a GPU it is the second case that does equal work.
         Case("R-CNN 500 of 1000", {}),
-        Case("R-CNN 500 of 1000, unique", {"unique": True}, _GPU),
-        Case("R-CNN 500 of 1000, sum", {"reduction": "sum"}, _GPU),
+        Case("R-CNN 500 of 1000, unique", {"unique": True}, GPU),
+        Case("R-CNN 500 of 1000, sum", {"reduction": "sum"}, GPU),
         _random_sum(1024, 0),
         _random_sum(1024, 1),
         _random_sum(1021, 1),

@@ -5,16 +5,14 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import Case, Operator, Peers
+from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
 from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
 from workbench.operators.peers.pytorch import torch_peers
 from workbench.operators.softmax.kernels import make_kernel
 from workbench.operators.softmax.study import study
 
-_GPU, _PROCESSOR = ("gpu",), ("cpu", "native")
 
-
-def _case(rows: int, cols: int, dtype: str = "float32", kinds: tuple[str, ...] = _GPU + _PROCESSOR) -> Case:
+def _case(rows: int, cols: int, dtype: str = "float32", kinds: tuple[str, ...] = GPU + PROCESSOR) -> Case:
     return Case(f"{dtype} [{rows}, {cols}]", {"rows": rows, "cols": cols, "dtype": dtype}, kinds)
 
 
@@ -44,10 +42,10 @@ OPERATOR = Operator(
         _case(4608, 384),
         _case(2364, 197),
         _case(32768, 77),
-        _case(4096, 4096, kinds=_PROCESSOR),
-        _case(16384, 4096, kinds=_GPU),
-        _case(16384, 4096, "float16", _GPU),
-        _case(16384, 4093, "float16", _GPU),
+        _case(4096, 4096, kinds=PROCESSOR),
+        _case(16384, 4096, kinds=GPU),
+        _case(16384, 4096, "float16", GPU),
+        _case(16384, 4093, "float16", GPU),
         _case(8, 151936),
     ),
     peers=_peers,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.operators.building import bundled_source, require_sizes, supported_type
+from workbench.operators.building import bundled_source, require_fit, require_sizes, supported_type
 from workbench.operators.softmax import spaces
 
 TYPES = ("float32", "float16")
@@ -35,8 +35,7 @@ def make_kernel(device: wb.Device, rows: int = 4608, cols: int = 384, dtype: DTy
     require_sizes(rows=rows)
     require_sizes(MAX_COLS, cols=cols)
     element = supported_type(dtype, TYPES, "softmax")
-    if rows * cols * element.itemsize > device.max_buffer_bytes:
-        raise wb.WorkbenchError(f"[{rows}, {cols}] is past this device's limit of {device.max_buffer_bytes:,} bytes.")
+    require_fit(device, x=rows * cols * element.itemsize)
     x = np.random.default_rng(0).random((rows, cols), np.float32)
     x = (12 * x - 6).astype(element, copy=False)
     return kernel_for(x, wb.Out(reference(x), dtype=element), device)

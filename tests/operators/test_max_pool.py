@@ -209,7 +209,7 @@ def test_views_byte_orders_and_empty_batches():
         ((1, 1, 4, 4), "f4", {"kernel": 2.5}, "window is 2.5"),
         ((1, 1, 4, 4), "f4", {"padding": (1, 2, 3)}, "top, left, bottom, right"),
         ((1, 1, 4, 4), "f4", {"padding": -1}, "padding is -1"),
-        ((1, 1, 4, 4), "f4", {"padding": 1 << 20}, "The output"),
+        ((1, 1, 4, 4), "f4", {"padding": 1 << 20}, "y would take .* past this device"),
         ((1, 1, 4, 4), "f4", {"ceil_mode": "no"}, "True or False"),
     ],
 )

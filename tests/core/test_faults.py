@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.services import supervisor
+from workbench.services import devices, supervisor
+from workbench.services.worker_process import WorkerProcess
 
 
 def outcomes(run):
@@ -179,6 +180,21 @@ def test_a_killed_run_leaves_nothing_behind_and_resumes(write, tmp_path, ending,
         file.write('{"type":"trial","key":"to')
     from_stdin = subprocess.run([sys.executable, "-"], input=script.read_text(), capture_output=True, text=True)
     assert from_stdin.stdout.strip() == "[True, True, False, False]", from_stdin.stderr
+
+
+def test_workers_started_early_are_used_and_none_stays_when_the_store_has_everything(twice, monkeypatch):
+    kernel = twice("y[i] = 2 * x[i] + 0 * A;", space=wb.Space(A=range(6)))
+    workers, start = [], WorkerProcess.__init__
+    monkeypatch.setattr(
+        WorkerProcess, "__init__", lambda *args, **more: workers.append(args[0]) or start(*args, **more)
+    )
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    for cached in (False, True):
+        monkeypatch.setattr(devices, "_found", {})
+        workers.clear()
+        assert wb.tune(kernel).frame[["status", "cached"]].values.tolist() == [["ok", cached]] * 6
+        assert len(workers) == 4  # one finds the devices; the rest are a measurer and two builders
+        assert not any(Path(f"/proc/{worker.pid}").exists() for worker in workers)
 
 
 def test_tuning_works_beside_an_opencl_context_and_without_jupyter(write):

@@ -18,13 +18,17 @@ KEPT_BUILDS = 512
 _START_COST = 3
 
 
+def most_builders() -> int:
+    return min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
+
+
 def builders_for(builds: int) -> int:
-    return min(MAX_BUILDERS, len(os.sched_getaffinity(0)), builds // _START_COST)
+    return min(most_builders(), builds // _START_COST)
 
 
 class Builders:
     def __init__(self, measurer: Supervisor) -> None:
-        self.most = min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
+        self.most = most_builders()
         self._measurer = measurer
         self._hired: list[Supervisor] = []
         self._asked = 0

@@ -30,9 +30,10 @@ def devices() -> list[Device]:
 
 
 def devices_for(language: Language) -> tuple[Device, ...]:
-    if not discovered(language):
-        _found[_question(language)] = _discover(language)
-    return _found[_question(language)]
+    question = _question(language)
+    if question not in _found:
+        _found[question] = _discover(language)
+    return _found[question]
 
 
 def discovered(language: Language) -> bool:

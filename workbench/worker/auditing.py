@@ -79,19 +79,24 @@ class Auditor:
         """Raises for a stray write; returns the results by slot."""
         results = {}
         for index, allocation in binding.allocations.items():
-            slot = plan.slots[index]
-            fingerprint = allocation.buffer.fingerprint()
-            state = (fingerprint, slot, index, round_number)
-            result = self._latest.get(index) if slot.is_result else None
-            if not fingerprint or (state, result.digest if result else None) not in self._undamaged:
-                result = self._read(index, slot, allocation, round_number)
-                if len(self._undamaged) >= _REMEMBERED_VERDICTS:
-                    self._undamaged.clear()
-                self._undamaged.add((state, result.digest if result else None))
-            if result:
+            if result := self._read_if_new(index, plan.slots[index], allocation, round_number):
                 results[index] = result
         self._latest = results
         return results
+
+    def _read_if_new(self, index: int, slot: Slot, allocation: Allocation, round_number: int) -> _Result | None:
+        fingerprint = allocation.buffer.fingerprint()
+        if not fingerprint:
+            return self._read(index, slot, allocation, round_number)
+        state = (fingerprint, slot, index, round_number)
+        latest = self._latest.get(index) if slot.is_result else None
+        if (state, latest.digest if latest else None) in self._undamaged:
+            return latest
+        result = self._read(index, slot, allocation, round_number)
+        if len(self._undamaged) >= _REMEMBERED_VERDICTS:
+            self._undamaged.clear()
+        self._undamaged.add((state, result.digest if result else None))
+        return result
 
     def _read(self, index: int, slot: Slot, allocation: Allocation, round_number: int) -> _Result | None:
         with allocation.buffer.view() as whole:

@@ -11,7 +11,7 @@ from workbench.model.source import FilePath
 from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.calling import call
 from workbench.operators.fully_connected import validation
-from workbench.operators.fully_connected.kernels import TYPES, kernel_for
+from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
 from workbench.operators.fully_connected.spaces import layer_of
 from workbench.operators.fully_connected.weights import Int4Weights
 from workbench.services.store import DEFAULT_STORE
@@ -49,9 +49,7 @@ def fully_connected(
         return np.empty(shape, dtype)
     require_sizes(validation.MAX_SIZE, the_number_of_rows=m)
     require_fit(found, x=x.nbytes, y=m * n * x.itemsize)
-    rows = x.reshape(m, k)
-    if k != weights.padded_k:
-        rows = np.pad(rows, [(0, 0), (0, weights.padded_k - k)])
+    rows = padded_rows(x.reshape(m, k), weights)
     y = call(_kernel, rows, weights, offsets, dynamic_group, config, device=found, store=store, config=config)
     return y.reshape(shape)
 

@@ -18,6 +18,12 @@ _GROUP_ITEMS = 128
 _SUM_ROWS = 4
 
 
+def padded_rows(x: np.ndarray, weights: Int4Weights) -> np.ndarray:
+    """With zeros up to the weights' padded K."""
+    more = weights.padded_k - x.shape[1]
+    return np.pad(x, [(0, 0), (0, more)]) if more else x
+
+
 def kernel_for(
     x: np.ndarray,
     weights: Int4Weights,
@@ -29,7 +35,7 @@ def kernel_for(
     relaid: Callable[[str], Int4Weights] | None = None,
     wanted: Mapping[str, Any] | None = None,
 ) -> wb.Kernel:
-    """Over every legal configuration. The default suits the PATH and MATH that are `wanted`."""
+    """Over every legal configuration, for `padded_rows`. The default suits the PATH and MATH that are `wanted`."""
     m, k, n = layer.m, layer.k, layer.n
     constants = {
         "weights": (lambda LAYOUT: relaid(LAYOUT).device_values) if relaid else weights.device_values,
@@ -65,11 +71,10 @@ def kernel_for(
         "flops": 2 * m * n * k,
     }
     source = bundled_source("fully_connected", device.language)
-    rows = x if x.shape[1] == k else np.pad(x, [(0, 0), (0, k - x.shape[1])])
     if device.language == "c":
         # int8 has two floats beside each span of at least 32.
         staged = wb.Scratch(m * k * 5 // 4 if layer.dynamic_group else m * k * 4)
-        args = {"y": y, "x": rows, "staged": staged, **constants}
+        args = {"y": y, "x": x, "staged": staged, **constants}
         return wb.Kernel(source, "fully_connected", args=args, defines=defines, **common)
 
     scratch, launches = _opencl_launches(layer)
@@ -82,7 +87,7 @@ def kernel_for(
     # The dot product and sub-groups are only declared in OpenCL C 3.0.
     khronos_dot = "cl_khr_integer_dot_product" in device.features and not spaces.is_nvidia(device)
     flags = ["-cl-std=CL3.0"] if khronos_dot else []
-    args = {"y": y, "x": rows, **scratch, **constants}
+    args = {"y": y, "x": x, **scratch, **constants}
     return wb.Kernel(source, args=args, launches=launches, defines=defines, flags=flags, **common)
 
 

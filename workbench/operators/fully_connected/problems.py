@@ -11,7 +11,7 @@ import workbench as wb
 from workbench.model.space import Config
 from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import spaces, validation
-from workbench.operators.fully_connected.kernels import TYPES, kernel_for
+from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, find_layout
 from workbench.operators.fully_connected.reference import reference
 from workbench.operators.fully_connected.shortlists import shortlist, space_of
@@ -73,4 +73,5 @@ def checked_kernel(
     """
     bias = np.random.default_rng(2).standard_normal(layer.n, np.float32)
     expect, truth = reference(x, weights, bias, layer.dynamic_group)
-    return kernel_for(x, weights, bias, wb.Out(expect, dtype=x.dtype, truth=truth), layer, device, relaid=relaid)
+    y = wb.Out(expect, dtype=x.dtype, truth=truth)
+    return kernel_for(padded_rows(x, weights), weights, bias, y, layer, device, relaid=relaid)

@@ -99,16 +99,13 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
     launch = partial(wb.Launch, when=(lambda FUSED: not FUSED) if step else True)
     if device.language == "c":
         return [launch("max_pool", [*args, "scratch"])]
-    out_height, out_width = pooling.out_size
-
-    def strips(rows: int) -> int:
-        return pooling.planes * -(-out_height // rows)
+    out_width = pooling.out_size[1]
 
     def tiles(PATH: str, SERIAL: bool, ROWS: int, VEC: int) -> int:
-        return 0 if SERIAL or PATH == "staged" else strips(ROWS) * (out_width // VEC)
+        return 0 if SERIAL or PATH == "staged" else pooling.strips(ROWS) * (out_width // VEC)
 
     def staged_items(PATH: str, ROWS: int, WG: int) -> int:
-        return -(-strips(ROWS) // (WG // out_width)) * WG if PATH == "staged" else 0
+        return -(-pooling.strips(ROWS) // (WG // out_width)) * WG if PATH == "staged" else 0
 
     def serial_items(SERIAL: bool, ROWS: int) -> int:
         return _workers(pooling, device, ROWS) if SERIAL else 0
@@ -123,7 +120,7 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
 def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:
     """Threads or work-items, each with scratch of its own."""
     most = device.compute_units * (1 if device.language == "c" else _SERIAL_ITEMS_PER_CORE)
-    return min(most, pooling.planes * -(-pooling.out_size[0] // rows))
+    return min(most, pooling.strips(rows))
 
 
 def _scratch_shape(pooling: Pooling, path: str, fused: bool, rows: int) -> tuple[int, int]:

@@ -43,6 +43,10 @@ class Pooling:
     def planes(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    def strips(self, rows: int) -> int:
+        """Runs of this many output rows, over all planes."""
+        return self.planes * -(-self.out_size[0] // rows)
+
     def staged_bytes(self, rows: int, group: int) -> int:
         """Local memory for a group's strips: their inputs, with a margin in each plane, and later their outputs."""
         out_height, out_width = self.out_size

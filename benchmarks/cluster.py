@@ -17,24 +17,21 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
+from types import SimpleNamespace
 
 import numpy as np
 from distributed import Client, LocalCluster, get_worker
 from scipy import stats
 
 import workbench as wb
-from workbench.model.plan import Built
-from workbench.model.trial import Accuracy, Failure
-from workbench.services.builders import MAX_BUILDERS
-from workbench.services.cluster.machine import Machine, Offer
-from workbench.services.cluster.venue import Cluster
-from workbench.services.rig import Screening
-from workbench.services.search.strategies import make_search
-from workbench.services.store import Store
-from workbench.workflows.tune import tune_with
-from workbench.workflows.tune_options import TuneOptions
+from workbench.cluster.host import Host, Offer
+from workbench.cluster.pool import ClusterPool
+from workbench.devices.builders import MAX_BUILDERS
+from workbench.kernel.plan import Built
+from workbench.measuring.trial import Accuracy, Failure, Screening
+from workbench.tuning.search.strategies import make_search
 
-DEVICE = wb.Device("simulated device", "gpu", "replay")
+DEVICE = wb.Device("simulated device", "gpu", "replay", "opencl")
 # The mean times to compile and to benchmark a configuration in the benchmark hub's recorded spaces.
 BUILD_S, SCREEN_S = 0.9, 3.1
 
@@ -43,13 +40,14 @@ def jittered(typical_s: float, delays: random.Random) -> float:
     return typical_s * delays.uniform(0.5, 1.5)
 
 
-class ReplayedRig:
-    """Stands in for `Rig`. A job's only argument is its recorded time."""
+class ReplayedSession:
+    """Stands in for `DeviceSession`. A job's only argument is its recorded time."""
 
     device, timeout_s = DEVICE, 10.0
 
     def __init__(self, pace: float) -> None:
         self._pace = pace
+        self.worker = SimpleNamespace(take_output=str)
         self._built: set[str] = set()
 
     def _sleep(self, typical_s: float) -> None:
@@ -70,7 +68,7 @@ class ReplayedRig:
 
     def screen(self, job, timing, leader_ms) -> Screening:
         self._sleep(SCREEN_S)
-        return Screening(Accuracy(), (self.sample(job, timing),), "")
+        return Screening(Accuracy(), (self.sample(job, timing),))
 
     def sample(self, job, timing) -> float:
         time_ms = float(np.frombuffer(job.plan.slots[0].scalar)[0])
@@ -80,16 +78,14 @@ class ReplayedRig:
         return time_ms
 
 
-class ReplayedMachine(Machine):
-    def __init__(self, pace: float, timeout_s: float) -> None:
-        super().__init__(timeout_s)
-        self._rig = ReplayedRig(pace)
+class ReplayedHost(Host):
+    def __init__(self, pace: float) -> None:
+        super().__init__()
+        session = ReplayedSession(pace)
+        self.pool = SimpleNamespace(session=lambda *_: session, close=list)
 
     def offers(self, wanted) -> list[Offer]:
         return [Offer(DEVICE, get_worker().address, {"simulated": True})]
-
-    def rig(self, device) -> ReplayedRig:
-        return self._rig
 
     def reserved(self, devices) -> nullcontext:
         return nullcontext()
@@ -112,9 +108,8 @@ def recorded(path: str):
 
 
 def tune_on(client: Client, path: str, budget: int, seed: int, pace: float) -> wb.Run:
-    options = TuneOptions(budget=budget, seed=seed, progress=False)
-    with Cluster(client, options.timeout, partial(ReplayedMachine, pace)) as cluster:
-        return tune_with(recorded(path)[1], options, cluster, Store(None))
+    with ClusterPool(client, partial(ReplayedHost, pace)) as cluster:
+        return wb.tune(recorded(path)[1], budget=budget, seed=seed, store=None, client=cluster, progress=False)
 
 
 def best_ms_out_of_order(workers: int, path: str, budget: int, seed: int) -> float:

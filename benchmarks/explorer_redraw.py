@@ -15,7 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import workbench as wb
-from workbench.services.frames import frame_of
+from workbench.store.frames import frame_of
 
 VALUES = {"WG": 2 ** np.arange(10), "TILE": [f"{n}x8" for n in range(1, 11)]} | dict.fromkeys("ABCD", np.arange(8))
 REPEATS = 3

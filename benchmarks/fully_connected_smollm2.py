@@ -12,7 +12,7 @@ import pandas as pd
 
 import workbench as wb
 from workbench.operators.fully_connected.accuracy import layer_accuracy
-from workbench.operators.studies import record
+from workbench.scoreboard.recordings import record
 
 MODEL = "SmolLM2-135M-Instruct"
 # The embedding is also the output layer.

@@ -16,7 +16,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.operators.calibration import steady_kernel
-from workbench.services.store import Journal, Store, read_all
+from workbench.store.store import Journal, Store, read_all
 
 
 def memory_mb() -> float:

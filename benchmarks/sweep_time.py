@@ -48,7 +48,7 @@ def time_workbench(device: str, store: str) -> float:
 def time_kernel_tuner(address: str) -> float:
     from kernel_tuner import tune_kernel
 
-    from workbench.worker.opencl_devices import platforms
+    from workbench.backends.opencl.devices import platforms
 
     platform, device = map(int, address.split(","))
     image, blurred = image_and_blur()

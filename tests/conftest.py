@@ -2,11 +2,15 @@ import os
 import platform
 import shutil
 import textwrap
+import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import workbench as wb
+from workbench.kernel import registry
 
 settings.register_profile(
     "seeded",
@@ -121,3 +125,99 @@ def command(monkeypatch, capsys):
         return ended.value.code or 0, "".join(capsys.readouterr())
 
     return run
+
+
+N = 1003
+
+OPENCL = """
+    __kernel void twice(__global float *y, __global float *x, int n) {{
+        int i = get_global_id(0);
+        if (i >= n) return;
+        {body}
+    }}
+"""
+C = """
+    {preamble}
+    void twice(float *y, float *x, int n) {{
+        for (int i = 0; i < n; i++) {{
+            {body}
+        }}
+    }}
+"""
+
+
+@pytest.fixture
+def twice(write):
+    """Makes a kernel that should give y = 2 * x, from the code for element i, in either language."""
+
+    def make(body="y[i] = 2 * x[i];", *, language="c", preamble="", n=N, x=None, y=None, name="twice", **options):
+        x = np.random.default_rng(0).random(n, dtype=np.float32) + 1 if x is None else x
+        args = {"y": y or wb.Out(expect=2 * x), "x": x, "n": np.int32(n)}
+        if language == "c":
+            return wb.Kernel(write(f"{name}.c", C.format(body=body, preamble=preamble)), "twice", args=args, **options)
+        options = {"global_size": n, "local_size": 16} | options
+        return wb.Kernel(write(f"{name}.cl", OPENCL.format(body=body)), "twice", args=args, **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait(condition, limit_s=60):
+        deadline = time.monotonic() + limit_s
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The name of every request that is sent to a worker."""
+    from workbench.devices.worker_process import WorkerProcess
+
+    names = []
+    send = WorkerProcess.request
+
+    def recording(self, name, *arguments, **options):
+        names.append(name)
+        return send(self, name, *arguments, **options)
+
+    monkeypatch.setattr(WorkerProcess, "request", recording)
+    return names
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """Registers the back end in fake_backend.py, and gives its device."""
+    folder = str(Path(__file__).parent)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    monkeypatch.setattr(registry, "BACKEND_MODULES", [*registry.BACKEND_MODULES, "fake_backend"])
+    return wb.find_device("fake")
+
+
+# Every kernel takes half as long again while the file "busy" exists.
+SCRIPTED = """
+import os
+
+def copy(y, value, time_ms):
+    y[0] = value
+    return time_ms * (1.5 if os.path.exists("busy") else 1)
+"""
+
+
+@pytest.fixture
+def scripted(fake):
+    """Makes a kernel that is really built and checked, but whose time is `time_ms`, a function of parameters."""
+
+    def make(space, time_ms, *, error=lambda **_: 0, **options):
+        args = {
+            "y": wb.Out(np.ones(1, np.float32), atol=0.1),
+            "value": lambda **config: np.float32(1 + error(**config)),
+            "time_ms": lambda **config: np.float64(time_ms(**config)),
+        }
+        return wb.Kernel(wb.Source.from_text(SCRIPTED, "fake"), "copy", args=args, space=space, **options)
+
+    return make

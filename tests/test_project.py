@@ -14,15 +14,15 @@ import pytest
 import typer
 
 import workbench as wb
-from workbench.model.bundled import REFERENCE_RESULTS
+from workbench.kernel.bundled import REFERENCE_RESULTS
+from workbench.kernel.lambdas import checked_shapes
 from workbench.operators.catalog import find_operator, operator_names
 from workbench.present.commands.app import app
 from workbench.present.commands.compare import REGRESSION_STATUS
 from workbench.present.commands.targets import find_subjects
-from workbench.workflows.sweep import checked_shapes
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def run(*command, **options):
@@ -42,7 +42,7 @@ def examples(page):
 
 
 def test_imports_point_down():
-    assert "1 kept, 0 broken" in run(Path(sysconfig.get_path("scripts"), "lint-imports"), "--no-cache", cwd=ROOT)
+    assert "2 kept, 0 broken" in run(Path(sysconfig.get_path("scripts"), "lint-imports"), "--no-cache", cwd=ROOT)
 
 
 def test_no_layer_reaches_up_through_the_package_itself():
@@ -50,10 +50,16 @@ def test_no_layer_reaches_up_through_the_package_itself():
     stub = (ROOT / "workbench" / "__init__.pyi").read_text(encoding="utf-8")
     top_names = "|".join(re.findall(r"^from \.present\S* import (\w+)", stub, re.MULTILINE))
     facade = r"^\s*(import workbench\b(?!\.)|from workbench import)"
-    forbidden = dict.fromkeys(["model", "services", "worker", "workflows"], facade)
+    below = {folder.parent.name for folder in (ROOT / "workbench").glob("*/__init__.py")} - {"present", "operators"}
+    forbidden = dict.fromkeys(below, facade)
     for layer, pattern in (forbidden | {"operators": rf"\bwb\.({top_names})\b"}).items():
         files = (ROOT / "workbench" / layer).rglob("*.py")
         assert not [file.name for file in files if re.search(pattern, file.read_text(encoding="utf-8"), re.MULTILINE)]
+
+
+def test_the_functions_that_share_a_name_with_a_folder_stay_functions():
+    script = "import workbench.scoreboard.board, workbench as wb; print(callable(wb.devices), callable(wb.scoreboard))"
+    assert run(sys.executable, "-c", script).split() == ["True", "True"]
 
 
 def test_a_worker_starts_without_the_heavy_libraries():
@@ -146,7 +152,7 @@ def test_a_wheel_built_from_a_git_url_runs_the_main_job_outside_the_checkout(tmp
         assert "2 ok.\nBest: " in run(python.with_name("workbench"), *tuning, **outside)
     script = """if True:
         import workbench as wb
-        from workbench.model.bundled import NOTEBOOKS
+        from workbench.kernel.bundled import NOTEBOOKS
         print(wb.__file__, (NOTEBOOKS / "tour.ipynb").exists(), bool(wb.recorded("softmax")), len(wb.load()))
     """
     assert run(python, "-c", script, **outside).split() == [

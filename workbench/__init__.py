@@ -1,6 +1,19 @@
-"""Compile, check, time and tune OpenCL and C kernels."""
+"""Compile, check, time and tune OpenCL and C kernels.
+
+Describe a kernel with `Kernel`, then pass it to `tune`, `sweep` or `compare`.
+"""
 
 import lazy_loader
 
-# The names are listed in __init__.pyi and load on first use, so a worker starts without pandas.
+from workbench import devices, scoreboard
+from workbench.kernel import registry
+
+# `wb.devices` and `wb.scoreboard` are functions. Python binds a folder's name only at its first import, so after
+# this the folders of the same names can't hide them.
+del devices, scoreboard
+
+# The public names are listed in __init__.pyi and load on first use, so a worker starts without pandas.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+registry.BACKEND_MODULES += ["workbench.backends.opencl.backend", "workbench.backends.c.backend"]
+registry.inspect_variant = lambda variant, device: __getattr__("inspect")(variant, device=device)

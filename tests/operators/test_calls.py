@@ -8,9 +8,9 @@ import pytest
 
 import workbench as wb
 from workbench import ops
-from workbench.model.planning import Planner
+from workbench.kernel.planning import Planner
 from workbench.operators.softmax.kernels import make_kernel
-from workbench.services import store
+from workbench.store import store
 
 RANDOM = np.random.default_rng(0)
 

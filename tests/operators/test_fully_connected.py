@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import ops
-from workbench.model.bundled import KERNELS
-from workbench.model.planning import Planner
-from workbench.operators import calling
+from workbench.backends.opencl.held_ptx import released
+from workbench.devices.shared_memory import MemoryFile
+from workbench.dispatch import calling
+from workbench.kernel.bundled import BUNDLED_KERNELS
+from workbench.kernel.planning import Planner
+from workbench.operators.fully_connected.baselines import baselines
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV16, OSV32, OSV64, WORDS
-from workbench.operators.fully_connected.peers import peers
 from workbench.operators.fully_connected.problems import checked_kernel, make_kernel, narrowed
 from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.spaces import Layer, layer_of, legal_space
 from workbench.operators.fully_connected.upstream import upstream_config
-from workbench.services.shared_memory import MemoryFile
-from workbench.worker.held_ptx import released
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
 # Upstream's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
@@ -320,13 +320,13 @@ def test_every_gpu_has_a_legal_default_at_every_shape(device):
 
 @pytest.mark.parametrize("name", ["decode", "prefill", "quantize"])
 def test_each_portable_file_compiles_alone(name):
-    source = wb.Source.read(KERNELS / "fully_connected" / f"{name}.cl")
+    source = wb.Source.read(BUNDLED_KERNELS / "fully_connected" / f"{name}.cl")
     assert wb.Kernel(source, name, args={}, global_size=1).variant().inspect("cpu")
 
 
 def test_the_peers_compute_the_same_layer():
     device = wb.find_device("native")
-    for name, make in peers(make_kernel(device, m=3, k=384, n=67, dynamic_group=128), device).items():
+    for name, make in baselines(make_kernel(device, m=3, k=384, n=67, dynamic_group=128), device).items():
         peer = make()
         np.testing.assert_allclose(peer.fn(), peer.expect, atol=peer.atol, err_msg=name)
 

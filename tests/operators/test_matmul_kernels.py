@@ -1,18 +1,18 @@
 """Matmul's kernels at their edges, with guard zones: each instruction set, vector length and kind of tile."""
 
-import copy
+from contextlib import closing
 
 import pytest
 
 import workbench as wb
-from workbench.model.planning import Planner
+from workbench.devices.session import DeviceSession
+from workbench.kernel.planning import Planner
 from workbench.operators.arm_check import SHAPES
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import find_operator
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
-from workbench.services.rig import Rig
 
 # (m, k, n, batch): edges of tiles; several blocks of k, of columns and of rows; and vectors.
 C_SHAPES = [(2, 1, 2, 1), (13, 37, 50, 3), (9, 1031, 301, 1), (1030, 21, 5, 1), (1, 2063, 19, 2), (19, 2063, 1, 1)]
@@ -21,14 +21,13 @@ TRANSPOSED = {"trans_x": True, "trans_y": True}
 
 def check(device, shapes, config=None, flags=(), **problem):
     """Raises the first fault."""
-    with Rig(device) as rig:
+    with closing(DeviceSession(device)) as session:
         for m, k, n, batch in shapes:
-            kernel = copy.copy(make_kernel(device, m, n, k, batch, **problem))
-            kernel.flags = tuple(flags)
+            kernel = make_kernel(device, m, n, k, batch, **problem).replace(flags=flags)
             chosen = {name: value for name, value in (config or {}).items() if name in kernel.space.names}
             job = Planner().job(kernel.variant(**chosen))
             assert job.plan.checked
-            rig.check(job)
+            session.check(job)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -124,7 +123,7 @@ def test_the_arm_tables_shapes_fit_their_operators():
 def test_the_processors_peers_compute_the_same_product(dtype):
     device = wb.find_device("native")
     kernel = make_kernel(device, 8, 16, 32, dtype=dtype)
-    for make_peer in OPERATOR.peers(kernel, device).values():
-        peer = make_peer()
+    for make_baseline in OPERATOR.baselines(kernel, device).values():
+        peer = make_baseline()
         expect = kernel.args["out"].expect if peer.expect is None else peer.expect
         assert peer.fn().ravel() == pytest.approx(expect.ravel(), rel=1e-5, abs=1e-5)

@@ -14,7 +14,7 @@ from workbench import ops
 from workbench.operators.max_pool.kernels import kernel_for, make_kernel
 from workbench.operators.max_pool.spaces import Pooling, space_and_default
 from workbench.operators.max_pool.window import Window, pooled
-from workbench.operators.peers.onnx_models import onnx_model
+from workbench.scoreboard.baselines.onnx_models import onnx_model
 
 GPU = wb.Device("a GPU", "gpu", "", compute_units=132, max_group_size=1024, max_buffer_bytes=1 << 32)
 YOLO, RESNET = Window(), Window.of(3, 2, 1, False)

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import ops
-from workbench.model.planning import Planner
+from workbench.devices.session import DeviceSession
+from workbench.kernel.planning import Planner
 from workbench.operators.scatter.exhibits import replay_faults
 from workbench.operators.scatter.kernels import scatter_kernel
 from workbench.operators.scatter.problems import make_kernel
 from workbench.operators.scatter.request import REDUCTIONS, TYPES, Paddings
-from workbench.services.supervisor import Supervisor
 
 
 def sequential(data, indices, updates, axis=0, reduction="none", use_init_val=True):
@@ -179,8 +179,8 @@ def test_on_arm(each_arm):
 
 
 def test_a_dynamic_build_serves_all_shapes_of_a_rank(each_backend, monkeypatch):
-    builds, build = [], Supervisor.build
-    monkeypatch.setattr(Supervisor, "build", lambda self, job: builds.append(job) or build(self, job))
+    builds, build = [], DeviceSession.compile
+    monkeypatch.setattr(DeviceSession, "compile", lambda self, job: builds.append(job) or build(self, job))
     shapes = [((2, 3, 1, 4, 5), (7, 3, 1, 4, 5), 0), ((6, 1, 2, 2, 90), (5, 1, 2, 2, 0), 4), ((3,) * 5, (2,) * 5, 2)]
 
     def run(shapes, config):

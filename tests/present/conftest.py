@@ -4,9 +4,9 @@ import nbformat
 import numpy as np
 import pytest
 
-from workbench.model.problem import Problem
-from workbench.model.trial import Confirmation, Trial
-from workbench.services.frames import Row, frame_of
+from workbench.measuring.problem import Problem
+from workbench.measuring.trial import Confirmation, Trial
+from workbench.store.frames import Row, frame_of
 
 MARKUP = '<img src=x onerror="alert(1)"> $\\bad{ =1+1'
 GROUP_COST = {32: 2.0, 64: 1.0, 128: 3.0}

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.model.statistics import Ratio
+from workbench.measuring.statistics import Ratio
 from workbench.present.figures.style import Plot
-from workbench.services.frames import joined
+from workbench.store.frames import concat
 
 SOURCE = """
 void add(float *y, const float *x, int n) {
@@ -81,7 +81,7 @@ def test_selectors_follow_the_data_and_never_pool(trials, unrendered):
     other = trials(kernel="other").rename(columns={"WG": "THREADS"})
     other.attrs["parameters"] = ["THREADS", "TILE", "VEC"]
     edited = trials(source="k.cl@0", slowdown=0.5, run_id="2")
-    explorer = wb.explore(joined([other, trials(), trials(n=4000), trials(device="GPU B", slowdown=7), edited]))
+    explorer = wb.explore(concat([other, trials(), trials(n=4000), trials(device="GPU B", slowdown=7), edited]))
     choose = explorer.selectors
     assert (labels(choose.kernel), labels(choose.device)) == (["k", "other"], ["GPU A", "GPU B"])
     assert (choose.source.label, labels(choose.shape)) == ("k.cl@0", ["n=1000"])
@@ -103,7 +103,7 @@ def test_selectors_follow_the_data_and_never_pool(trials, unrendered):
 def test_a_name_may_be_one_kernels_shape_and_anothers_parameter(trials, unrendered):
     tuned = trials(kernel="z", labelled=False, run_id="2").rename(columns={"WG": "n"})
     tuned.attrs["parameters"] = ["n", "TILE", "VEC"]
-    explorer = wb.explore(joined([trials(), trials(n=2000, run_id="3"), tuned]))
+    explorer = wb.explore(concat([trials(), trials(n=2000, run_id="3"), tuned]))
     assert "n=64" in title(explorer)
     explorer.selectors.kernel.label = "k"
     assert labels(explorer.selectors.shape) == ["n=1000", "n=2000"]
@@ -111,7 +111,7 @@ def test_a_name_may_be_one_kernels_shape_and_anothers_parameter(trials, unrender
 
 def test_of_repeated_measurements_the_latest_counts(trials, unrendered):
     earlier = trials(slowdown=0.1).assign(best=False, tie=False)
-    explorer = wb.explore(joined([trials(run_id="2"), earlier]))
+    explorer = wb.explore(concat([trials(run_id="2"), earlier]))
     assert set(explorer.table["run_id"]) == {"2"}
     assert "16 earlier measurements" in explorer.note.value
 
@@ -193,7 +193,7 @@ def test_bad_requests_are_named(results, options, cause):
 
 
 def test_a_picker_narrows_its_later_lists_and_leaves_a_still(trials):
-    frame = joined([trials().assign(origin="live"), trials(n=5).assign(origin="recorded")])
+    frame = concat([trials().assign(origin="live"), trials(n=5).assign(origin="recorded")])
     picker = wb.pick(lambda rows: wb.figures.time_against(rows, "WG"), frame, Device="origin", Size="n")
     assert labels(picker.lists["n"]) == ["1000", "5"]
     picker.lists["origin"].value = "recorded"

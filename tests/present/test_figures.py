@@ -6,9 +6,10 @@ import pytest
 from matplotlib.text import Text
 
 import workbench as wb
+from workbench.devices.environment import environment
 from workbench.present.figures.gains import match_values
-from workbench.services.frames import joined
-from workbench.services.store import environment
+from workbench.scoreboard import ceilings
+from workbench.store.frames import concat
 
 ROOF = {"GPU A": wb.Ceilings(gb_per_s=20, gflop_per_s=100)}
 
@@ -47,19 +48,19 @@ def test_a_lucky_screening_does_not_beat_the_confirmed_winner(trials):
     ids=str,
 )
 def test_unlike_rows_get_panels_that_say_how_they_differ(trials, other):
-    first, second = panel_titles(wb.figures.time_against(joined([trials(), trials(**other)]), "WG"))
+    first, second = panel_titles(wb.figures.time_against(concat([trials(), trials(**other)]), "WG"))
     assert first != second
     assert str(*other.values()) in first + second
 
 
 def test_shapes_without_labels_are_told_apart_by_their_arguments(trials):
-    frame = joined([trials(n=1000, labelled=False), trials(n=2000, labelled=False)])
+    frame = concat([trials(n=1000, labelled=False), trials(n=2000, labelled=False)])
     assert len(panel_titles(wb.figures.heat_map(frame, "WG"))) == 2
     assert {"x=f32[2, 1000]", "x=f32[2, 2000]"} <= set(texts(wb.figures.scaling(frame)))
 
 
 def test_long_shapes_keep_what_tells_them_apart(trials):
-    frame = joined([trials(n=n) for n in (1000, 2000)])
+    frame = concat([trials(n=n) for n in (1000, 2000)])
     frame = frame.assign(a_long_name_for_heads=frame["n"] // 100, a_long_name_for_tokens=frame["n"] // 10)
     frame.attrs["shape_keys"] = ["a_long_name_for_heads", "n", "a_long_name_for_tokens"]
     for figure in (wb.figures.scaling(frame), wb.figures.gain(frame, "WG", 32, 64)):
@@ -68,7 +69,7 @@ def test_long_shapes_keep_what_tells_them_apart(trials):
 
 def test_too_many_panels_are_refused(trials):
     with pytest.raises(wb.WorkbenchError, match="more than 12"):
-        wb.figures.heat_map(joined([trials(n=n) for n in range(1, 14)]), "WG")
+        wb.figures.heat_map(concat([trials(n=n) for n in range(1, 14)]), "WG")
 
 
 def test_time_against_has_the_interval_of_the_median(trials):
@@ -92,12 +93,12 @@ def test_progress_counts_configurations_until_the_best_is_near(trials):
 def test_scaling_prices_one_configuration_for_all_shapes(trials):
     large = trials(n=8000).assign(best=False, tie=False)
     large.loc[large.eval("WG == 32 and TILE == '4x16' and VEC == 1"), "time_ms"] = 6.4
-    title = wb.figures.scaling(joined([trials(), large])).get_suptitle()
+    title = wb.figures.scaling(concat([trials(), large])).get_suptitle()
     assert title == "WG=64, TILE=4x16, VEC=1 is within 25 % of the best at each of 2 shapes"
 
 
 def test_a_gain_holds_the_other_parameters_unless_retuned(trials):
-    frame = joined([trials(), trials(n=2000).query("WG != 32")])
+    frame = concat([trials(), trials(n=2000).query("WG != 32")])
     frame.loc[frame.eval("WG == 32 and TILE == '12x8' and VEC == 2"), "time_ms"] = 1.25
     held, retuned = (match_values(frame, "WG", 32, 64, retuned=each).frame for each in (False, True))
     assert (held["speedup"][0], retuned["speedup"][0]) == pytest.approx((2, 1.25))
@@ -113,8 +114,8 @@ def test_roofline_uses_whatever_work_the_kernel_states(trials, dropped, share):
 
 def test_a_roof_comes_only_from_the_rows_own_device(trials, monkeypatch):
     here = wb.Device("Here", "native", "1")
-    monkeypatch.setattr(wb, "devices", lambda: [here])
-    monkeypatch.setattr("workbench.operators.ceilings.ceilings", {here: wb.Ceilings(40, 100)}.get)
+    monkeypatch.setattr(ceilings, "devices", lambda: [here])
+    monkeypatch.setattr(ceilings, "ceilings", {here: wb.Ceilings(40, 100)}.get)
     live = trials(device="Here")
     larger = live.assign(environment=[{"cores": environment()["cores"] + 1}] * len(live))
     assert "25 %" in wb.figures.roofline(live).get_suptitle()
@@ -136,7 +137,7 @@ def test_a_roof_comes_only_from_the_rows_own_device(trials, monkeypatch):
     ],
 )
 def test_long_names_neither_overlap_nor_leave_the_figure(trials, draw):
-    frame = joined([trials(), trials(device="A processor with a very long name indeed @ 2.40GHz (Some OpenCL)")])
+    frame = concat([trials(), trials(device="A processor with a very long name indeed @ 2.40GHz (Some OpenCL)")])
     figure = draw(frame.assign(TILE="OS_IS_YX_OSV64_ISV2_WWMM_" + frame["TILE"]))
     figure.draw_without_rendering()
     boxes = [figure._suptitle.get_window_extent(), *(axes.get_tightbbox() for axes in figure.axes)]

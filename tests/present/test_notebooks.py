@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from workbench.model.bundled import NOTEBOOKS
+from workbench.kernel.bundled import NOTEBOOKS
 from workbench.present.reports.notebooks import Notebook
 
 each_notebook = pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)

@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.model.bundled import NOTEBOOKS
+from workbench.kernel.bundled import NOTEBOOKS
 from workbench.present.commands.lab import copy_notebooks
 from workbench.present.reports.notebooks import Notebook
 
 STUDY = """
 import ipywidgets, matplotlib.pyplot as plt, pandas as pd
 import workbench as wb
-from workbench.services.rig import Rig
+from workbench.devices.session import DeviceSession
 
-Rig(wb.Device("A <b>card", "gpu", "driver 7"))
+DeviceSession(wb.Device("A <b>card", "gpu", "driver 7", "opencl"))
 display(wb.findings(f"<script>{label} {size + 1} {quick} {open('beside.txt').read()}"))
 display(wb.explore(pd.DataFrame({"WG": [1, 2], "status": "ok", "time_ms": [2.0, 1.0]})))
 with (area := ipywidgets.Output()):
@@ -104,7 +104,7 @@ def test_a_notebook_saved_on_windows_or_long_ago_reads_the_same(write_notebook):
 
 def test_without_a_gpu_a_study_says_so_and_shows_the_recording(monkeypatch, capsys):
     recording = {"gains": pd.DataFrame({"origin": ["recorded: A GPU"]})}
-    monkeypatch.setattr("workbench.operators.studies.recorded", lambda _: recording)
+    monkeypatch.setattr(wb, "recorded", lambda _: recording)
     monkeypatch.setattr(wb, "devices", list)
     assert wb.study("softmax", device="gpu") is recording
     assert "no GPU" in capsys.readouterr().out

@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from workbench.model.errors import WorkbenchError
-from workbench.model.space import Space
-from workbench.services.search import model_search
-from workbench.services.search.distances import Distances
-from workbench.services.search.gaussian_process import Fit, Posterior
-from workbench.services.search.strategies import STRATEGIES, make_search
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.space import Space
+from workbench.tuning.search import model_search
+from workbench.tuning.search.distances import Distances
+from workbench.tuning.search.gaussian_process import Fit, Posterior
+from workbench.tuning.search.strategies import STRATEGIES, make_search
 
 SPACE = Space(X=range(1, 17), Y=[1, 2, 4, 8, 16, 32], MODE=["a", "b", "c"], PAD=[False, True], U=range(4))
 

@@ -2,6 +2,7 @@ import itertools
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,7 +14,7 @@ SPACE = wb.Space(WG=[1, 2, 4, 8, 16, 32], FAST=[False, True])
 def test_a_budget_in_seconds_stops_the_search_and_resumes(scripted, monkeypatch):
     kernel = scripted(SPACE, lambda WG, FAST: WG + FAST / 2)
     ticks = itertools.count()
-    monkeypatch.setattr("workbench.workflows.tuning.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("workbench.tuning.tuning.time", SimpleNamespace(monotonic=lambda: next(ticks)))
     short, long = (wb.tune(kernel, budget_s=seconds) for seconds in (2.5, 100))
     assert len(short.frame) == 3 and short.frame["best"].sum() == 1
     assert list(long.frame["cached"]) == [True] * 3 + [False] * 9
@@ -67,3 +68,23 @@ def test_each_shape_has_its_own_front():
 def test_bad_options(scripted, options, cause):
     with pytest.raises(wb.WorkbenchError, match=cause):
         wb.tune(scripted(wb.Space(WG=[1]), lambda WG: 1), **options)
+
+
+def test_an_unresolved_confirmation_says_so_and_is_never_reused(fake, write, requests):
+    text = """
+        import os
+        noise = np.random.default_rng(A)
+        def one(y):
+            y[0] = 1
+            return noise.uniform(1, 9) if os.path.exists("busy") else 1
+    """
+    kernel = wb.Kernel(write("k.fake", text), "one", args={"y": wb.Out(np.int32([1]))}, space=wb.Space(A=[0, 1]))
+    busy = write("busy", "")
+    noisy = wb.tune(kernel)
+    assert (noisy.unresolved, "Not resolved: 1 more" in repr(noisy)) == (noisy.ties[1:], True)
+    assert wb.load()["unresolved"].sum() == 1 and wb.load()["timing_noise"].min() > 0.5
+    busy.unlink()
+    calm = wb.tune(kernel)
+    assert (calm.unresolved, "tied with 1 more" in repr(calm), calm.frame["cached"].all()) == ([], True, True)
+    requests.clear()
+    assert (wb.tune(kernel).ties, requests) == (calm.ties, [])

@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.kernel import describe
-from workbench.model.source import FilePath
 from workbench.operators.catalog import find_operator, operator_names
 
 _PRODUCT = {"m": 37, "n": 101, "k": 1043}
@@ -28,7 +26,7 @@ SHAPES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 }
 
 
-def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store: FilePath | None) -> pd.DataFrame:
+def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store: wb.FilePath | None) -> pd.DataFrame:
     """A row for each path and device, in its default configuration. Emulated rows have no time."""
     rows = []
     for device, name in itertools.product(devices, names or operator_names()):
@@ -36,5 +34,5 @@ def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store:
             kernel = find_operator(name).make_kernel(device, **shape)
             run = wb.tune(kernel, device=device, budget=1, store=store, progress=False)  # starts at the default
             facts = run.frame.iloc[0][["device", "status", "checked", "emulated", "max_error", "message"]].to_dict()
-            rows.append({"operator": name, "path": path, "config": describe(kernel.variant().config), **facts})
+            rows.append({"operator": name, "path": path, "config": wb.describe(kernel.variant().config), **facts})
     return pd.DataFrame(rows)

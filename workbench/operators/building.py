@@ -1,12 +1,11 @@
 """What the operators' kernels have in common: their sources, types, instruction sets and thread counts."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.model.bundled import C_KERNELS, KERNELS
 
 _SHORT_NAMES = {"f16": "float16", "f32": "float32", "f64": "float64", "i8": "int8", "u8": "uint8"}
 _SHORT_NAMES |= {"i32": "int32", "i64": "int64"}
@@ -21,11 +20,14 @@ _INSTRUCTION_SETS = {
 }
 EVERY_ISA = tuple(_INSTRUCTION_SETS)
 
+# A build with its sizes compiled in is worth its wait only at a shape that was tuned.
+call = partial(wb.call_tuned, at_new_shapes={"STATIC": False})
+
 
 @cache
 def bundled_source(stem: str, language: str) -> wb.Source:
     """Read once in a process, since an operator makes a kernel for each shape."""
-    return wb.Source.read(KERNELS / f"{stem}.cl" if language == "opencl" else C_KERNELS / f"{stem}.c")
+    return wb.Source.read(wb.BUNDLED_KERNELS / (f"cpu/{stem}.c" if language == "c" else f"{stem}.cl"))
 
 
 def supported_type(dtype: DTypeLike, choices: tuple[str, ...], operator: str) -> np.dtype:

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm.auto import tqdm
 
 import workbench as wb
 from workbench.operators.building import bundled_source
-from workbench.services.stations import ThisMachine
-from workbench.workflows.compare import CompareOptions, compare_with
-from workbench.workflows.progress import progress_bar
 
 IDENTICAL_COPIES = 40
 _STEPS = 1000
@@ -36,22 +34,25 @@ def identical_copies(device: "str | wb.Device | None" = None, *, copies: int = I
 
 
 def known_comparisons(
-    device: "str | wb.Device | None" = None, *, planted_percent: int, repeats: int, **options: Any
+    device: "str | wb.Device | None" = None,
+    *,
+    planted_percent: int,
+    repeats: int,
+    margin: float = 0.02,
+    limit_s: float = 2.5,
+    timeout: float = 10.0,
+    timing: wb.Timing = "warm",
 ) -> pd.DataFrame:
-    """A row for each comparison of two builds, of which a does `planted_percent` more work.
+    """Compares two builds `repeats` times, of which a does `planted_percent` more work, and returns a row for each.
 
-    Takes `compare`'s options.
+    The other keywords mean what they do for `wb.compare`.
     """
     found = wb.find_device(device, "opencl")
     a = steady_kernel(found, extra_percent=planted_percent).variant(COPY=0)
     b = steady_kernel(found).variant(COPY=1)
-    rows = []
-    with (
-        ThisMachine(CompareOptions(**options).timeout) as machine,
-        progress_bar("calibrate", repeats, "comparisons") as bar,
-    ):
-        for seed in range(repeats):
-            rows.append(compare_with(a, b, CompareOptions(device=found, seed=seed, **options), machine).frame)
-            bar.update()
+    options: dict[str, Any] = {"margin": margin, "limit_s": limit_s, "timeout": timeout, "timing": timing}
+    with wb.DevicePool() as pool:
+        seeds = tqdm(range(repeats), "calibrate", leave=False, disable=None)
+        rows = [wb.compare(a, b, device=found, seed=seed, client=pool, **options).frame for seed in seeds]
     labels = [f"{f'planted {planted_percent} %' if planted_percent else 'A/A'}, {n + 1}" for n in range(repeats)]
     return pd.concat(rows, ignore_index=True).assign(planted_percent=planted_percent, label=labels)

@@ -1,59 +1,82 @@
-"""What the commands and notebooks need to know of an operator, and the list of operators."""
+"""Finds the bundled operators by name, and runs their studies and their scoreboard."""
 
 import importlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.model.trial import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-GPU, NATIVE, PROCESSOR = ("gpu",), ("native",), ("cpu", "native")
-"""Kinds of device, for a case."""
-
-Peers = Mapping[str, Callable[[], "wb.Function"]]
-"""By name, each made only when its turn comes. One that raises ImportError is reported as missing."""
-
-
-class Study(Protocol):
-    def __call__(self, device: wb.Device, *, quick: bool, store: FilePath | None) -> "dict[str, pd.DataFrame]":
-        """Measures what a notebook shows, as named tables that each have a `device` column."""
-
-
-@dataclass(frozen=True)
-class Case:
-    """A real shape, and the kinds of device on whose scoreboard it stands."""
-
-    name: str
-    shape: Mapping[str, Any]
-    kinds: tuple[str, ...] = GPU + PROCESSOR
-    timing: Timing = "warm"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Operator:
-    name: str
-    make_kernel: Callable[..., wb.Kernel]
-    """`make_kernel(device, **shape)`, with seeded data and a reference. Every shape key has a default."""
-    cases: tuple[Case, ...]
-    peers: Callable[[wb.Kernel, wb.Device], Peers]
-    study: Study
-    budget: int = 24
-    """Configurations that a command tries for each case, unless told otherwise."""
+GPU, NATIVE, CPU = ("gpu",), ("native",), ("cpu", "native")
+"""Kinds of device, for a `wb.Case`."""
 
 
 def operator_names() -> list[str]:
-    """An operator is a folder here whose `definition.py` has an `OPERATOR`."""
+    """Lists the folders here whose `definition.py` has an `OPERATOR`."""
     return sorted(file.parent.name for file in Path(__file__).parent.glob("*/definition.py"))
 
 
-def find_operator(name: str) -> Operator:
+def find_operator(name: str) -> wb.Operator:
     folder = name.replace("-", "_")
     if folder not in operator_names():
         raise wb.WorkbenchError(f"There is no operator '{name}': the choices are {', '.join(operator_names())}.")
     return importlib.import_module(f"{__package__}.{folder}.definition").OPERATOR
+
+
+def study(
+    name: str,
+    *,
+    device: "str | wb.Device | None" = None,
+    quick: bool = False,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
+) -> "dict[str, pd.DataFrame]":
+    """Runs a bundled operator's study, and returns its tables by name: rows measured now, then recorded ones.
+
+    The column `origin` reads "live: <device>" or "recorded: <device>".
+
+    Args:
+        name: The operator.
+        device: As for `tune`. If it is "gpu" and there is none, the tables hold recorded rows alone.
+        quick: Use small shapes and few samples.
+        store: The results folder.
+    """
+    operator = find_operator(name)
+    return _live_and_recorded(name, device, lambda: operator.study(wb.find_device(device), quick=quick, store=store))
+
+
+def scoreboard(
+    names: Sequence[str] = (),
+    *,
+    device: "str | wb.Device | None" = None,
+    case: str = "",
+    peer: str = "",
+    budget: int | None = None,
+    limit_s: float = 1.0,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
+) -> "pd.DataFrame":
+    """Times bundled operators beside their baselines, as `workbench bench` does, and adds the recorded boards.
+
+    Args:
+        names: The operators. By default, all. The keywords mean what they do for `bench`.
+    """
+    import pandas as pd
+
+    operators = list(map(find_operator, names or operator_names()))
+    rows = wb.bench(operators, device=device, case=case, peer=peer, budget=budget, limit_s=limit_s, store=store)
+    return _live_and_recorded("scoreboard", device, lambda: {"scoreboard": pd.DataFrame(rows)})["scoreboard"]
+
+
+def _live_and_recorded(
+    name: str, device: "str | wb.Device | None", measure: "Callable[[], dict[str, pd.DataFrame]]"
+) -> "dict[str, pd.DataFrame]":
+    earlier = wb.recorded(name)
+    if earlier and device in (None, "gpu") and not any(each.is_gpu for each in wb.devices()):
+        shown = "only recorded results are shown" if device else "live results are from its CPU"
+        print(f"This machine has no GPU, so {shown}.")
+        if device:
+            return earlier
+    live = {table: frame.assign(origin="live: " + frame["device"].astype(str)) for table, frame in measure().items()}
+    return {table: wb.concat([each[table] for each in (live, earlier) if table in each]) for table in live | earlier}

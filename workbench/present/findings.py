@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.workflows.displays import card
+from workbench.store.displays import card
 
 # In an output's metadata, where a report finds the sentences.
 METADATA_KEY = "workbench_findings"

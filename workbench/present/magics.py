@@ -4,17 +4,17 @@ import shlex
 from functools import partial
 from typing import Any
 
-from workbench.model.errors import WorkbenchError
-from workbench.model.source import Language, Source
-
-_SUFFIXES: dict[Language, str] = {"opencl": ".cl", "c": ".c"}
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.language import Language, languages
+from workbench.kernel.source import Source
 
 
 def load_ipython_extension(shell: Any) -> None:
-    for language in _SUFFIXES:
+    """Adds a cell magic for each language to the IPython `shell`. `%load_ext workbench` calls it."""
+    for language in languages():
         magic = partial(_define_source, shell.user_ns, language)
         magic.__doc__ = _define_source.__doc__
-        shell.register_magic_function(magic, "cell", language)
+        shell.register_magic_function(magic, "cell", language.name)
 
 
 def _define_source(variables: dict[str, Any], language: Language, line: str, cell: str) -> None:
@@ -24,10 +24,10 @@ def _define_source(variables: dict[str, Any], language: Language, line: str, cel
     """
     name, *folders = shlex.split(line) or ["source"]
     if not name.isidentifier():
-        raise WorkbenchError(f"'{name}' can't name a variable. Write %%{language} NAME, then any include folders.")
+        raise WorkbenchError(f"'{name}' can't name a variable. Write %%{language.name} NAME, then any include folders.")
     include_dirs = [folder.removeprefix("-I") for folder in folders if folder != "-I"]
     # The blank line stands for the magic's own, so that compilers' line numbers match the cell's.
-    source = Source.from_text(f"\n{cell}", language, name=name + _SUFFIXES[language], include_dirs=include_dirs)
+    source = Source.from_text(f"\n{cell}", language.name, name=name + language.suffixes[0], include_dirs=include_dirs)
     previous = variables.get(name)
     if not isinstance(previous, Source):
         variables[f"{name}_before"] = source

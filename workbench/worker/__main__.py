@@ -1,6 +1,7 @@
-"""The request loop: `python -m workbench.worker DESCRIPTOR LANGUAGE`, where the language may be empty."""
+"""The request loop: `python -m workbench.worker DESCRIPTOR BACKEND_MODULE`, where the module may be empty."""
 
 import ctypes
+import importlib
 import os
 import resource
 import signal
@@ -8,14 +9,14 @@ import sys
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from workbench.worker.watchdog import time_limit
+from workbench.backends.watchdog import time_limit
 
 # For all that has no limit of its own. Only a worker with damaged memory takes this long.
 REQUEST_LIMIT_S = 600
 
 
 def import_numpy_quietly() -> None:
-    """OpenBLAS would start threads that spin beside the first timings. Kernels still see the user's setting."""
+    """Imports NumPy without OpenBLAS's threads, which would spin during the first timings."""
     environment = dict(os.environ)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import numpy  # noqa: F401
@@ -24,14 +25,15 @@ def import_numpy_quietly() -> None:
     os.environ.update(environment)
 
 
-def serve(channel: Connection, language: str) -> None:
-    from workbench.model.errors import WorkbenchError
-    from workbench.model.trial import Failure
-    from workbench.worker.backend import preload
+def serve(channel: Connection, backend_module: str) -> None:
+    from workbench.kernel.errors import WorkbenchError
+    from workbench.measuring.trial import Failure
     from workbench.worker.requests import Requests
 
-    with time_limit(REQUEST_LIMIT_S):
-        preload(language)
+    if backend_module:
+        with time_limit(REQUEST_LIMIT_S):
+            importlib.import_module("numpy.random")
+            importlib.import_module(backend_module).BACKEND.preload()
     requests = Requests(lambda: recv_handle(channel))
     libc = ctypes.CDLL(None)
     while True:

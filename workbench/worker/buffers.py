@@ -6,15 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.model.plan import Plan, Role, Slot
-from workbench.model.trial import Failure
-from workbench.worker.backend import Backend, Buffer
+from workbench.backends.driver import Buffer, Driver
+from workbench.kernel.idle import surplus
+from workbench.kernel.plan import Plan, Role, Slot
+from workbench.measuring.trial import Failure
 
 # A page, so that the kernel's bytes keep any alignment that it could ask for.
 GUARD_BYTES = 4096
-# Buffers that the last two plans don't use are freed beyond these.
-IDLE_BYTES = 1 << 30
-IDLE_BUFFERS = 128
 
 
 @dataclass(eq=False)
@@ -42,15 +40,18 @@ class Binding:
 
 
 class Buffers:
-    def __init__(self, backend: Backend, max_buffer_bytes: int, guard_bytes: int) -> None:
+    def __init__(self, driver: Driver, max_buffer_bytes: int, guard_bytes: int) -> None:
         self.guard_bytes = guard_bytes
-        self._backend = backend
+        self._driver = driver
         self._max_buffer_bytes = max_buffer_bytes
         self._held: OrderedDict[tuple[str | int, int], Allocation] = OrderedDict()
         self._last_used: list[Allocation] = []
 
     def bind(self, plan: Plan, arrays: Mapping[str, np.ndarray], *, transient: bool = False) -> Binding:
-        """With `transient`, only resident inputs are filled in, and those stay until they are released."""
+        """Finds or allocates the plan's buffers, and uploads its inputs.
+
+        With `transient`, only resident inputs are uploaded, and those stay until they are released.
+        """
         # Two arguments never share memory, even if they are equal.
         uses: Counter[str | int] = Counter()
 
@@ -84,16 +85,14 @@ class Buffers:
         try:
             if slot.nbytes > self._max_buffer_bytes:
                 raise MemoryError(f"the device's limit is {self._max_buffer_bytes:,}")
-            return self._backend.allocate(slot.nbytes, self.guard_bytes)
+            return self._driver.allocate(slot.nbytes, self.guard_bytes)
         except (MemoryError, OSError) as error:
             message = f"Can't allocate {slot.nbytes:,} bytes for '{slot.name}': {error}."
             raise Failure("launch_error", message, phase="allocate") from None
 
     def _free_idle(self, in_use: list[Allocation]) -> None:
+        """Frees the oldest of the buffers that neither of the last two plans used."""
         wanted, self._last_used = {*in_use, *self._last_used}, in_use
-        idle = [key for key, each in self._held.items() if not each.pinned and each not in wanted]
-        idle_bytes = sum(self._held[key].nbytes for key in idle)
-        for freed, key in enumerate(idle):
-            if idle_bytes <= IDLE_BYTES and len(idle) - freed <= IDLE_BUFFERS:
-                break
-            idle_bytes -= self._held.pop(key).nbytes
+        idle = {key: each.nbytes for key, each in self._held.items() if not each.pinned and each not in wanted}
+        for key in surplus(idle):
+            del self._held[key]

@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from workbench.model.device import Device
-from workbench.model.inspection import Inspection
-from workbench.model.plan import Build, Built, Plan, Role
-from workbench.model.screening import screened_enough
-from workbench.model.trial import Accuracy, Clock, Failure, Timing
-from workbench.worker.auditing import Auditor
-from workbench.worker.backend import list_devices, open_backend
+from workbench.backends.backend import Backend
+from workbench.backends.watchdog import time_limit
+from workbench.kernel.device import Device
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.plan import Build, Built, Plan, Role
+from workbench.measuring.screening import screened_enough
+from workbench.measuring.trial import Clock, Failure, Screening, Timing
 from workbench.worker.buffers import GUARD_BYTES, Buffers
-from workbench.worker.guards import POISON
-from workbench.worker.measuring import Bound, Stopwatch
-from workbench.worker.watchdog import time_limit
+from workbench.worker.checker import Checker
+from workbench.worker.guard_zones import POISON
+from workbench.worker.stopwatch import Bound, Stopwatch
 
 _MAX_BAD_READINGS = 10
 
@@ -26,36 +26,31 @@ class Requests:
         self._receive_descriptor = receive_descriptor
         self._arrays: dict[str, np.ndarray] = {}
 
-    def devices(self, language: str) -> list[Device]:
-        return list_devices(language)
+    def call(self, function: Callable[[], object]) -> object:
+        return function()
 
-    def oclgrind(self) -> Device | None:
-        from workbench.worker.opencl_devices import oclgrind_device
-
-        return oclgrind_device()
-
-    def open(self, device: Device, timeout_s: float, guarded: bool) -> None:
+    def open(self, backend: Backend, device: Device, timeout_s: float, guarded: bool) -> None:
         guard_bytes = GUARD_BYTES if guarded else 0
-        self._backend = open_backend(device)
-        self._buffers = Buffers(self._backend, device.max_buffer_bytes, guard_bytes)
-        self._auditor = Auditor(self._arrays, guard_bytes)
-        self._stopwatch = Stopwatch(self._backend, timeout_s)
+        self._driver = backend.open(device)
+        self._buffers = Buffers(self._driver, device.max_buffer_bytes, guard_bytes)
+        self._checker = Checker(self._arrays, guard_bytes)
+        self._stopwatch = Stopwatch(self._driver, timeout_s)
 
     def prepare(self) -> None:
         """Does now what the first check would have to wait for."""
-        self._backend.prepare()
+        self._driver.prepare()
 
     def build(self, build: Build, limit_s: float) -> Built:
         with time_limit(limit_s):
-            return self._backend.build(build)
+            return self._driver.build(build)
 
     def load(self, build: Build, built: Built, limit_s: float) -> None:
         with time_limit(limit_s):
-            self._backend.load(build, built)
+            self._driver.load(build, built)
 
     def inspect(self, build: Build, entries: Sequence[str], limit_s: float) -> Inspection:
         with time_limit(limit_s):
-            return self._backend.inspect(build, entries)
+            return self._driver.inspect(build, entries)
 
     def map(self, name: str, nbytes: int, writable: bool) -> None:
         """Followed by a file descriptor. What is mapped read-only, no stray write can change."""
@@ -70,24 +65,25 @@ class Requests:
     def release(self, digest: str) -> None:
         self._buffers.release(digest)
 
-    def check(self, plan: Plan) -> Accuracy:
+    def check(self, plan: Plan) -> Screening:
         bound = self._bind(plan)
-        return self._auditor.check(plan, bound.binding, lambda: self._stopwatch.launch(bound))
+        self._accuracy = self._checker.check(plan, bound.binding, lambda: self._stopwatch.launch(bound))
+        return Screening(self._accuracy)
 
-    def screen(self, plan: Plan, timing: Timing, leader_ms: float | None) -> list[float]:
+    def screen(self, plan: Plan, timing: Timing, leader_ms: float | None) -> Screening:
         """Follows `check` of the same plan. Samples until the stopping rule is met, then checks once more."""
         bound = self._bind(plan)
         samples: list[float] = []
         while not screened_enough(samples, leader_ms):
             samples.append(self._positive_sample(bound, timing, "device", disturbed=False))
-        self._auditor.recheck(plan, bound.binding)
-        return samples
+        self._checker.recheck(plan, bound.binding)
+        return Screening(self._accuracy, tuple(samples))
 
     def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
         return self._positive_sample(self._bind(plan), timing, clock, disturbed)
 
     def evict(self) -> None:
-        self._backend.evict_caches()
+        self._driver.evict_caches()
 
     def stage(self, plan: Plan, arena_name: str, offsets: Mapping[int, int]) -> None:
         """Readies `execute`. `offsets` has the place in the arena of each slot that comes or goes through it."""
@@ -112,7 +108,7 @@ class Requests:
 
     def _bind(self, plan: Plan, *, transient: bool = False) -> Bound:
         binding = self._buffers.bind(plan, self._arrays, transient=transient)
-        return Bound(plan, binding, self._backend.bind(plan, binding.buffers(plan)))
+        return Bound(plan, binding, self._driver.bind(plan, binding.buffers(plan)))
 
     def _positive_sample(self, bound: Bound, timing: Timing, clock: Clock, disturbed: bool) -> float:
         for _ in range(_MAX_BAD_READINGS):

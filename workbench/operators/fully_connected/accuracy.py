@@ -10,7 +10,6 @@ import pandas as pd
 from safetensors import SafetensorError, safe_open
 
 import workbench as wb
-from workbench.model.source import FilePath
 from workbench.operators.fully_connected.function import fully_connected
 from workbench.operators.fully_connected.layouts import for_each_chunk
 from workbench.operators.fully_connected.problems import seeded_rows
@@ -24,7 +23,7 @@ _ROWS = 16
 _OUTLIER_SPACING, _OUTLIER_FACTOR = 100, 30
 
 
-def read_layer(file: FilePath, layer: str | None = None) -> tuple[str, np.ndarray]:
+def read_layer(file: wb.FilePath, layer: str | None = None) -> tuple[str, np.ndarray]:
     """A matrix's name and its [N, K] values, from a safetensors file. If unnamed, the middle one of its matrices."""
     path = Path(file).expanduser()
     if not path.is_file():
@@ -57,7 +56,7 @@ def _chosen(layer: str | None, tensors: dict[str, tuple[str, list[int]]], path: 
 
 
 def layer_accuracy(
-    file: FilePath, layer: str | None = None, *, device: "str | wb.Device | None" = None
+    file: wb.FilePath, layer: str | None = None, *, device: "str | wb.Device | None" = None
 ) -> pd.DataFrame:
     """Quantizes a layer to u4 at each group size that divides K, and runs it on seeded activations.
 

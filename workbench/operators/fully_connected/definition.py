@@ -1,18 +1,19 @@
 """The operator's cases. All are cold: a model's weights never stay in a cache from one token to the next."""
 
-from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator
-from workbench.operators.fully_connected.peers import peers
+import workbench as wb
+from workbench.operators.catalog import CPU, GPU
+from workbench.operators.fully_connected.baselines import baselines
 from workbench.operators.fully_connected.problems import make_kernel
 from workbench.operators.fully_connected.study import study
 
 
-def _case(m: int, k: int, n: int, dynamic_group: int, kinds: tuple[str, ...]) -> Case:
+def _case(m: int, k: int, n: int, dynamic_group: int, kinds: tuple[str, ...]) -> wb.Case:
     dtype = "float16" if kinds == GPU else "float32"
     shape = {"m": m, "k": k, "n": n, "dtype": dtype, "dynamic_group": dynamic_group}
-    return Case(f"M={m}, {k} -> {n}, {'int8' if dynamic_group else dtype}", shape, kinds, "cold")
+    return wb.Case(f"M={m}, {k} -> {n}, {'int8' if dynamic_group else dtype}", shape, kinds, "cold")
 
 
-OPERATOR = Operator(
+OPERATOR = wb.Operator(
     name="fully_connected",
     make_kernel=make_kernel,
     cases=(
@@ -22,12 +23,12 @@ OPERATOR = Operator(
         _case(1024, 3584, 18944, 0, GPU),
         _case(1024, 3584, 18944, 128, GPU),
         _case(1021, 3584, 18943, 128, GPU),
-        _case(1, 4096, 11008, 128, PROCESSOR),
-        _case(1, 4096, 11008, 0, PROCESSOR),
-        _case(128, 4096, 11008, 128, PROCESSOR),
-        _case(127, 4096, 11003, 128, PROCESSOR),
+        _case(1, 4096, 11008, 128, CPU),
+        _case(1, 4096, 11008, 0, CPU),
+        _case(128, 4096, 11008, 128, CPU),
+        _case(127, 4096, 11003, 128, CPU),
     ),
-    peers=peers,
+    baselines=baselines,
     study=study,
     budget=8,
 )

@@ -7,14 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.operators.building import require_fit, require_sizes, supported_type
-from workbench.operators.calling import call
+from workbench.operators.building import call, require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
 from workbench.operators.fully_connected.spaces import layer_of
 from workbench.operators.fully_connected.weights import Int4Weights
-from workbench.services.store import DEFAULT_STORE
 
 
 def fully_connected(
@@ -24,7 +21,7 @@ def fully_connected(
     dynamic_group: int = 0,
     *,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """`x @ weights.dequantize().T + bias` for [..., K] float32 or float16, summed in float32. The result has x's type.

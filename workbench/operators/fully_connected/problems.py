@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import spaces, validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
@@ -46,7 +45,7 @@ def make_kernel(
     return kernel if everything else narrowed(kernel, shortlist(device, layer), layer.layouts)
 
 
-def narrowed(kernel: wb.Kernel, configs: Sequence[Config], layouts: Sequence[str]) -> wb.Kernel:
+def narrowed(kernel: wb.Kernel, configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Kernel:
     other = copy.copy(kernel)
     other.space = space_of(configs, layouts)
     return other

@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import product
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import instruction_sets
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS
 from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, Layer, legal_space, maths
@@ -21,7 +20,7 @@ _MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
 
 
 @lru_cache(maxsize=256)
-def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object = None) -> tuple[Config, ...]:
+def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object = None) -> tuple[wb.Config, ...]:
     """All for the layer's last layout. `path` and `kind` ask for a PATH and a MATH, where those are legal."""
     proposed = _c_configs(device, layer) if device.language == "c" else _opencl_configs(device, layer, path, kind)
     configs = [{"LAYOUT": layer.layouts[-1]} | config for config in proposed]
@@ -29,26 +28,26 @@ def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object
     return tuple(distinct.values()) or shortlist(device, layer)
 
 
-def space_of(configs: Sequence[Config], layouts: Sequence[str]) -> wb.Space:
+def space_of(configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Space:
     """Each configuration with each layout."""
     rows = [config | {"LAYOUT": layout} for layout in layouts for config in configs]
     return wb.Space.from_columns({name: [row[name] for row in rows] for name in rows[0]})
 
 
-def _c_configs(device: wb.Device, layer: Layer) -> Iterator[Config]:
+def _c_configs(device: wb.Device, layer: Layer) -> Iterator[wb.Config]:
     isa = instruction_sets(device)[0]
     rows, *other_rows = _C_TILE_ROWS[isa]
     # Few rows wait for memory, and read it fastest in one stream.
     blocks = 2 if layer.m > 4 or LAYOUTS[layer.layouts[-1]].width > C_BLOCK_CHANNELS else 1
-    first: Config = {"ISA": isa, "TILE_M": rows, "TILE_K": layer.span, "BLOCKS": blocks, "AHEAD": 4096}
+    first: wb.Config = {"ISA": isa, "TILE_M": rows, "TILE_K": layer.span, "BLOCKS": blocks, "AHEAD": 4096}
     first["THREADS"] = device.compute_units
-    changes: list[Config] = [{"BLOCKS": 3 - blocks}, {"AHEAD": 0}, {"BLOCKS": 4}]
+    changes: list[wb.Config] = [{"BLOCKS": 3 - blocks}, {"AHEAD": 0}, {"BLOCKS": 4}]
     if layer.m > 2:
         changes = [*({"TILE_M": each} for each in other_rows), {"BLOCKS": 4}]
     return (first | change for change in [{}, *changes])
 
 
-def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object) -> Iterator[Config]:
+def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object) -> Iterator[wb.Config]:
     kinds = [each for each in maths(device, layer) if kind in (None, each)]
     if path == "decode" or (not path and layer.m <= _MOST_DECODE_ROWS["mma"]):
         kinds = [each for each in kinds if each != "wgmma"] or kinds
@@ -60,7 +59,7 @@ def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object)
         yield from _processor_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
 
 
-def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[Config]:
+def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[wb.Config]:
     on_gpu = device.kind == "gpu"
     if path == "prefill" or (not path and on_gpu and layer.m > _MOST_DECODE_ROWS[kind]):
         return {"wgmma": _warpgroup_prefill, "mma": _tensor_prefill}.get(kind, _portable_prefill)(device, layer, kind)
@@ -69,7 +68,7 @@ def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> lis
     return _portable_decode(device, layer, kind) if on_gpu else _processor_decode(layer, kind)
 
 
-def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> Config:
+def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> wb.Config:
     names = ("PATH", "MATH", "TILE_M", "TILE_N", "TILE_K", "BLOCKS", "WG", "SPLIT")
     return dict(zip(names, (path, kind, *tile, blocks, group, split), strict=True))
 
@@ -89,7 +88,7 @@ def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per
     return max(split for split in (1, 2, 4, 8) if split <= max(1, most))
 
 
-def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
+def _tensor_decode(device: wb.Device, layer: Layer) -> list[wb.Config]:
     rows, step = _rows_for(layer.m, 8, 32), math.gcd(layer.k, 128)
     # Warps on one tile: together they should about fill the device once.
     room = device.compute_units * (18 if rows == 8 else 9)
@@ -100,7 +99,9 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
     if words and rows == 8 and depth == 2:  # tiles to spare: lighter warps, and more of them at once
         step, other_step = other_step, step
 
-    def config(rows: int = rows, step: int = step, blocks: int = blocks, depth: int = depth, split: int = 1) -> Config:
+    def config(
+        rows: int = rows, step: int = step, blocks: int = blocks, depth: int = depth, split: int = 1
+    ) -> wb.Config:
         return _config("decode", "mma", (rows, 32, step), blocks, WARP * blocks * depth, split)
 
     third = config(step=other_step) if rows == 8 else config(rows=rows // 2)
@@ -108,17 +109,17 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[Config]:
     return [config(), config(blocks=3 - blocks), third, *more]
 
 
-def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
     step = math.gcd(layer.k, 128)
 
-    def config(rows: int, blocks: int) -> Config:
+    def config(rows: int, blocks: int) -> wb.Config:
         split = _split(device, layer, rows, 32 * blocks, 8 // blocks)
         return _config("prefill", kind, (rows, 32, step), blocks, WARP * blocks, split)
 
     return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
 
 
-def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
     def cost(rows: int, split: int) -> float:
         """Groups run in waves, and the last takes as long however empty it is."""
         at_once, step_time = _WARPGROUP_TILES[rows]
@@ -133,7 +134,7 @@ def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Confi
     return [_config("prefill", kind, (rows, 32, step), 4, 4 * WARP, split) for rows, split in choices]
 
 
-def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
     rows, step = _rows_for(layer.m, 1, 8), layer.span if kind == "int" else 32
     return [
         _config(
@@ -143,7 +144,7 @@ def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[Config]
     ]
 
 
-def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config]:
+def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
     step = layer.span if kind == "int" else 32
     shapes = [(8, 4, 16, 128), (4, 4, 16, 256), (8, 8, 16, 128), (4, 4, 8, 64)]
     return [
@@ -152,7 +153,7 @@ def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[Config
     ]
 
 
-def _processor_decode(layer: Layer, kind: str) -> list[Config]:
+def _processor_decode(layer: Layer, kind: str) -> list[wb.Config]:
     fewer, more = _rows_for(layer.m, 1, 4), _rows_for(layer.m, 1, 8)
     tiles = [(fewer, 16), (more, 8), (more, 16)]
     if kind == "int":  # its rows go a few at a time, so more of them can share the unpacking

@@ -8,10 +8,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.kernel import describe
-from workbench.model.planning import Planner
-from workbench.model.source import FilePath
-from workbench.model.statistics import RISK
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV64
 from workbench.operators.fully_connected.problems import checked_kernel, narrowed, seeded_rows, seeded_weights
 from workbench.operators.fully_connected.shortlists import shortlist
@@ -19,12 +15,6 @@ from workbench.operators.fully_connected.spaces import layer_of
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS, upstream_config
 from workbench.operators.fully_connected.validation import DYNAMIC_GROUPS
 from workbench.operators.fully_connected.weights import Int4Weights
-from workbench.services.stations import ThisMachine
-from workbench.services.store import Store
-from workbench.services.supervisor import DEFAULT_TIMEOUT_S
-from workbench.workflows.compare import CompareOptions, compare_with
-from workbench.workflows.tune import tune_with
-from workbench.workflows.tune_options import TuneOptions
 
 # K, N and the weights' group size. 128 doesn't divide 576.
 SHAPES = {
@@ -77,16 +67,14 @@ _PROCESSOR = _Plan(
 )
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """Each row of `layouts`, `dispatch` and `quantization` is a paired comparison with cold caches."""
     plan = _QUICK if quick else _GPU if device.kind == "gpu" else _PROCESSOR
     tables: dict[str, list[Row]] = {"layouts": [], "dispatch": [], "quantization": []}
-    with ThisMachine(DEFAULT_TIMEOUT_S) as machine:
+    with wb.DevicePool() as pool:
         for name in plan.shapes:
             k, n, group_size = SHAPES[name]
-            bench = _Bench(
-                name, cache(seeded_weights(n, k, group_size, OSV64).with_layout), device, plan, machine, store
-            )
+            bench = _Bench(name, cache(seeded_weights(n, k, group_size, OSV64).with_layout), device, plan, pool, store)
             # Of a prompt, only the last row reaches the vocabulary.
             for m in (1,) if quick or name.endswith("vocabulary") else (1, _PROMPT_ROWS):
                 if device.kind == "gpu" or m * k * n <= _MOST_PROCESSOR_PRODUCTS:
@@ -106,8 +94,8 @@ class _Bench:
     relaid: Callable[[str], Int4Weights]
     device: wb.Device
     plan: _Plan
-    machine: ThisMachine
-    store: FilePath | None
+    pool: wb.DevicePool
+    store: wb.FilePath | None
 
     def layouts(self, m: int) -> tuple[list[Row], Row]:
         """The 64-wide layout beside each other one; and the best of all beside upstream's rule."""
@@ -138,17 +126,18 @@ class _Bench:
         x = seeded_rows(m, weights.shape[1], "float16" if self.device.kind == "gpu" else "float32")
         layer = layer_of(x, weights, dynamic_group, layouts)
         kernel = checked_kernel(x, weights, layer, self.device, self.relaid)
-        options = TuneOptions(device=self.device, timing="cold", store=self.store, progress=False)
         candidates = shortlist(self.device, layer)[: self.plan.candidates]
-        planner, every = Planner(), narrowed(kernel, candidates, layouts).space
-        self.machine.on(self.device).prebuild([planner.job(kernel.variant(**config)).build for config in every])
+        every = narrowed(kernel, candidates, layouts).space
+        self.pool.prebuild([kernel.variant(**config) for config in every], self.device)
         runs = {}
         for layout in layouts:
             among = narrowed(kernel, candidates, [layout])
-            runs[layout] = tune_with(among, options, self.machine, Store(self.store))
+            runs[layout] = wb.tune(
+                among, device=self.device, timing="cold", store=self.store, client=self.pool, progress=False
+            )
         return kernel, runs
 
     def _compared(self, a: wb.Variant, b: wb.Variant, together: int) -> Row:
-        options = CompareOptions(device=self.device, timing="cold", limit_s=self.plan.limit_s)
-        row = compare_with(a, b, options, self.machine, risk=RISK / together).frame.to_dict("records")[0]
-        return {"case": self.name} | b.kernel.shape | row | {"a": describe(a.config), "b": describe(b.config)}
+        options: dict[str, Any] = {"device": self.device, "timing": "cold", "client": self.pool}
+        row = wb.compare(a, b, limit_s=self.plan.limit_s, family_size=together, **options).frame.to_dict("records")[0]
+        return {"case": self.name} | b.kernel.shape | row | {"a": wb.describe(a.config), "b": wb.describe(b.config)}

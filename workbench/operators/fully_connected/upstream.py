@@ -1,7 +1,6 @@
 """OpenVINO's hand-written dispatch, in terms of our parameters."""
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.fully_connected.layouts import OSV16, OSV32, OSV64
 from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS
 
@@ -16,7 +15,7 @@ def upstream_layout(k: int, n: int, compute_units: int) -> str:
     return OSV16 if k >= 3 * n and n // 2 <= 16 * compute_units else OSV32
 
 
-def upstream_config(best_by_layout: dict[str, Config], m: int, k: int, n: int, device: wb.Device) -> Config:
+def upstream_config(best_by_layout: dict[str, wb.Config], m: int, k: int, n: int, device: wb.Device) -> wb.Config:
     """The rule's layout at its own best tiles, but with two 64-blocks to a group where the rule asks for that."""
     config = dict(best_by_layout[upstream_layout(k, n, device.compute_units)])
     if m == 1 and n > 6 * k and n // 8 > 24 * device.compute_units:

@@ -9,12 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.operators.building import supported_type
-from workbench.operators.calling import call
+from workbench.operators.building import call, supported_type
 from workbench.operators.matmul.kernels import kernel_for
 from workbench.operators.matmul.product import TYPES, Product, result_type
-from workbench.services.store import DEFAULT_STORE
 
 
 def matmul(
@@ -26,7 +23,7 @@ def matmul(
     scale: ArrayLike | None = None,
     *,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """`alpha * op(x) @ op(y)`, with NumPy's rules for vectors and batch axes.

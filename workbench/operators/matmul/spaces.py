@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
 from workbench.operators.matmul.product import Product
 
@@ -39,7 +38,7 @@ def space_for(device: wb.Device, product: Product) -> wb.Space:
     return _opencl_vector_space(device) if product.has_vector else _opencl_space(device)
 
 
-def default_for(device: wb.Device, product: Product) -> Config:
+def default_for(device: wb.Device, product: Product) -> wb.Config:
     if device.language == "c":
         return _c_default(device, product)
     return _opencl_vector_default(device) if product.has_vector else _opencl_default(device, product)
@@ -72,13 +71,13 @@ def _c_space(device: wb.Device, int8: bool) -> wb.Space:
     )
 
 
-def _c_default(device: wb.Device, product: Product) -> Config:
+def _c_default(device: wb.Device, product: Product) -> wb.Config:
     isa = instruction_sets(device, among=EVERY_ISA)[0]
     blocks = {} if product.has_vector else c_blocks(device, isa, product.is_int8)
     return {"ISA": isa, **blocks, "THREADS": device.compute_units}
 
 
-def c_blocks(device: wb.Device, isa: str, int8: bool) -> Config:
+def c_blocks(device: wb.Device, isa: str, int8: bool) -> wb.Config:
     """A good register tile for the instruction set, and a block of y of 256 KiB."""
     rows, vectors = _DEFAULT_TILES[isa]
     if int8 and isa in _VNNI and _VNNI[isa] not in device.features:
@@ -139,18 +138,18 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 
 
 @lru_cache(maxsize=16)
-def _opencl_defaults(device: wb.Device) -> list[Config]:
+def _opencl_defaults(device: wb.Device) -> list[wb.Config]:
     tiles = _GPU_DEFAULTS if device.kind == "gpu" else _PROCESSOR_DEFAULTS
     configs = ({"SERIAL": device.kind != "gpu"} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
     return [config for config in configs if config in _opencl_space(device)]
 
 
-def _opencl_default(device: wb.Device, product: Product) -> Config:
+def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
     """The largest tile that gives most compute units work, and that the product's edges don't leave half empty."""
     # Other makers give an item fewer registers, and a long sum takes two for each.
     most_sums = _MOST_SUMS_PER_ITEM if "NVIDIA" in device.vendor and not product.has_long_sums else 64
 
-    def suits(config: Config) -> bool:
+    def suits(config: wb.Config) -> bool:
         tiles = tile_count(product, config["TILE_M"], config["TILE_N"])
         if config["SERIAL"]:  # which does no work past an edge
             return tiles >= 4 * device.compute_units
@@ -167,6 +166,6 @@ def _opencl_vector_space(device: wb.Device) -> wb.Space:
     return wb.Space(WG=groups, SLICES=[1, 4, 16, 32, 64, 256]).where(lambda WG, SLICES: SLICES <= WG)
 
 
-def _opencl_vector_default(device: wb.Device) -> Config:
+def _opencl_vector_default(device: wb.Device) -> wb.Config:
     group = max(size for size in _VECTOR_GROUPS if size <= min(256, device.max_group_size))
     return {"WG": group, "SLICES": min(group, 64 if device.kind == "gpu" else 16)}

@@ -7,12 +7,10 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.source import FilePath
 from workbench.operators.arm_check import arm_check
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.kernels import make_kernel
-from workbench.services.frames import joined
 
 Shapes = dict[str, dict[str, Any]]
 
@@ -24,7 +22,7 @@ _GROUP_TILES = ((32, 64), (64, 64), (64, 128), (64, 256), (128, 128))
 _ITEM_TILES = {"gpu": ((4, 4), (8, 4), (8, 8), (8, 16), (16, 8)), "cpu": ((4, 8), (4, 16), (8, 8), (4, 32))}
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """`tiles`, `instruction_sets` and `roofline` hold trials. `arm` needs the emulator, and is all that it can give."""
     emulated = [each for each in wb.devices() if each.emulated]
     tables = {} if device.emulated else _timed_tables(device, quick, store)
@@ -34,7 +32,7 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
     return tables
 
 
-def _timed_tables(device: wb.Device, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def _timed_tables(device: wb.Device, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     kernel_at = cache(partial(make_kernel, device))
     shapes: Shapes = (
         {"BERT": _BERT, "attention": _ATTENTION} if quick else {"square": _square(device, 2048), "BERT": _BERT}
@@ -56,10 +54,10 @@ def _square(device: wb.Device, gpu_side: int) -> dict[str, Any]:
 
 
 def _swept(
-    device: wb.Device, make: Callable[..., wb.Kernel], shapes: Shapes, store: FilePath | None, **options: Any
+    device: wb.Device, make: Callable[..., wb.Kernel], shapes: Shapes, store: wb.FilePath | None, **options: Any
 ) -> pd.DataFrame:
     runs = wb.sweep(make, list(shapes.values()), device=device, store=store, **options).runs
-    return joined([run.frame.assign(case=name) for name, run in zip(shapes, runs, strict=True)])
+    return wb.concat([run.frame.assign(case=name) for name, run in zip(shapes, runs, strict=True)])
 
 
 def _layouts(kernel: wb.Kernel, device: wb.Device, quick: bool) -> wb.Kernel:
@@ -88,7 +86,7 @@ def _with_tile_names(device: wb.Device, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(group_tile=sides("TILE"), item_tile=sides("ITEM"))
 
 
-def _instruction_sets(device: wb.Device, quick: bool, store: FilePath | None) -> pd.DataFrame:
+def _instruction_sets(device: wb.Device, quick: bool, store: wb.FilePath | None) -> pd.DataFrame:
     """Each at its own default tile, on all cores."""
 
     def each_set(**shape: Any) -> wb.Kernel:

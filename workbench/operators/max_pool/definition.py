@@ -5,22 +5,20 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
+from workbench.operators.catalog import CPU, GPU
 from workbench.operators.max_pool.kernels import make_kernel
 from workbench.operators.max_pool.study import study
 from workbench.operators.max_pool.window import SPPF_POOLINGS
-from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
-from workbench.operators.peers.pytorch import import_torch, torch_peers
 
 _RESNET = {"window": 3, "stride": 2, "padding": 1}
 
 
-def _case(label: str, shape: list[int], kinds: tuple[str, ...], **more: Any) -> Case:
+def _case(label: str, shape: list[int], kinds: tuple[str, ...], **more: Any) -> wb.Case:
     sizes = dict(zip(("images", "channels", "height", "width"), shape, strict=True))
-    return Case(f"{label} {shape}", sizes | more, kinds)
+    return wb.Case(f"{label} {shape}", sizes | more, kinds)
 
 
-def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     x = cast(np.ndarray, kernel.args["x"])
     window, stride, padding, ceil_mode, sppf = map(
         kernel.shape.__getitem__, ("window", "stride", "padding", "ceil_mode", "sppf")
@@ -28,7 +26,7 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
     poolings = SPPF_POOLINGS if sppf else 1
 
     def with_torch(tensor: Any) -> Any:
-        torch, slots = import_torch(), [tensor]
+        torch, slots = wb.baselines.import_torch(), [tensor]
         for _ in range(poolings):
             slots.append(torch.nn.functional.max_pool2d(slots[-1], window, stride, padding[:2], ceil_mode=ceil_mode))
         return torch.cat(slots, 1) if sppf else slots[-1]
@@ -39,20 +37,24 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
         slots = ["x", *(f"pooled_{number}" for number in range(poolings))]
         settings = {"kernel_shape": window, "strides": stride, "pads": padding, "ceil_mode": int(ceil_mode)}
         nodes = [make_node("MaxPool", [slots[step]], [slots[step + 1]], **settings) for step in range(poolings)]
-        return onnx_model(nodes + [make_node("Concat", slots, ["y"], axis=1)] * sppf, {"x": x}, x.dtype)
+        return wb.baselines.onnx_model(nodes + [make_node("Concat", slots, ["y"], axis=1)] * sppf, {"x": x}, x.dtype)
 
-    return torch_peers(with_torch, x) if device.kind == "gpu" else onnx_peers(model, {"x": x}, device)
+    return (
+        wb.baselines.torch_baselines(with_torch, x)
+        if device.kind == "gpu"
+        else wb.baselines.onnx_baselines(model, {"x": x}, device)
+    )
 
 
-OPERATOR = Operator(
+OPERATOR = wb.Operator(
     name="max_pool",
     make_kernel=make_kernel,
     cases=(
-        _case("5x5", [1, 512, 20, 20], PROCESSOR),
-        _case("5x5", [1, 256, 80, 80], PROCESSOR),
-        _case("5x5", [1, 256, 79, 79], PROCESSOR),
-        _case("SPPF", [1, 256, 20, 20], PROCESSOR, sppf=True),
-        _case("3x3 stride 2", [1, 64, 112, 112], PROCESSOR, **_RESNET),
+        _case("5x5", [1, 512, 20, 20], CPU),
+        _case("5x5", [1, 256, 80, 80], CPU),
+        _case("5x5", [1, 256, 79, 79], CPU),
+        _case("SPPF", [1, 256, 20, 20], CPU, sppf=True),
+        _case("3x3 stride 2", [1, 64, 112, 112], CPU, **_RESNET),
         _case("5x5", [32, 512, 20, 20], GPU),
         _case("5x5", [32, 256, 80, 80], GPU),
         _case("5x5", [32, 256, 79, 79], GPU),
@@ -60,7 +62,7 @@ OPERATOR = Operator(
         _case("SPPF", [32, 256, 20, 20], GPU, sppf=True),
         _case("3x3 stride 2", [32, 64, 112, 112], GPU, **_RESNET),
     ),
-    peers=_peers,
+    baselines=_baselines,
     study=study,
     budget=12,
 )

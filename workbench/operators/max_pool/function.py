@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.operators.building import supported_type
-from workbench.operators.calling import call
+from workbench.operators.building import call, supported_type
 from workbench.operators.max_pool.kernels import TYPES, kernel_for, require_room
 from workbench.operators.max_pool.spaces import Pooling
 from workbench.operators.max_pool.window import Extent, Window
-from workbench.services.store import DEFAULT_STORE
 
 
 def max_pool2d(
@@ -23,7 +20,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     *,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """The exact maximum of each window of [N, C, H, W], float32 or float16. Padding acts as -inf; NaN spreads.
@@ -38,7 +35,7 @@ def sppf(
     x: np.ndarray,
     *,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """YOLO's SPPF block: [N, C, H, W] and its 5x5 pooling once, twice and three times, as [N, 4C, H, W]."""
@@ -50,7 +47,7 @@ def _pool(
     window: Window,
     block: bool,
     device: wb.Device,
-    store: FilePath | None,
+    store: wb.FilePath | None,
     config: Mapping[str, Any] | None,
 ) -> np.ndarray:
     x = np.asarray(x)

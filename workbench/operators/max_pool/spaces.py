@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache, partial
 from itertools import product
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
 from workbench.operators.max_pool.window import Window
 
@@ -57,7 +56,7 @@ class Pooling:
 
 
 @lru_cache(maxsize=256)
-def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, Config]:
+def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb.Config]:
     paths = ["separable", "direct", "general"]
     fused = [True, False] if pooling.sppf else [False]
     if device.language == "c":
@@ -102,7 +101,7 @@ def _bands_fit(pooling: Pooling, path: str, rows: int) -> bool:
     return rows in _BAND_ROWS and rows <= enough and (path == "general" or pooling.window.is_5x5)
 
 
-def _band_default(pooling: Pooling) -> Config:
+def _band_default(pooling: Pooling) -> wb.Config:
     path = "separable" if pooling.window.is_5x5 else "general"
     cached = _BAND_BYTES * (4 if pooling.sppf else 1) // (pooling.shape[3] * pooling.itemsize)
     rows = max(size for size in _BAND_ROWS if size <= max(cached, _BAND_ROWS[0]) and _bands_fit(pooling, path, size))
@@ -130,7 +129,7 @@ def _rows_loaded(pooling: Pooling, rows: int) -> int:
     return -(-pooling.out_size[0] // rows) * ((rows - 1) * pooling.window.stride[0] + pooling.window.size[0])
 
 
-def _tile_default(pooling: Pooling) -> Config:
+def _tile_default(pooling: Pooling) -> wb.Config:
     for vector in (4, 2, 1) if pooling.sppf else (8, 4, 2, 1):
         # Only narrow tiles need many rows to keep enough loads in flight.
         heights = (rows for rows in _TILE_ROWS if rows <= (5 if vector == 8 else 4) or vector == 1)
@@ -146,7 +145,7 @@ def _staged_fits(device: wb.Device, pooling: Pooling, rows: int, group: int) -> 
     return _tile_fits(pooling, "staged", False, rows, 1) and pooling.staged_bytes(rows, group) < device.local_bytes
 
 
-def _staged_default(device: wb.Device, pooling: Pooling) -> Config:
+def _staged_default(device: wb.Device, pooling: Pooling) -> wb.Config:
     """The fewest idle items and rows read twice. Empty if none fits."""
     out_width = pooling.out_size[1]
 

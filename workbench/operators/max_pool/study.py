@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.source import FilePath
 from workbench.operators.max_pool.kernels import make_kernel
 
 # A GPU's batch, the channels, the side of a plane, and whether it is the whole SPPF block.
@@ -19,7 +18,7 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """`trials` has every configuration tried; `gains` compares each method's best with the general path's."""
     cases = [
         {

@@ -5,15 +5,13 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
-from workbench.operators.peers.onnx_models import onnx_model, onnx_runtime_peer, openvino_peer
-from workbench.operators.peers.pytorch import import_torch, torch_peers
+from workbench.operators.catalog import CPU, GPU
 from workbench.operators.rope.kernels import angles, make_kernel
 from workbench.operators.rope.study import study
 
 
-def _case(tokens: int, heads: int, dim: int, kinds: tuple[str, ...]) -> Case:
-    return Case(f"float16 [{tokens}, {heads}, {dim}]", {"tokens": tokens, "heads": heads, "dim": dim}, kinds)
+def _case(tokens: int, heads: int, dim: int, kinds: tuple[str, ...]) -> wb.Case:
+    return wb.Case(f"float16 [{tokens}, {heads}, {dim}]", {"tokens": tokens, "heads": heads, "dim": dim}, kinds)
 
 
 def _with_torch(x: Any, positions: Any, frequencies: Any) -> Any:
@@ -23,7 +21,7 @@ def _with_torch(x: Any, positions: Any, frequencies: Any) -> Any:
 
 def _with_torch_tables(x: Any, sine: Any, cosine: Any) -> Any:
     first, second = x.chunk(2, -1)
-    return import_torch().cat([first * cosine - second * sine, first * sine + second * cosine], -1)
+    return wb.baselines.import_torch().cat([first * cosine - second * sine, first * sine + second * cosine], -1)
 
 
 def _with_onnx_runtime(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device: wb.Device) -> wb.Function:
@@ -33,7 +31,9 @@ def _with_onnx_runtime(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, de
     inputs = {"x": x.reshape(1, tokens, -1), "rows": np.arange(tokens)[None]}
     tables = {"cosines": cosines.astype(x.dtype), "sines": sines.astype(x.dtype)}
     node = make_node("RotaryEmbedding", [*inputs, *tables], ["y"], domain="com.microsoft", num_heads=heads)
-    return onnx_runtime_peer(onnx_model([node], inputs, x.dtype, weights=tables), inputs, device.compute_units)
+    return wb.baselines.onnx_runtime_baseline(
+        wb.baselines.onnx_model([node], inputs, x.dtype, weights=tables), inputs, device.compute_units
+    )
 
 
 def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device: wb.Device) -> wb.Function:
@@ -55,17 +55,21 @@ def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device
         make_node("Mul", ["swapped", "sin"], ["across"]),
         make_node("Add", ["along", "across"], ["y"]),
     ]
-    return openvino_peer(onnx_model(nodes, inputs, x.dtype, weights=constants), inputs, device.compute_units)
+    return wb.baselines.openvino_baseline(
+        wb.baselines.onnx_model(nodes, inputs, x.dtype, weights=constants), inputs, device.compute_units
+    )
 
 
-def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     x, positions, frequencies = (cast(np.ndarray, kernel.args[name]) for name in ("x", "positions", "frequencies"))
-    # Peers may read their sines from a table, as they are built to; we compute ours in the call.
+    # wb.Baselines may read their sines from a table, as they are built to; we compute ours in the call.
     angle = angles(positions, frequencies)
     sines, cosines = np.sin(angle), np.cos(angle)
     if device.kind == "gpu":
-        reading = torch_peers(_with_torch_tables, x, *(table[:, None].astype(x.dtype) for table in (sines, cosines)))
-        computing = torch_peers(_with_torch, x, positions, frequencies)
+        reading = wb.baselines.torch_baselines(
+            _with_torch_tables, x, *(table[:, None].astype(x.dtype) for table in (sines, cosines))
+        )
+        computing = wb.baselines.torch_baselines(_with_torch, x, positions, frequencies)
         return computing | {f"{name}, from tables": peer for name, peer in reading.items()}
     y = np.empty_like(x)
 
@@ -81,18 +85,18 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
     }
 
 
-OPERATOR = Operator(
+OPERATOR = wb.Operator(
     name="rope",
     make_kernel=make_kernel,
     cases=(
-        _case(2048, 9, 64, PROCESSOR),
-        _case(1024, 32, 128, PROCESSOR),
-        _case(1021, 31, 128, PROCESSOR),
+        _case(2048, 9, 64, CPU),
+        _case(1024, 32, 128, CPU),
+        _case(1021, 31, 128, CPU),
         _case(8192, 32, 128, GPU),
         _case(8191, 31, 128, GPU),
-        _case(32768, 1, 64, GPU + PROCESSOR),
+        _case(32768, 1, 64, GPU + CPU),
     ),
-    peers=_peers,
+    baselines=_baselines,
     study=study,
     budget=16,
 )

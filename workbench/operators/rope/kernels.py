@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import (
     bundled_source,
     instruction_sets,
@@ -128,7 +127,7 @@ def _opencl_space(device: wb.Device, heads: int, pairs: int) -> wb.Space:
     ).where(sensible)
 
 
-def _opencl_default(device: wb.Device, space: wb.Space) -> Config:
+def _opencl_default(device: wb.Device, space: wb.Space) -> wb.Config:
     serial = device.kind != "gpu"
     # NVIDIA documents its native sine as good to 2^-21 within a turn. OpenCL itself promises nothing.
     native = "NVIDIA" in device.vendor and not serial

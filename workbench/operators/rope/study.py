@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.model.space import Config
 from workbench.operators.rope.kernels import TOLERANCE, make_kernel
 
 SHAPES = {
@@ -19,7 +17,7 @@ SHAPES = {
 _MOST_PROCESSOR_ELEMENTS = 1 << 21
 _TIMED_POSITIONS = 4096
 
-METHODS: dict[str, Config] = {
+METHODS: dict[str, wb.Config] = {
     "f16 angle, native_sin": {"ANGLE_BITS": 16, "NATIVE_SIN": True, "REDUCE": False},
     "f16 angle, sin": {"ANGLE_BITS": 16, "NATIVE_SIN": False, "REDUCE": False},
     "f32 angle, native_sin": {"ANGLE_BITS": 32, "NATIVE_SIN": True, "REDUCE": False},
@@ -29,7 +27,7 @@ METHODS: dict[str, Config] = {
 _SAFE = ("f32 angle, sin", "f32 angle, reduced, native_sin")
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """`errors` has each method at each angle; `costs` compares the safe ones with the cheapest; `graph` is the
     LTX-Video graph under each policy, if the onnx extra is there."""
     errors = _errors(device, quick, store)
@@ -41,7 +39,7 @@ def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str
     return tables
 
 
-def _errors(device: wb.Device, quick: bool, store: FilePath | None) -> pd.DataFrame:
+def _errors(device: wb.Device, quick: bool, store: wb.FilePath | None) -> pd.DataFrame:
     def in_one_layout(**shape: Any) -> wb.Kernel:
         kernel = make_kernel(device, **shape)
         if device.language == "c":
@@ -57,7 +55,7 @@ def _errors(device: wb.Device, quick: bool, store: FilePath | None) -> pd.DataFr
     return frame.assign(method=[names[key] for key in keys], tolerance=TOLERANCE)
 
 
-def _costs(device: wb.Device, methods: list[str], quick: bool, store: FilePath | None) -> pd.DataFrame:
+def _costs(device: wb.Device, methods: list[str], quick: bool, store: wb.FilePath | None) -> pd.DataFrame:
     """Each method runs in the layout that suits the f16 angle, so the cost of being right is not understated."""
     names = list(SHAPES)[1:] if quick else list(SHAPES)
     shapes = [_shape(device, *SHAPES[name]) for name in names]
@@ -94,8 +92,8 @@ def _shape(device: wb.Device, tokens: int, heads: int, dim: int) -> dict[str, An
 
 
 def _ltx_video_graph() -> pd.DataFrame:
-    from workbench.operators.precision.ltx_video import ltx_video_inputs, ltx_video_model
-    from workbench.operators.precision.report import report
+    from workbench.precision.ltx_video import ltx_video_inputs, ltx_video_model
+    from workbench.precision.report import report
 
     frames = (
         report(ltx_video_model(), ltx_video_inputs(), policy=policy).assign(policy=policy)

@@ -5,19 +5,17 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import GPU, Case, Operator, Peers
-from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
-from workbench.operators.peers.pytorch import torch_peers
+from workbench.operators.catalog import GPU
 from workbench.operators.scatter.problems import make_kernel
 from workbench.operators.scatter.study import study
 
 
-def _random_sum(side: int, axis: int) -> Case:
+def _random_sum(side: int, axis: int) -> wb.Case:
     shape = {"shape": (side, side), "count": side, "axis": axis, "reduction": "sum", "pattern": "random"}
-    return Case(f"sum [{side}, {side}] axis {axis}", shape)
+    return wb.Case(f"sum [{side}, {side}] axis {axis}", shape)
 
 
-def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     inputs = {name: cast(np.ndarray, kernel.args[name]) for name in ("data", "indices", "updates")}
     axis, adds = kernel.shape["axis"], kernel.shape["reduction"] == "sum"
 
@@ -28,24 +26,28 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
         from onnx.helper import make_node
 
         node = make_node("ScatterElements", list(inputs), ["y"], axis=axis, reduction="add" if adds else "none")
-        return onnx_model([node], inputs, inputs["data"].dtype)
+        return wb.baselines.onnx_model([node], inputs, inputs["data"].dtype)
 
-    return torch_peers(with_torch, *inputs.values()) if device.kind == "gpu" else onnx_peers(model, inputs, device)
+    return (
+        wb.baselines.torch_baselines(with_torch, *inputs.values())
+        if device.kind == "gpu"
+        else wb.baselines.onnx_baselines(model, inputs, device)
+    )
 
 
-OPERATOR = Operator(
+OPERATOR = wb.Operator(
     name="scatter",
     make_kernel=make_kernel,
     cases=(
         # PyTorch promises no order among duplicates, so on a GPU it is the second case that does equal work.
-        Case("R-CNN 500 of 1000", {}),
-        Case("R-CNN 500 of 1000, unique", {"unique": True}, GPU),
-        Case("R-CNN 500 of 1000, sum", {"reduction": "sum"}, GPU),
+        wb.Case("R-CNN 500 of 1000", {}),
+        wb.Case("R-CNN 500 of 1000, unique", {"unique": True}, GPU),
+        wb.Case("R-CNN 500 of 1000, sum", {"reduction": "sum"}, GPU),
         _random_sum(1024, 0),
         _random_sum(1024, 1),
         _random_sum(1021, 1),
     ),
-    peers=_peers,
+    baselines=_baselines,
     study=study,
     budget=12,
 )

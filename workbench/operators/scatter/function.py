@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.operators.calling import call
+from workbench.operators.building import call
 from workbench.operators.scatter.kernels import kernel_for
 from workbench.operators.scatter.request import Paddings, Request, checked_request
-from workbench.services.store import DEFAULT_STORE
 
 
 def scatter_elements_update(
@@ -23,7 +21,7 @@ def scatter_elements_update(
     *,
     unique: bool = False,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """A copy of `data`, with each update at its own position, but for `axis`, along which its index places it.

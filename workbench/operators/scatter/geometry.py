@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 import workbench as wb
-from workbench.model.padding import MAX_RANK
 from workbench.operators.scatter.request import Request
 
 
@@ -60,7 +59,7 @@ def geometry_of(request: Request) -> Geometry:
             tensors = [tensor.joined(inner) for tensor in tensors]
             axis -= inner < axis
 
-    unused = MAX_RANK - len(tensors[0].shape)
+    unused = wb.Padding.MAX_RANK - len(tensors[0].shape)
     divided = [size for tensor in tensors[1:3] for size in (1,) * unused + tensor.shape]
     words = np.concatenate(
         [
@@ -71,7 +70,7 @@ def geometry_of(request: Request) -> Geometry:
             [math.prod(request.shape), math.prod(request.index_shape)],
         ]
     )
-    return Geometry(words.astype(np.int32), along_rows=unused + axis == MAX_RANK - 1)
+    return Geometry(words.astype(np.int32), along_rows=unused + axis == wb.Padding.MAX_RANK - 1)
 
 
 def _divisor(size: int) -> tuple[int, int]:

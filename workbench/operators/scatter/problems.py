@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
-from workbench.model.padding import MAX_ELEMENTS
 from workbench.operators.building import require_sizes, supported_type
 from workbench.operators.scatter.kernels import scatter_kernel
 from workbench.operators.scatter.request import INDEX_TYPES, TYPES, Paddings, checked_axis
@@ -52,7 +51,7 @@ def make_kernel(
     if count != 0:
         require_sizes(count=count)
     require_sizes(sizes[axis], targets=targets)
-    require_sizes(MAX_ELEMENTS, the_largest_tensor=math.prod(sizes) // sizes[axis] * max(count, sizes[axis]))
+    require_sizes(wb.Padding.MAX_ELEMENTS, the_largest_tensor=math.prod(sizes) // sizes[axis] * max(count, sizes[axis]))
     for name, value, choices in (("pattern", pattern, PATTERNS), ("padded", padded, tuple(PADDED))):
         if value not in choices:
             raise wb.WorkbenchError(f"{name} is {value!r}: the choices are {', '.join(choices)}.")

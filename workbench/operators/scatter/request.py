@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 import workbench as wb
-from workbench.model.checking import element_name
-from workbench.model.padding import MAX_RANK
 from workbench.operators.building import supported_type
 
 TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8")
@@ -106,8 +104,8 @@ def checked_request(
 def checked_axis(shape: tuple[int, ...], index_shape: tuple[int, ...], axis: int) -> int:
     """The axis counted from 0, once the shapes are seen to fit it."""
     rank = len(shape)
-    if not 1 <= rank <= MAX_RANK:
-        raise wb.WorkbenchError(f"data has rank {rank}; scatter takes ranks 1 to {MAX_RANK}.")
+    if not 1 <= rank <= wb.Padding.MAX_RANK:
+        raise wb.WorkbenchError(f"data has rank {rank}; scatter takes ranks 1 to {wb.Padding.MAX_RANK}.")
     if len(index_shape) != rank:
         raise wb.WorkbenchError(f"indices have rank {len(index_shape)}, but data has rank {rank}. They must be equal.")
     if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
@@ -125,7 +123,8 @@ def _require_in_range(indices: np.ndarray, axis: int, size: int) -> None:
     if indices.size and not -size <= int(indices.min()) <= int(indices.max()) < size:
         first = int(((indices < -size) | (indices >= size)).argmax())
         allowed = f"so an index is from {-size} to {size - 1}" if size else "so the indices must be empty"
+        position = [int(each) for each in np.unravel_index(first, indices.shape)]
         raise wb.WorkbenchError(
-            f"{element_name('indices', first, indices.shape)} is {indices.flat[first]}, which is out of range: "
+            f"indices{position} is {indices.flat[first]}, which is out of range: "
             f"data has {size} elements along axis {axis}, {allowed}."
         )

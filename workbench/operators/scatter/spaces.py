@@ -7,7 +7,6 @@ import math
 from functools import lru_cache
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import thread_counts
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.request import Paddings, Request
@@ -28,19 +27,19 @@ def tile_bytes(request: Request, columns: int) -> int:
     return columns * request.shape[request.axis] * request.scratch_bytes
 
 
-def space_and_default(device: wb.Device, request: Request) -> tuple[wb.Space, Config]:
+def space_and_default(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     return _for_gpu(device, request) if device.kind == "gpu" else _for_processor(device)
 
 
 @lru_cache(maxsize=16)
-def _for_processor(device: wb.Device) -> tuple[wb.Space, Config]:
+def _for_processor(device: wb.Device) -> tuple[wb.Space, wb.Config]:
     workers = {"THREADS": thread_counts(device)} if device.language == "c" else {"WG": [1]}
     space = wb.Space(PATH=["columns"], STATIC=[False, True], BLOCK=_BLOCKS, **workers)
     return space, {name: values[0] for name, values in space.values.items()} | {"BLOCK": _DEFAULT_BLOCK}
 
 
 @lru_cache(maxsize=256)
-def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, Config]:
+def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     largest = 1 << device.max_group_size.bit_length() - 1
     groups = sorted({min(size, largest) for size in (128, 256, 512)})
     has_atomics = request.unique or request.total_bytes == 4 or "cl_khr_int64_base_atomics" in device.features

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.source import FilePath
 from workbench.operators.scatter.exhibits import replay_faults
 from workbench.operators.scatter.problems import R_CNN_SHAPE, make_kernel
 
@@ -36,7 +35,7 @@ def _questions(quick: bool) -> dict[tuple[str, str], tuple[dict[str, Any], dict[
     return questions
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """`costs` has a paired comparison for each question, in which b has the feature. See also `replay_faults`.
 
     Everything runs in its default configuration, so nothing goes to the store.

@@ -5,26 +5,24 @@ from typing import Any, cast
 import numpy as np
 
 import workbench as wb
-from workbench.operators.catalog import GPU, PROCESSOR, Case, Operator, Peers
-from workbench.operators.peers.onnx_models import onnx_model, onnx_peers
-from workbench.operators.peers.pytorch import torch_peers
+from workbench.operators.catalog import CPU, GPU
 from workbench.operators.softmax.kernels import make_kernel
 from workbench.operators.softmax.study import study
 
 
-def _case(rows: int, cols: int, dtype: str = "float32", kinds: tuple[str, ...] = GPU + PROCESSOR) -> Case:
-    return Case(f"{dtype} [{rows}, {cols}]", {"rows": rows, "cols": cols, "dtype": dtype}, kinds)
+def _case(rows: int, cols: int, dtype: str = "float32", kinds: tuple[str, ...] = GPU + CPU) -> wb.Case:
+    return wb.Case(f"{dtype} [{rows}, {cols}]", {"rows": rows, "cols": cols, "dtype": dtype}, kinds)
 
 
-def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
+def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     x = cast(np.ndarray, kernel.args["x"])
     if device.kind == "gpu":
-        return torch_peers(lambda tensor: tensor.softmax(-1), x)
+        return wb.baselines.torch_baselines(lambda tensor: tensor.softmax(-1), x)
 
     def model() -> Any:
         from onnx.helper import make_node
 
-        return onnx_model([make_node("Softmax", ["x"], ["y"])], {"x": x}, x.dtype)
+        return wb.baselines.onnx_model([make_node("Softmax", ["x"], ["y"])], {"x": x}, x.dtype)
 
     y = np.empty_like(x)
 
@@ -32,22 +30,24 @@ def _peers(kernel: wb.Kernel, device: wb.Device) -> Peers:
         np.exp(np.subtract(x, x.max(axis=1, keepdims=True), out=y), out=y)
         return np.multiply(y, 1 / y.sum(axis=1, keepdims=True), out=y)
 
-    return onnx_peers(model, {"x": x}, device) | {"NumPy": lambda: wb.Function(with_numpy, name="NumPy")}
+    return wb.baselines.onnx_baselines(model, {"x": x}, device) | {
+        "NumPy": lambda: wb.Function(with_numpy, name="NumPy")
+    }
 
 
-OPERATOR = Operator(
+OPERATOR = wb.Operator(
     name="softmax",
     make_kernel=make_kernel,
     cases=(
         _case(4608, 384),
         _case(2364, 197),
         _case(32768, 77),
-        _case(4096, 4096, kinds=PROCESSOR),
+        _case(4096, 4096, kinds=CPU),
         _case(16384, 4096, kinds=GPU),
         _case(16384, 4096, "float16", GPU),
         _case(16384, 4093, "float16", GPU),
         _case(8, 151936),
     ),
-    peers=_peers,
+    baselines=_baselines,
     study=study,
 )

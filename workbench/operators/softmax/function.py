@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench.model.source import FilePath
-from workbench.operators.building import require_sizes, supported_type
-from workbench.operators.calling import call
+from workbench.operators.building import call, require_sizes, supported_type
 from workbench.operators.softmax.kernels import MAX_COLS, TYPES, kernel_for
-from workbench.services.store import DEFAULT_STORE
 
 
 def softmax(
@@ -18,7 +15,7 @@ def softmax(
     axis: int = -1,
     *,
     device: "str | wb.Device | None" = None,
-    store: FilePath | None = DEFAULT_STORE,
+    store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """`exp(x - max) / sum(exp(x - max))` along `axis`, for float32 or float16, summed in float32.

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import workbench as wb
-from workbench.model.space import Config
 from workbench.operators.building import instruction_sets, thread_counts
 
 _LARGEST_GROUP = 1024
@@ -22,7 +21,7 @@ def _largest_group(device: wb.Device) -> int:
     return min(_LARGEST_GROUP, 1 << device.max_group_size.bit_length() - 1)
 
 
-def upstream_config(device: wb.Device, cols: int) -> Config:
+def upstream_config(device: wb.Device, cols: int) -> wb.Config:
     """OpenVINO's choice for a static shape, before it added the attribute."""
     group, per_item = 1, cols
     while (per_item > 32 or group < per_item) and 2 * group <= _largest_group(device):
@@ -67,7 +66,7 @@ def opencl_space(device: wb.Device, rows: int, cols: int) -> wb.Space:
 
 
 @lru_cache(maxsize=256)
-def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> Config:
+def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb.Config:
     """Always a dynamic build, so that a row length that grows from call to call compiles only a few times."""
     group = min(128, _largest_group(device))
     vector = 16 // itemsize if cols >= 256 else 4 if cols >= 32 else 1
@@ -90,7 +89,7 @@ def c_space(device: wb.Device, half: bool) -> wb.Space:
     )
 
 
-def c_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> Config:
+def c_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb.Config:
     beyond_cache = 2 * rows * cols * itemsize > (device.cache_bytes or 32 << 20)
     stream = beyond_cache and itemsize == 4 and cols >= 256
     return {"ISA": instruction_sets(device)[0], "THREADS": device.compute_units, "STREAM": stream}

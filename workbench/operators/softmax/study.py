@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.model.source import FilePath
 from workbench.operators.softmax.kernels import make_kernel
 from workbench.operators.softmax.spaces import upstream_config
 
@@ -37,7 +36,7 @@ CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any] | None]] = {
 }
 
 
-def study(device: wb.Device, *, quick: bool, store: FilePath | None) -> dict[str, pd.DataFrame]:
+def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
     """`group_sizes` has the row kernel's trials; `gains` has a paired comparison for each change and shape."""
     if device.language != "opencl":
         device = wb.find_device(None, "opencl")

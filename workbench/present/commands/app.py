@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.commands.bench import bench
 from workbench.present.commands.compare import compare
 from workbench.present.commands.devices import devices
@@ -33,7 +33,7 @@ for command in (devices, tune, compare, report, lab, bench, record, precision):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from workbench.services.store import environment
+        from workbench.devices.environment import environment
 
         print("kernel-workbench", environment().get("kernel-workbench", "(not installed)"))
         raise typer.Exit

@@ -24,11 +24,11 @@ def bench(
     store: options.StoreFolder = Path("results"),
 ) -> None:
     """Tune each operator on its real shapes, and time it beside every peer that is installed."""
-    from workbench.operators.scoreboard import COLUMNS, scoreboard_rows
+    from workbench.operators.catalog import find_operator, operator_names
+    from workbench.scoreboard.board import COLUMNS
 
-    measured = scoreboard_rows(
-        operators or (), device=device, case=case, peer=peer, budget=budget, limit_s=limit, store=store
-    )
+    chosen = list(map(find_operator, operators or operator_names()))
+    measured = wb.bench(chosen, device=device, case=case, peer=peer, budget=budget, limit_s=limit, store=store)
     # A bad path must not cost the run, nor a bad request an earlier file.
     if record:
         record.mkdir(parents=True, exist_ok=True)
@@ -50,7 +50,7 @@ def bench(
     if record and rows:
         import pandas as pd
 
-        from workbench.operators.studies import record_scoreboard
+        from workbench.scoreboard.recordings import record_scoreboard
 
         print(record_scoreboard(pd.DataFrame(rows), wb.find_device(device), record))
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import workbench as wb
-from workbench.model.source import Language
-from workbench.model.statistics import MARGIN
+from workbench.kernel.language import source_suffixes
+from workbench.measuring.statistics import MARGIN
 from workbench.present.commands import options
 from workbench.present.commands.tables import markdown_table, markdown_text, print_table
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from workbench.present.commands.targets import Subject
 
 REGRESSION_STATUS = 1
-_SIDE = "a configuration such as WG=64,VEC=4, or a .cl or .c file in place of the kernel's own."
+_SIDE = "a configuration such as WG=64,VEC=4, or a source file in place of the kernel's own."
 _HEADINGS = ("shape", "a (ms)", "b (ms)", "speed-up", "95 % interval", "b is")
 
 
@@ -39,7 +39,7 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Time b against a. Exits with 1 if b is slower at any shape, and with 2 if either side is wrong."""
-    from workbench.model.kernel import describe
+    from workbench.kernel.lambdas import describe
     from workbench.present.commands.targets import find_subjects
 
     if not (a or b or rev):
@@ -56,6 +56,7 @@ def compare(
         timeout=timeout,
         client=scheduler,
     )
+    assert isinstance(result, wb.Comparisons)
     rows = [_row(describe(one.shape) or "default", one) for one in result.each]
     if len(rows) > 1:
         rows.append(_row("geometric mean", result))
@@ -76,7 +77,7 @@ def compare(
 
 
 def _is_file(side: str) -> bool:
-    return side.lower().endswith((".cl", ".c"))
+    return side.lower().endswith(tuple(source_suffixes()))
 
 
 def _origin(side: str) -> str:
@@ -93,14 +94,14 @@ def _side(
     *,
     at_revision: bool,
 ) -> Callable[..., "wb.Variant"]:
-    from workbench.services.revisions import source_at
-    from workbench.workflows.tuned import stored_config
-    from workbench.workflows.venues import matching_devices
+    from workbench.cluster.opening import matching_devices
+    from workbench.comparing.revisions import source_at
+    from workbench.dispatch.tuned import stored_config
 
     given = options.parse_values(shared) | ({} if _is_file(side) else options.parse_values(side))
 
     @cache
-    def find_device(language: Language) -> wb.Device:
+    def find_device(language: str) -> wb.Device:
         return matching_devices(subject.device, language, scheduler)[0]
 
     @wraps(subject.make_kernel)

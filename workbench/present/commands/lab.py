@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.model.bundled import NOTEBOOKS
+from workbench.kernel.bundled import NOTEBOOKS
 
 
 def lab(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 
 Target = Annotated[
     str, typer.Argument(help="A bundled operator, such as softmax, or FILE.py[:NAME] that defines a kernel.")

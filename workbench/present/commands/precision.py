@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +77,7 @@ def _print_summary(frame: "pd.DataFrame") -> None:
 
 
 def _write_report(frame: "pd.DataFrame", path: Path) -> None:
-    from workbench.services.formats.exports import export
+    from workbench.store.formats.exports import export
 
     table = frame.assign(inputs=frame.inputs.str.join(" "), outputs=frame.outputs.str.join(" "))
     export(table, path)

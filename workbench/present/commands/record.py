@@ -15,7 +15,9 @@ def record(
     out: Annotated[Path, typer.Option(help="The folder of recorded results.")] = Path("results/reference"),
 ) -> None:
     """Run an operator's study afresh, and write the file that notebooks show as a recorded run."""
-    from workbench.operators.studies import record_study
+    from workbench.devices.discovery import find_device
+    from workbench.operators.catalog import find_operator
+    from workbench.scoreboard.recordings import record_study
 
     for name in operators:
-        print(record_study(name, device=device, folder=out, quick=quick))
+        print(record_study(find_operator(name), find_device(device), out, quick=quick))

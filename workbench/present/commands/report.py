@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.commands import options
 
 # Typer has no repeated option of two values, so `-p NAME VALUE` must reach the arguments as it is.

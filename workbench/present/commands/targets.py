@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
+from workbench.cluster.opening import matching_devices
+from workbench.kernel.language import source_suffixes
 from workbench.operators.catalog import find_operator
 from workbench.present.commands.options import parse_values
-from workbench.workflows.venues import matching_devices
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def find_subjects(target: str, device: str | None, scheduler: str | None) -> lis
     path, _, name = target.partition(".py:")
     if name or target.endswith(".py"):
         return [Subject(_kernel_function(Path(f"{path}.py" if name else target), name), device)]
-    if target.endswith((".cl", ".c")):
+    if target.endswith(tuple(source_suffixes())):
         raise wb.WorkbenchError(f"'{target}' needs arguments and sizes: pass a .py file that makes a wb.Kernel of it.")
     operator = find_operator(target)
     found = matching_devices(device, None, scheduler)

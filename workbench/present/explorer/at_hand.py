@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from workbench.model.device import Device
-from workbench.model.errors import WorkbenchError
-from workbench.model.kernel import Kernel, Variant
-from workbench.model.problem import Problem
-from workbench.operators.ceilings import device_at_hand
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.kernel import Kernel, Variant
+from workbench.measuring.problem import Problem
 from workbench.present.figures.levels import text_of
-from workbench.workflows.run import Run
+from workbench.scoreboard.ceilings import device_at_hand
+from workbench.tuning.run import Run
 
 _NO_DEVICE = Device("", "cpu", "")
 

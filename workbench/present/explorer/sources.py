@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.figures.levels import combined, count_of
 from workbench.present.figures.problems import (
     SETTING_COLUMNS,
@@ -15,10 +15,10 @@ from workbench.present.figures.problems import (
     shapes_of,
     tell_apart,
 )
-from workbench.services.frames import joined
-from workbench.workflows.load import load
-from workbench.workflows.run import Run
-from workbench.workflows.sweep import Sweep
+from workbench.store.frames import concat
+from workbench.store.load import load
+from workbench.tuning.run import Run
+from workbench.tuning.sweep import Sweep
 
 MOST_ROWS = 2_000_000
 
@@ -28,7 +28,7 @@ def gather(results: Any) -> tuple[pd.DataFrame, list[Run]]:
     frames = list(map(_frame_of, items))
     if (count := sum(map(len, frames))) > MOST_ROWS:
         raise WorkbenchError(f"The explorer takes up to {MOST_ROWS:,} rows, not {count:,}. Select some of them first.")
-    frame = joined(frames)
+    frame = concat(frames)
     numbers = np.repeat(np.arange(1, len(frames) + 1), list(map(len, frames)))
     if len(frames) > 1 and count and _overlap(frame, numbers):
         place = frame.reindex(columns=["origin", "device"]).astype(object)

@@ -7,7 +7,9 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
+from workbench.comparing.compare import compare
+from workbench.kernel.errors import WorkbenchError
+from workbench.measuring.trial import Timing
 from workbench.present.controls import Choice, Text, row, show
 from workbench.present.explorer.at_hand import AtHand
 from workbench.present.explorer.catalog import Scene
@@ -16,7 +18,6 @@ from workbench.present.figures import style
 from workbench.present.figures.gains import UNMATCHED, Match, match_plot, match_settings, match_values
 from workbench.present.figures.levels import levels_of, text_of
 from workbench.present.figures.metrics import ranking
-from workbench.workflows.compare import compare
 
 _BUTTON = "Run a paired comparison"
 
@@ -61,7 +62,7 @@ class Versus(View):
             self.note.say(f"No paired run is possible. {error}")
         return match_plot(match, "" if self.has_beside else scene.catalog.setting_name(scene.settings[0]), paired)
 
-    def _variants(self, match: Match, most: int | None = None) -> tuple[dict[str, tuple], str]:
+    def _variants(self, match: Match, most: int | None = None) -> tuple[dict[str, tuple], Timing]:
         """A pair for each shape that has both sides, and how they were timed."""
         complete = np.flatnonzero((match.a >= 0) & (match.b >= 0))[:most]
         pairs = {

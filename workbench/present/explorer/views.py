@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.operators.ceilings import Ceilings
 from workbench.present import figures
 from workbench.present.controls import Choice
 from workbench.present.explorer.catalog import Scene
 from workbench.present.figures.style import Plot
+from workbench.scoreboard.ceilings import Ceilings
 
 NONE = "none"
 

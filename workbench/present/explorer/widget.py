@@ -10,10 +10,9 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
-from workbench.model.kernel import Kernel
-from workbench.model.source import FilePath
-from workbench.operators.ceilings import Ceilings
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.kernel import Kernel
+from workbench.kernel.source import FilePath
 from workbench.present.controls import Choice, FigureBox, Text, row, settings_text, show
 from workbench.present.explorer.at_hand import AtHand
 from workbench.present.explorer.catalog import Scene
@@ -23,7 +22,8 @@ from workbench.present.explorer.table import Table
 from workbench.present.explorer.versus import SideBySide, TwoValues
 from workbench.present.explorer.views import View, figure_views
 from workbench.present.figures.style import Plot, message_plot
-from workbench.services.formats.exports import as_csv, write_by_suffix
+from workbench.scoreboard.ceilings import Ceilings
+from workbench.store.formats.exports import as_csv, write_by_suffix
 
 _PICTURES = ("png", "svg", "pdf")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from workbench.model.kernel import describe
+from workbench.kernel.lambdas import describe
 from workbench.present.figures import style
 from workbench.present.figures.levels import require_columns
 

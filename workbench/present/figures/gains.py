@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.figures import style
 from workbench.present.figures.lettering import fitted_labels, wrapped
 from workbench.present.figures.levels import combined, count_of, levels_of, text_of

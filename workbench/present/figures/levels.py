@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
-from workbench.services.frames import require_frame
+from workbench.kernel.errors import WorkbenchError
+from workbench.store.frames import require_frame
 
 NOT_SET = "not set"
 

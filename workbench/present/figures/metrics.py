@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from workbench.model.columns import COLUMNS
-from workbench.model.statistics import RISK, fewest_pairs, paired_ratio
+from workbench.kernel.columns import COLUMNS
+from workbench.measuring.statistics import RISK, fewest_pairs, paired_ratio
 from workbench.present.figures import style
 from workbench.present.figures.levels import require_columns
 

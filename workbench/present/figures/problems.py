@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.figures.levels import NOT_SET, combined, count_of, levels_of, require_columns, text_of
 
 SETTING_COLUMNS = ("origin", "device", "driver", "kernel", "source", "timing")

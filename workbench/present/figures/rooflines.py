@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from workbench.operators.ceilings import CEILING_COLUMNS, Ceilings, with_ceilings
 from workbench.present.figures import style
 from workbench.present.figures.levels import combined, levels_of, require_columns
 from workbench.present.figures.metrics import leaders, metric_for, ranking, why_empty
 from workbench.present.figures.problems import settings_of, shapes_of
+from workbench.scoreboard.ceilings import CEILING_COLUMNS, Ceilings, with_ceilings
 
 _MOST_NAMED = len(style.MARKERS)
 _MOST_BARS = 16

@@ -6,7 +6,7 @@ from workbench.present.figures import style
 from workbench.present.figures.speedups import speedups, tally
 
 
-def beside_fastest_peer(board: pd.DataFrame) -> style.Plot:
+def beside_fastest_baseline(board: pd.DataFrame) -> style.Plot:
     """For one operator."""
     rows = _hardest(board)
     return speedups(rows.assign(label=rows["case"] + ", " + rows["peer"]), "label", subject="Beside the fastest peer")

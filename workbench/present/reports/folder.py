@@ -11,7 +11,7 @@ from typing import Any
 
 import nbformat
 
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.errors import WorkbenchError
 from workbench.present.reports import pages
 from workbench.present.reports.notebooks import Notebook, reading_order
 from workbench.present.reports.pages import Summary

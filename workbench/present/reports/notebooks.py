@@ -10,8 +10,8 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
-from workbench.model.bundled import NOTEBOOKS
-from workbench.model.errors import WorkbenchError
+from workbench.kernel.bundled import NOTEBOOKS
+from workbench.kernel.errors import WorkbenchError
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from traitlets.config import Config
 # Runs after a notebook's own cells, and is then taken out.
 _LAST_CELL = """
 from IPython.display import display
-from workbench.services.rig import DEVICES_USED
+from workbench.devices.session import DEVICES_USED
 display({"application/json": DEVICES_USED}, raw=True)
 """
 _LAST_CELL_ID = "workbench-devices"

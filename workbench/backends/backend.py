@@ -1,0 +1,93 @@
+"""What a back end must offer. To add one, subclass `Backend` in a new folder and list it in `workbench/__init__.py`.
+
+A `Backend` is used in the caller and in the worker, so it imports its driver only inside the methods that run in the
+worker. The `Driver` that it opens there does the building and launching.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+
+from workbench.backends.driver import Driver
+from workbench.kernel.device import Device
+from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.language import Language, language_named, languages
+from workbench.kernel.plan import Built, Plan
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault that a sanitizer reported. `other_line` is the line of a race's second access."""
+
+    kind: str
+    file: str
+    line: int | None
+    other_line: int | None
+    entry: str
+    work_item: str
+    message: str
+
+
+class Sanitizer(Protocol):
+    """A tool that watches a kernel's memory accesses."""
+
+    name: str
+
+    def adapt(self, variant: Variant) -> Variant:
+        """The variant as the tool can run it. Raises `WorkbenchError` if it can't."""
+
+    def environment(self, log: Path) -> dict[str, str]:
+        """The variables that put a worker under the tool, with reports going to `log`."""
+
+    def find_device(self) -> Device:
+        """The device to run on. It is called in such a worker."""
+
+    def findings(self, log: str) -> list[Finding]: ...
+
+
+class Backend(Language, ABC):
+    kinds: tuple[str, ...]
+    """The values of `Device.kind` by which a user can ask for its devices."""
+    install_advice: str
+    """What a user is told when it has no device."""
+    has_device_clock: bool
+    """Whether launches can be timed by the device's own events."""
+    discovery_variables: tuple[str, ...] = ()
+    """The environment variables that change which devices it finds."""
+    sanitizer: Sanitizer | None = None
+
+    @abstractmethod
+    def list_devices(self) -> list[Device]:
+        """Its devices, the preferred first. It is called in a worker."""
+
+    @abstractmethod
+    def open(self, device: Device) -> Driver:
+        """Starts the driver. It is called in a worker."""
+
+    def preload(self) -> None:
+        """Loads its libraries in a worker that doesn't yet know its device."""
+
+    def advice_for(self, device_name: str) -> str | None:
+        """What to install, if this is the name of one of its devices that is missing."""
+        return None
+
+    def argument_mismatch(self, plan: Plan, built: Built) -> str | None:
+        """How the plan's arguments fail to fit the built entry points, if they do."""
+        return None
+
+    def inspection_environment(self, folder: Path) -> dict[str, str]:
+        """The variables under which a driver builds afresh and leaves its code in `folder`."""
+        return {}
+
+    def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel] | None:
+        """A copy and a chain of multiply-adds, which measure the device's bandwidth and arithmetic rate."""
+        return None
+
+
+def backends() -> list[Backend]:
+    return cast(list[Backend], languages())
+
+
+def backend_for(language: str) -> Backend:
+    return cast(Backend, language_named(language))

@@ -1,0 +1,1 @@
+"""C kernels, compiled for this CPU or for emulated Arm."""

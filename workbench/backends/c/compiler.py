@@ -1,0 +1,109 @@
+"""The C compiler: `CC` if set, else ziglang, else `cc`."""
+
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from workbench.backends.build_log import build_failure
+from workbench.backends.c.caller import caller_complaint
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.plan import Build, Built
+from workbench.measuring.trial import Failure
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+
+    @property
+    def is_zig(self) -> bool:
+        return any(Path(word).name in ("zig", "ziglang") for word in self.command)
+
+    @cached_property
+    def version(self) -> str:
+        """With the options in `CC`, which change the code as much as the version does."""
+        answer = self.run(["--version"]).partition("\n")[0]
+        return " ".join([answer, *(word for word in self.command if word.startswith("-"))])
+
+    @property
+    def native_options(self) -> list[str]:
+        tuning = "-march=native" if platform.machine() == "x86_64" and not self.is_zig else "-mcpu=native"
+        return ["-O3", "-g0", "-fPIC", tuning]
+
+    def assembly(self, build: Build, options: Sequence[str]) -> Inspection:
+        with tempfile.TemporaryDirectory() as folder:
+            source, listing = Path(folder, "kernel.c"), Path(folder, "kernel.s")
+            source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+            quiet = ["-Wno-unused-command-line-argument"] if self.is_zig else []  # about a -c that zig adds itself
+            log = self.run(["-S", str(source), "-o", str(listing), *quiet, *options, *command_line_options(build)])
+            return Inspection(build_log=log.strip(), code=listing.read_text(errors="replace"), resources={})
+
+    def shared_library(self, build: Build) -> Built:
+        with tempfile.TemporaryDirectory() as folder:
+            source, code, library = (Path(folder, name) for name in ("kernel.c", "kernel.o", "kernel.so"))
+            source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+            options = [*self.native_options, *command_line_options(build)]
+            # The kernel's own functions must win over those of the same name in the worker's libraries.
+            linking = ["-shared", "-Wl,-Bsymbolic", "-o", str(library)]
+            if self.is_zig:
+                # Zig would spend many seconds building a libc. The worker's own serves when the library loads.
+                libraries = [flag for flag in build.flags if flag.startswith(("-l", "-L", "-Wl,")) and flag != "-lm"]
+                log = self.run(["-c", str(source), "-o", str(code), *options])
+                log += self.run([str(code), "-nostdlib", *linking, *libraries])
+            else:
+                log = self.run([str(source), *linking, *options, "-lm"])
+            return Built(library.read_bytes(), log)
+
+    def run(self, arguments: Sequence[str]) -> str:
+        """Returns what the compiler printed, or raises it as a failure."""
+        done = subprocess.run(
+            [*self.command, *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode < 0:
+            raise Failure("crashed", f"The compiler died: {signal.strsignal(-done.returncode)}. {done.stdout}")
+        if done.returncode and (complaint := caller_complaint(done.stdout)):
+            raise Failure(
+                "build_error",
+                f"The entry point or args don't fit the C source: {complaint}. "
+                "Check the entry point's name, and list its arguments in order, with their types.",
+                bad_arguments=True,
+            )
+        if done.returncode:
+            raise build_failure(done.stdout)
+        return done.stdout
+
+
+def command_line_options(build: Build) -> list[str]:
+    return [*(f"-D{name}={value}" for name, value in build.defines), *build.flags]
+
+
+@cache
+def find_compiler() -> Compiler | None:
+    if chosen := shlex.split(os.environ.get("CC", "")):
+        compiler = Compiler(tuple(chosen))
+        try:
+            compiler.run(["--version"])
+        except (OSError, Failure) as error:
+            raise WorkbenchError(f"CC is '{os.environ['CC']}', which doesn't run ({error}). Fix or unset it.") from None
+        return compiler
+    return zig_compiler() or (Compiler(("cc",)) if shutil.which("cc") else None)
+
+
+def zig_compiler() -> Compiler | None:
+    if (ziglang := importlib.util.find_spec("ziglang")) and ziglang.origin:
+        return Compiler((str(Path(ziglang.origin).with_name("zig")), "cc"))
+    return None

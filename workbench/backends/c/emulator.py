@@ -1,0 +1,103 @@
+"""The emulated Arm processors, and the tools that build and run programs for them."""
+
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.backends.c.compiler import Compiler, command_line_options, zig_compiler
+from workbench.backends.host import max_buffer_bytes
+from workbench.backends.watchdog import time_limit
+from workbench.kernel.bundled import PUBLIC_HEADERS
+from workbench.kernel.device import Device
+from workbench.kernel.plan import Build, Built
+
+EMULATOR = "qemu-aarch64"
+INSTALL_ADVICE = (
+    f"The emulated Arm devices need {EMULATOR} on the PATH (the system package qemu-user) and a compiler for Arm: "
+    'the `cpu` extra (pip install ".[cpu]" in a clone) or the system package gcc-aarch64-linux-gnu.'
+)
+_CROSS_GCC = "aarch64-linux-gnu-gcc"
+# Where Arm's C library is on an Arm host, and where Debian's libc6-arm64-cross puts it.
+_LIBRARY_ROOTS = ("/", "/usr/aarch64-linux-gnu")
+_LOADER = "lib/ld-linux-aarch64.so.1"
+# Zig's first link on a machine builds its support libraries, which is no fault of the kernel's.
+_LINK_LIMIT_S = 600
+# Two threads show a race or a bad share of scratch memory, and a fixed number keeps results portable.
+_CORES = 2
+
+_NEON = frozenset({"fp", "asimd", "fphp", "asimdhp", "asimddp"})
+_SVE2 = _NEON | {"sve", "sve2", "i8mm", "svei8mm"}
+
+
+@dataclass(frozen=True)
+class _Processor:
+    qemu_cpu: str
+    features: frozenset[str]
+
+
+_PROCESSORS = {
+    **{f"qemu-sve{bits}": _Processor(f"max,sve-default-vector-length={bits // 8}", _SVE2) for bits in (128, 256, 512)},
+    "qemu-neon": _Processor("neoverse-n1", _NEON),
+}
+
+
+def emulated_devices() -> list[Device]:
+    compiler = cross_compiler()
+    if compiler is None or not shutil.which(EMULATOR):
+        return []
+    version = subprocess.run([EMULATOR, "--version"], capture_output=True, text=True).stdout.split()[:3]
+    return [
+        Device(
+            name=name,
+            kind="emulated",
+            driver=f"{compiler.version}; {' '.join(version)}",
+            language="c",
+            vendor="QEMU",
+            compute_units=_CORES,
+            max_buffer_bytes=max_buffer_bytes(),
+            features=processor.features,
+        )
+        for name, processor in _PROCESSORS.items()
+    ]
+
+
+def cross_compiler() -> Compiler | None:
+    """`CC` is for this processor. Without Arm's C library at hand, zig builds its own, slowly, the first time."""
+    if zig := zig_compiler():
+        return Compiler((*zig.command, f"--target=aarch64-linux-{'gnu' if _library_root() else 'musl'}"))
+    return Compiler((_CROSS_GCC,)) if shutil.which(_CROSS_GCC) and _library_root() else None
+
+
+def target_option(compiler: Compiler, device: Device) -> str:
+    extensions = "+sve2+i8mm" if "sve" in device.features else ""
+    baseline = "-mcpu=generic+v8_2a+fullfp16" if compiler.is_zig else "-march=armv8.2-a+fp16"
+    return f"{baseline}+dotprod{extensions}"
+
+
+def link_program(compiler: Compiler, device: Device, build: Build) -> Built:
+    """The kernel, the thread pool and runner.c, as one executable."""
+    here = Path(__file__).parent
+    with tempfile.TemporaryDirectory() as folder:
+        source, code, program = (Path(folder, name) for name in ("kernel.c", "kernel.o", "kernel"))
+        source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+        # A kernel's file may have a main() of its own.
+        options = ["-O3", "-g0", target_option(compiler, device), "-Dmain=wb_kernel_main"]
+        log = compiler.run(["-c", str(source), "-o", str(code), *options, *command_line_options(build)])
+        support = [str(here / "runner.c"), str(here / "runtime.c"), f"-I{PUBLIC_HEADERS}", f"-DWB_CORES={_CORES}"]
+        libraries = [flag for flag in build.flags if flag.startswith(("-l", "-L", "-Wl,"))]
+        with time_limit(_LINK_LIMIT_S):
+            log += compiler.run([str(code), *support, "-O2", "-s", "-o", str(program), "-pthread", *libraries, "-lm"])
+        return Built(program.read_bytes(), log)
+
+
+def emulator_command(device: Device) -> list[str]:
+    root = _library_root()
+    # The host's own settings for its loader would point the program at libraries of the wrong kind.
+    loader = ["-L", root, "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD"] if root else []
+    return [EMULATOR, "-cpu", _PROCESSORS[device.name].qemu_cpu, *loader]
+
+
+def _library_root() -> str | None:
+    return next((root for root in _LIBRARY_ROOTS if Path(root, _LOADER).exists()), None)

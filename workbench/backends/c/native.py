@@ -1,0 +1,120 @@
+"""C kernels, compiled for this processor and called in this process."""
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from workbench.backends.c.caller import CALLER_NAME
+from workbench.backends.c.compiler import find_compiler
+from workbench.backends.driver import Buffer, Launcher
+from workbench.backends.host import eviction_bytes, last_level_cache_bytes, max_buffer_bytes
+from workbench.backends.host_memory import HostBuffer
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.plan import Build, Built, Plan
+from workbench.kernel.source import Source
+from workbench.measuring.trial import Clock, Failure
+
+
+def native_devices() -> list[Device]:
+    compiler = find_compiler()
+    if compiler is None:
+        return []
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    # Linux gives no model name on Arm.
+    model = facts.get("model name") or f"{platform.machine()} part {facts.get('CPU part', 'unknown')}"
+    device = Device(
+        name=f"{model.strip()} (native)",
+        kind="native",
+        driver=compiler.version,
+        language="c",
+        vendor=facts.get("vendor_id", facts.get("CPU implementer", "")),
+        compute_units=len(os.sched_getaffinity(0)),
+        cache_bytes=last_level_cache_bytes(),
+        max_buffer_bytes=max_buffer_bytes(),
+        features=frozenset(facts.get("flags", facts.get("Features", "")).split()),
+    )
+    return [device]
+
+
+class NativeDriver:
+    can_repeat = True
+    first_launch_grace_s = 0.0
+
+    def __init__(self, device: Device) -> None:
+        compiler = find_compiler()
+        if compiler is None:
+            raise WorkbenchError(f"The C compiler for {device.name} has gone.")
+        self._compiler = compiler
+        self._callers: dict[str, ctypes.c_void_p] = {}
+
+    def prepare(self) -> None:
+        pass
+
+    def build(self, build: Build) -> Built:
+        return self._compiler.shared_library(build)
+
+    def load(self, build: Build, built: Built) -> None:
+        _ = self._runtime  # kernels link against it as they load
+        caller = _open_library(built.binary, os.RTLD_LOCAL)[CALLER_NAME]
+        self._callers[build.key] = ctypes.cast(caller, ctypes.c_void_p)
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
+        return self._compiler.assembly(build, self._compiler.native_options)
+
+    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
+        return HostBuffer(nbytes, guard_bytes)
+
+    def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
+        caller = self._callers[plan.build_key]
+        # A ctypes array keeps the byte strings that it points to alive.
+        arguments: Any = (ctypes.c_char_p * len(buffers))()
+        for index, (slot, buffer) in enumerate(zip(plan.slots, buffers, strict=True)):
+            arguments[index] = cast(HostBuffer, buffer).address if buffer else slot.scalar
+
+        def launch(clock: Clock, repeats: int) -> float:
+            return self._runtime.wb_time_calls(caller, arguments, repeats) / repeats / 1e6
+
+        return launch
+
+    def evict_caches(self) -> None:
+        self._runtime.wb_evict(self._ballast.ctypes.data, self._ballast.size)
+
+    @cached_property
+    def _ballast(self) -> np.ndarray:
+        return np.ones(eviction_bytes(), np.uint8)
+
+    @cached_property
+    def _runtime(self) -> ctypes.CDLL:
+        # Kernels are linked against nothing, and find the maths and arithmetic helpers here.
+        for library in ("libm.so.6", "libgcc_s.so.1"):
+            with suppress(OSError):
+                ctypes.CDLL(library, os.RTLD_GLOBAL)
+        try:
+            built = self.build(Build(Source.read(Path(__file__).with_name("runtime.c")), ("-pthread",), ()))
+        except Failure as failure:
+            raise WorkbenchError(f"The C compiler can't build the thread pool: {failure.message}") from None
+        runtime = _open_library(built.binary, os.RTLD_GLOBAL)
+        runtime.wb_time_calls.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
+        runtime.wb_time_calls.restype = ctypes.c_int64
+        runtime.wb_evict.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+        return runtime
+
+
+def _open_library(binary: bytes, mode: int) -> ctypes.CDLL:
+    # The descriptor stays open: the loader would take a later library of the same path for this one.
+    path = Path(f"/proc/self/fd/{os.memfd_create('kernel')}")
+    path.write_bytes(binary)
+    try:
+        return ctypes.CDLL(str(path), mode)
+    except OSError as error:
+        raise Failure("build_error", str(error).removeprefix(f"{path}: ")) from None

@@ -1,0 +1,28 @@
+"""The data for every back end's two ceiling kernels, so that all do the same work."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.kernel.arguments import Out
+from workbench.kernel.device import Device
+
+STEPS = 4096
+_COPY_BYTES = 256 << 20  # read, and as much written: far beyond any cache
+_FACTOR = np.float32(0.5)
+
+
+def copy_arguments(device: Device) -> dict[str, Any]:
+    count = min(_COPY_BYTES, 1 << (device.max_buffer_bytes.bit_length() - 2)) // 4
+    x = np.tile(np.random.default_rng(0).random(1 << 20, np.float32), count >> 20)
+    return {"y": Out(x, rtol=0), "x": x}
+
+
+def multiply_add_arguments(device: Device) -> dict[str, Any]:
+    count = device.compute_units * (16384 if device.is_gpu else 4096)
+    return {
+        "y": Out(np.full(count, 1 / (1 - _FACTOR), np.float32)),
+        "x": np.random.default_rng(0).random(count, np.float32),
+        "factor": _FACTOR,
+        "steps": np.int32(STEPS),
+    }

@@ -1,0 +1,1 @@
+"""OpenCL kernels, on GPUs and CPUs."""

@@ -1,0 +1,104 @@
+"""Finding OpenCL devices, and what is peculiar to their drivers."""
+
+import ctypes
+import importlib.metadata
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import pyopencl as cl
+
+from workbench.kernel.device import Device
+
+_SIMULATOR = "Oclgrind"
+_UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
+# NVIDIA's driver sets up eight of each for a context, one process at a time. One queue needs one.
+_NVIDIA_CHANNELS = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS")
+
+
+def compiles_at_launch(device: cl.Device) -> bool:
+    """Whether the driver compiles at a kernel's first launch, as PoCL does for each work-group size."""
+    return bool(device.platform.name == "Portable Computing Language")
+
+
+def driver_handle(device: Device) -> cl.Device:
+    """The pyopencl device behind one of the workbench's OpenCL devices."""
+    platform, number = device.address
+    return platforms()[platform].get_devices()[number]
+
+
+def platforms() -> list[cl.Platform]:
+    _announce_intel_runtime()
+    for variable in _NVIDIA_CHANNELS:
+        os.environ.setdefault(variable, "1")
+    try:
+        return cl.get_platforms()
+    except cl.Error:
+        return []
+
+
+def _announce_intel_runtime() -> None:
+    """The `cpu` extra's runtime doesn't register itself. This variable adds to the system's drivers."""
+    with suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("intel-opencl-rt") or ():
+            if file.name == "libintelocl.so":
+                known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+                paths = dict.fromkeys([*filter(None, known), os.path.normpath(str(file.locate()))])
+                os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(paths)
+
+
+def opencl_devices() -> list[Device]:
+    """Each device once, though a driver may be registered twice. Oclgrind, a simulator, is left out."""
+    found: dict[object, Device] = {}
+    for platform_number, platform in enumerate(platforms()):
+        if platform.name == _SIMULATOR:
+            continue
+        with suppress(cl.Error):
+            for number, device in enumerate(platform.get_devices()):
+                described = describe_device(device, (platform_number, number))
+                found.setdefault((described.name, described.driver, described.uuid or number), described)
+    seen: Counter[str] = Counter()
+    devices = []
+    for described in found.values():
+        seen[described.name] += 1
+        suffix = f" #{seen[described.name]}" if seen[described.name] > 1 else ""
+        devices.append(replace(described, name=described.name + suffix))
+    # Of two runtimes for one CPU, PoCL builds more slowly and supports less.
+    return sorted(devices, key=lambda device: (not device.is_gpu, "PoCL" in device.name))
+
+
+def oclgrind_device() -> Device | None:
+    numbers = (number for number, platform in enumerate(platforms()) if platform.name == _SIMULATOR)
+    return next((describe_device(platforms()[number].get_devices()[0], (number, 0)) for number in numbers), None)
+
+
+def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
+    platform = device.platform.name.replace("Portable Computing Language", "PoCL").replace("(R)", "")
+    features = frozenset(device.extensions.split())
+    return Device(
+        name=f"{device.name.strip()} ({platform})",
+        kind="cpu" if device.type & cl.device_type.CPU else "gpu",
+        driver=f"{platform} {device.driver_version}",
+        language="opencl",
+        vendor=device.vendor,
+        compute_units=device.max_compute_units,
+        max_group_size=device.max_work_group_size,
+        local_bytes=device.local_mem_size,
+        cache_bytes=device.global_mem_cache_size,
+        max_buffer_bytes=device.max_mem_alloc_size,
+        features=features,
+        compute_capability=(device.compute_capability_major_nv, device.compute_capability_minor_nv)
+        if "cl_nv_device_attribute_query" in features
+        else (0, 0),
+        address=address,
+        uuid=_uuid(device) if "cl_khr_device_uuid" in features else "",
+    )
+
+
+def _uuid(device: cl.Device) -> str:
+    """pyopencl has no query for it, so this asks the OpenCL library that pyopencl is linked to."""
+    uuid = ctypes.create_string_buffer(16)
+    get_info = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = get_info(ctypes.c_void_p(device.int_ptr), _UUID_QUERY, ctypes.c_size_t(len(uuid)), uuid, None)
+    return "" if failed else uuid.raw.hex()

@@ -1,0 +1,180 @@
+"""OpenCL kernels, through pyopencl."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pyopencl as cl
+from pyopencl._cl import _Program as Program  # the public class adds a disk cache that loses argument types
+
+from workbench.backends.build_log import build_failure
+from workbench.backends.driver import Buffer, Launcher
+from workbench.backends.opencl.devices import compiles_at_launch, driver_handle
+from workbench.backends.opencl.errors import reported
+from workbench.backends.opencl.held_ptx import released
+from workbench.backends.opencl.inspection import inspect_program, verbose_flags
+from workbench.backends.opencl.memory import OpenCLBuffer
+from workbench.backends.opencl.support import Support
+from workbench.kernel.device import Device
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.plan import Build, Built, Call, Parameter, Plan, Role
+from workbench.measuring.trial import Clock, Failure
+
+_LAUNCH_GRACE_S = 5.0
+
+
+class OpenCLDriver:
+    can_repeat = False
+
+    def __init__(self, device: Device) -> None:
+        # Some drivers look for includes in the working folder, where they would escape the source's key.
+        os.chdir(tempfile.gettempdir())
+        self._device = device
+        self._handle = driver_handle(device)
+        self.first_launch_grace_s = _LAUNCH_GRACE_S if compiles_at_launch(self._handle) else 0.0
+        self._context = cl.Context([self._handle])
+        self._programs: dict[str, Program] = {}
+        self._kernels: dict[tuple[str, int, str], cl.Kernel] = {}
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    @cached_property
+    def _support(self) -> Support:
+        return Support(self._queue, self._device, self._compile)
+
+    def prepare(self) -> None:
+        self._support.delay(0)
+
+    def build(self, build: Build) -> Built:
+        program = self._programs[build.key] = self._compile(build)
+        # Asking such a driver for a binary would compile once more, for nothing.
+        binary = b"" if compiles_at_launch(self._handle) else _binary(program)
+        signatures = {kernel.function_name: _signature(kernel) for kernel in program.all_kernels()}
+        return Built(binary, self._log(program), signatures)
+
+    def load(self, build: Build, built: Built) -> None:
+        if build.key in self._programs:
+            return
+        if not built.binary:
+            self._programs[build.key] = self._compile(build)
+            return
+        with reported("build_error"):
+            program = Program(self._context, [self._handle], [built.binary])
+            program._build(options=_options(build))
+        self._programs[build.key] = program
+
+    def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
+        program = self._compile(replace(build, flags=(*build.flags, *verbose_flags(self._handle))))
+        return inspect_program(program, self._handle, self._log(program), entries)
+
+    def _compile(self, build: Build) -> Program:
+        # As text, not as -D options: drivers disagree about quoting a value with spaces.
+        defines = "".join(f"#define {name} {value}\n" for name, value in build.defines)
+        program = self._built(Program(self._context, defines + build.source.text), build)
+        if self._device.compute_capability[0] and (ptx := released(_binary(program))):
+            return self._built(Program(self._context, [self._handle], [ptx]), build)
+        return program
+
+    def _built(self, program: Program, build: Build) -> Program:
+        try:
+            program._build(options=_options(build))
+        except cl.Error as error:
+            raise build_failure(self._log(program) or str(error)) from None
+        return program
+
+    def _log(self, program: Program) -> str:
+        return str(program.get_build_info(self._handle, cl.program_build_info.LOG)).strip()
+
+    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
+        with reported("launch_error", phase="allocate"):
+            return OpenCLBuffer(self._queue, self._support if self._device.is_gpu else None, nbytes, guard_bytes)
+
+    def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
+        with reported("launch_error"):
+            bound = [(self._bound_kernel(plan, position, buffers), call) for position, call in enumerate(plan.calls)]
+
+        def launch(clock: Clock, repeats: int) -> float:
+            with reported("launch_error"):
+                if clock == "device" and self._device.is_gpu:
+                    self._support.delay(len(bound))
+                else:
+                    self._queue.finish()
+                start_ns = time.perf_counter_ns()
+                events = [self._enqueue(kernel, call) for kernel, call in bound]
+            with reported("crashed"):
+                self._queue.finish()
+                host_ns = time.perf_counter_ns() - start_ns
+                if not events:
+                    return 0.0
+                cl.wait_for_events(events)  # raises for a launch that ended in a fault
+                return (host_ns if clock == "host" else events[-1].profile.end - events[0].profile.start) / 1e6
+
+        return launch
+
+    def _bound_kernel(self, plan: Plan, position: int, buffers: Sequence[Buffer | None]) -> cl.Kernel:
+        call = plan.calls[position]
+        key = (plan.build_key, position, call.entry)
+        if key not in self._kernels:
+            self._kernels[key] = cl.Kernel(self._programs[plan.build_key], call.entry)
+        kernel = self._kernels[key]
+        local_bytes = 0
+        for number, index in enumerate(call.slots):
+            slot = plan.slots[index]
+            if slot.role is Role.LOCAL:
+                local_bytes += slot.nbytes
+                kernel.set_arg(number, cl.LocalMemory(max(slot.nbytes, 1)))
+            else:
+                kernel.set_arg(number, cast(OpenCLBuffer, buffers[index]).handle if slot.in_buffer else slot.scalar)
+        reported = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
+        self._refuse_oversized(call, max(local_bytes, reported))
+        return kernel
+
+    def _refuse_oversized(self, call: Call, local_bytes: int) -> None:
+        """Some drivers abort on these. The kernel's own group limit is not asked: NVIDIA's understates it."""
+        device = self._device
+        if local_bytes > device.local_bytes:
+            raise Failure(
+                "launch_error",
+                f"{call.entry} needs {local_bytes:,} bytes of local memory; the device has {device.local_bytes:,}.",
+            )
+        if call.local_size and not 1 <= np.prod(call.local_size, dtype=float) <= device.max_group_size:
+            raise Failure(
+                "launch_error",
+                f"The work-group size {call.local_size} is illegal: the limit is {device.max_group_size} items.",
+            )
+
+    def _enqueue(self, kernel: cl.Kernel, call: Call) -> cl.Event:
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size)
+
+    def evict_caches(self) -> None:
+        self._support.evict_caches()
+
+
+def _binary(program: Program) -> bytes:
+    return bytes(program.get_info(cl.program_info.BINARIES)[0])
+
+
+def _options(build: Build) -> bytes:
+    return " ".join(["-cl-kernel-arg-info", *build.flags]).encode()
+
+
+def _signature(kernel: cl.Kernel) -> tuple[Parameter, ...] | None:
+    info = cl.kernel_arg_info
+    try:
+        return tuple(
+            Parameter(
+                kernel.get_arg_info(number, info.NAME),
+                kernel.get_arg_info(number, info.TYPE_NAME).replace(" *", "*"),
+                kernel.get_arg_info(number, info.ADDRESS_QUALIFIER) == cl.kernel_arg_address_qualifier.LOCAL,
+            )
+            for number in range(kernel.num_args)
+        )
+    except cl.Error:
+        return None

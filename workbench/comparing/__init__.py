@@ -1,0 +1,1 @@
+"""Timing two kernels in pairs, to say whether a change helped."""

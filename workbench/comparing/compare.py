@@ -1,0 +1,187 @@
+"""Says whether a change helped, by timing both versions in interleaved pairs. It never uses the store."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, cast
+
+from workbench.cluster.opening import open_pool
+from workbench.comparing.comparison import Comparison, Comparisons
+from workbench.comparing.function import Function
+from workbench.comparing.sides import FunctionSide, KernelSide, require_agreement
+from workbench.devices.discovery import find_device
+from workbench.devices.pool import DevicePool, Wanted
+from workbench.devices.progress import progress_bar
+from workbench.devices.session import DEFAULT_TIMEOUT_S, DeviceSession
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError, listing_options
+from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.lambdas import Shape, checked_shapes
+from workbench.kernel.plan import Job
+from workbench.kernel.planning import Planner
+from workbench.measuring.pairing import sample_pairs
+from workbench.measuring.problem import plain_labels
+from workbench.measuring.statistics import MARGIN, RISK
+from workbench.measuring.trial import Clock, Timing, require_timing
+
+Contender = Variant | Kernel | Function
+Side = KernelSide | FunctionSide
+_Entry = tuple[str, Job] | Function
+
+
+@dataclass(frozen=True)
+class _Options:
+    margin: float
+    limit_s: float
+    risk: float
+    seed: int
+    timeout: float
+    timing: Timing
+
+
+@listing_options
+def compare(
+    a: Contender | Callable[..., Contender],
+    b: Contender | Callable[..., Contender],
+    *,
+    shapes: Iterable[Shape] | None = None,
+    device: str | Device | None = None,
+    margin: float = MARGIN,
+    limit_s: float = 2.5,
+    family_size: int = 1,
+    seed: int = 0,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    timing: Timing = "warm",
+    client: Any = None,
+    progress: bool = True,
+) -> Comparison | Comparisons:
+    """Checks two kernels, then times them in pairs until it is clear whether b is faster, or the time is up.
+
+    Args:
+        a: The version before: a variant, a kernel in its default configuration, or a `Function`.
+        b: The version after.
+        shapes: Compare at each of these. Both sides are then functions from a shape to one of the above.
+        device: As for `tune`. A variant's own device comes first.
+        margin: Differences within this fraction count as "same".
+        limit_s: Seconds of sampling at each shape.
+        family_size: How many calls like this one you will read together. Intervals widen so that all hold at once.
+        seed: For the order within each pair.
+        timeout: Seconds for one launch.
+        timing: "warm", or "cold" to evict the caches before each sample.
+        client: Where to measure: a Dask client, a Dask scheduler's address, or a `DevicePool`.
+        progress: Show a bar over the shapes.
+
+    Returns:
+        A `Comparison`, or with `shapes`, a `Comparisons`.
+    """
+    require_timing(timing)
+    if not (isinstance(margin, Real) and 0 < margin < 1):
+        raise WorkbenchError(f"margin is {margin!r}; it must be a fraction, such as 0.02 for 2 %.")
+    if not (isinstance(limit_s, Real) and 0 < limit_s < float("inf")):
+        raise WorkbenchError(f"limit_s is {limit_s!r}; it must be a number of seconds above 0.")
+    if not (isinstance(family_size, int) and family_size > 0):
+        raise WorkbenchError(f"family_size is {family_size!r}; it must be a whole number from 1.")
+    options = _Options(margin, limit_s, RISK / family_size, seed, timeout, timing)
+    with open_pool(client) as pool:
+        if shapes is None:
+            return _compare_once([a, b], device, options, pool)
+        makers = cast(list[Callable[..., Contender]], [a, b])
+        listed, each = checked_shapes(shapes, *makers), []
+        with progress_bar("compare", len(listed), "shapes", shown=progress) as bar:
+            for number, shape in enumerate(listed):
+                shared = replace(options, seed=seed + number, risk=options.risk / len(listed))
+                one = _compare_once([make(**shape) for make in makers], device, shared, pool)
+                each.append(replace(one, shape=plain_labels(shape)))
+                bar.update()
+        return Comparisons.of(each)
+
+
+def _compare_once(given: list[Any], device: str | Device | None, options: _Options, pool: DevicePool) -> Comparison:
+    planner = Planner()
+    entries: list[_Entry] = []
+    wanted: list[Wanted] = []
+    for contender in given:
+        side = contender.variant() if isinstance(contender, Kernel) else contender
+        if isinstance(side, Variant):
+            entries.append((side.label, planner.job(side)))
+            wanted.append((side.device or device, side.kernel.source.language))
+        elif not isinstance(side, Function):
+            raise WorkbenchError(
+                f"Can't compare a {type(side).__name__}. Pass kernel.variant(...) or wb.Function(fn), "
+                "or add shapes= for functions that make those."
+            )
+        elif pool.remote:
+            raise WorkbenchError("A wb.Function runs in the caller, so it can't be compared on a cluster.")
+        else:
+            entries.append(side)
+    jobs = [entry[1] for entry in entries if not isinstance(entry, Function)]
+    return pool.run_on(wanted, options.timeout, partial(_compare_on, entries, options), jobs)
+
+
+def _compare_on(entries: list[_Entry], options: _Options, sessions: list[DeviceSession]) -> Comparison:
+    with DevicePool() as spare:
+
+        def evictor() -> DeviceSession:
+            on_cpu = (session for session in sessions if not session.device.is_gpu)
+            return next(on_cpu, None) or spare.session(find_device("native"), options.timeout)
+
+        first, second = _sides(entries, sessions, evictor)
+        return _judge(first, second, options)
+
+
+def _judge(first: Side, second: Side, options: _Options) -> Comparison:
+    checked = _check(first, second)
+    clock: Clock = "device" if first.has_device_clock and second.has_device_clock else "host"
+    if isinstance(first, KernelSide) and isinstance(second, KernelSide) and first.session is second.session:
+        samplers = [partial(side.sample, options.timing, clock) for side in (first, second)]
+    else:
+        samplers = [partial(side.turn, options.timing, clock) for side in (first, second)]
+    for sampler in samplers:
+        sampler()  # sets up what timing needs, outside the limit
+    pairs = sample_pairs(
+        *samplers,
+        margin=options.margin,
+        risk=options.risk,
+        limit_s=options.limit_s,
+        seed=options.seed,
+        now_s=time.monotonic,
+    )
+    return Comparison(
+        ratio=pairs.ratio,
+        margin=options.margin,
+        a=first.label,
+        b=second.label,
+        a_samples_ms=pairs.a_ms,
+        b_samples_ms=pairs.b_ms,
+        device=" and ".join(dict.fromkeys([first.where, second.where])),
+        clock=clock,
+        timing=options.timing,
+        checked=checked,
+    )
+
+
+def _sides(entries: list[_Entry], sessions: list[DeviceSession], evictor: Callable[[], DeviceSession]) -> list[Side]:
+    waiting = iter(sessions)
+    kernels = [None if isinstance(entry, Function) else KernelSide(*entry, next(waiting)) for entry in entries]
+    return [
+        FunctionSide(entry, other, evictor) if isinstance(entry, Function) else cast(KernelSide, own)
+        for entry, own, other in zip(entries, kernels, reversed(kernels), strict=True)
+    ]
+
+
+def _check(first: Side, second: Side) -> bool:
+    """A side with no reference of its own must agree with the other."""
+    has_reference = {side: side.check() for side in (first, second)}
+    if all(has_reference.values()):
+        return True
+    trusted, doubted = sorted(
+        (first, second), key=lambda side: (not has_reference[side], isinstance(side, FunctionSide))
+    )
+    actual, expected = doubted.answers(), trusted.answers()
+    if not actual or not expected:
+        return False
+    function = doubted.function if isinstance(doubted, FunctionSide) else None
+    require_agreement(doubted.label, actual, expected, trusted.label, function)
+    return has_reference[trusted]

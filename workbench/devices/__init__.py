@@ -1,0 +1,1 @@
+"""Finding devices, and keeping their worker processes alive."""

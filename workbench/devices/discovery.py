@@ -1,0 +1,94 @@
+"""Lists the devices, and finds the one that a user names."""
+
+import os
+from collections.abc import Sequence
+
+from workbench.backends.backend import Backend, backend_for, backends
+from workbench.devices.worker_process import call_in_worker
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.measuring.trial import Failure
+
+# With no language to go by, compiled C is the fastest way to use a CPU.
+_DEFAULT_KINDS = ("gpu", "native", "cpu")
+
+_found: dict[tuple[str | None, ...], tuple[Device, ...]] = {}
+
+
+def devices() -> list[Device]:
+    """Lists everything that kernels can run on: GPUs, then OpenCL on the CPU, then compiled C, then emulated Arm."""
+    return [device for backend in backends() for device in devices_of(backend)]
+
+
+def devices_of(backend: Backend) -> tuple[Device, ...]:
+    """A back end's devices. A worker looks for them, so that no driver is loaded into the caller."""
+    if not discovered(backend):
+        try:
+            _found[_settings(backend)] = tuple(call_in_worker(backend.list_devices))
+        except Failure as failure:
+            raise WorkbenchError(f"Looking for {backend.title} devices failed: {failure}") from None
+    return _found[_settings(backend)]
+
+
+def discovered(backend: Backend) -> bool:
+    """Whether its devices are known already, so that finding one starts no worker."""
+    return _settings(backend) in _found
+
+
+def _settings(backend: Backend) -> tuple[str | None, ...]:
+    return (backend.name, *map(os.environ.get, backend.discovery_variables))
+
+
+def find_device(wanted: str | Device | None = None, language: str | None = None) -> Device:
+    """Finds a device by its kind or its name.
+
+    Args:
+        wanted: "gpu", "cpu" (OpenCL on the CPU), "native" (C), or part of a name. By default a GPU, else the CPU.
+        language: Only a device that runs this language will do.
+    """
+    own = backend_for(language) if language else None
+    device = wanted if isinstance(wanted, Device) else _default(own) if wanted is None else _named(wanted, own)
+    if own and device.language != own.name:
+        others = " or ".join(f'"{kind}"' for kind in own.kinds)
+        raise WorkbenchError(f"{device.name} doesn't run {own.title} kernels. Use the device {others}.")
+    return device
+
+
+def _default(own: Backend | None) -> Device:
+    if own:
+        return _real([own])[0]
+    offers = ((kind, backend) for kind in _DEFAULT_KINDS for backend in backends() if kind in backend.kinds)
+    found = (device for kind, backend in offers for device in devices_of(backend) if device.kind == kind)
+    return next(found, None) or _real(backends())[0]
+
+
+def _named(wanted: str, own: Backend | None) -> Device:
+    if not isinstance(wanted, str):
+        raise WorkbenchError(f'A device is "gpu", "cpu", "native" or part of a name, not {wanted!r}.')
+    text = wanted.strip().casefold()
+    if offering := [backend for backend in backends() if text in backend.kinds]:
+        candidates = _real([own] if own and own in offering else offering)
+        matches = [device for device in candidates if device.kind == text][:1]
+    else:
+        matches = (_matching(text, devices_of(own)) if own else []) or _matching(text, devices())
+    if len(matches) == 1:
+        return matches[0]
+    listed = "; ".join(f"{device.name} [{device.kind}]" for device in matches or devices()) or "none"
+    problem = "Several devices match" if matches else "No device matches"
+    advice = [] if matches else [backend.advice_for(text) for backend in backends()]
+    sentences = [f"{problem} '{wanted}'. Choose by kind or by part of a name from: {listed}.", *advice]
+    raise WorkbenchError(" ".join(filter(None, sentences)))
+
+
+def _matching(text: str, candidates: Sequence[Device]) -> list[Device]:
+    exact = [device for device in candidates if device.name.casefold() == text]
+    partial = [device for device in candidates if text in device.name.casefold()]
+    # Of identical devices, any will do.
+    return exact or (partial[:1] if len({device.key for device in partial}) == 1 else partial)
+
+
+def _real(among: Sequence[Backend]) -> list[Device]:
+    """Their devices without the emulated ones, which are used only by name. Raises if there are none."""
+    if not (found := [device for backend in among for device in devices_of(backend) if not device.emulated]):
+        raise WorkbenchError(" ".join(backend.install_advice for backend in among))
+    return found

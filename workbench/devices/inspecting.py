@@ -1,0 +1,38 @@
+"""Shows what the compiler makes of a variant."""
+
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from workbench.backends.backend import backend_for
+from workbench.devices.discovery import find_device
+from workbench.devices.session import MIN_BUILD_LIMIT_S, DeviceSession
+from workbench.devices.worker_process import WorkerProcess
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.kernel import Kernel, Variant, as_variant
+from workbench.kernel.planning import Planner
+from workbench.measuring.trial import Failure
+
+
+def inspect(variant: Variant | Kernel, *, device: str | Device | None = None) -> Inspection:
+    """Builds a variant without running it, and returns its build log, its use of resources, and its code.
+
+    Args:
+        variant: A variant, or a kernel in its default configuration.
+        device: As for `tune`. By default, the variant's own.
+    """
+    variant = as_variant(variant)
+    found = find_device(device or variant.device, variant.kernel.source.language)
+    job = Planner().job(variant)
+    entries = list(dict.fromkeys(call.entry for call in job.plan.calls))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        variables = {"TMPDIR": folder, **backend_for(found.language).inspection_environment(Path(folder))}
+        with closing(DeviceSession(found, new_worker=partial(WorkerProcess, variables))) as session:
+            try:
+                return session.request("build", "inspect", job.build, entries, MIN_BUILD_LIMIT_S)
+            except Failure as failure:
+                detail = failure.build_log or failure.message
+                raise WorkbenchError(f"{variant.label} doesn't build on {found.name}:\n{detail}") from None

@@ -1,0 +1,141 @@
+"""Turns jobs into trials on one device. This part of tuning runs wherever the device is."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from workbench.devices.session import DeviceSession, phase_limit_s
+from workbench.kernel.plan import Job
+from workbench.measuring.screening import CLOSE, HOPELESS
+from workbench.measuring.trial import Accuracy, Failure, Screening, Timing, Trial
+
+# A trial that looks hopeless only because the machine was busy is screened again.
+MAX_SCREENINGS = 3
+MAX_MESSAGE_CHARACTERS = 2000
+MAX_LOG_CHARACTERS = 8000
+
+_FOLDERS = re.compile(r"(?<![\w.)\]/*])/(?:[^\s/:\"'()]+(?: [^\s/:\"'()]+)?/)+")
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job to measure. `trial` has what is known beforehand; with `recheck`, that includes its time."""
+
+    job: Job
+    trial: Trial
+    timing: Timing
+    recheck: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    cached: bool = False
+    bad_arguments: bool = False
+    """The arguments don't fit the entry point."""
+
+
+class FinalistFailed(Exception):
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial)
+        self.trial = trial
+
+
+class Screener:
+    """Times each configuration of one problem briefly, with fewer samples of those far behind the fastest so far."""
+
+    def __init__(self, session: DeviceSession) -> None:
+        self.session = session
+        self._leader: Task | None = None
+
+    def screen(self, task: Task) -> Outcome:
+        trial = task.trial if task.recheck else replace(task.trial, measured_at=f"{datetime.now(UTC):%FT%TZ}")
+        try:
+            trial = replace(trial, build_log=_storable(self.session.built(task.job).log, MAX_LOG_CHARACTERS))
+            if task.recheck or self.session.device.emulated:
+                return Outcome(self._passed(trial, self.session.check(task.job)), cached=task.recheck)
+            for _ in range(MAX_SCREENINGS):
+                leader_ms = self._leader.trial.time_ms if self._leader else None
+                screening = self.session.screen(task.job, task.timing, leader_ms)
+                trial = self._passed(replace(trial, samples_ms=screening.samples_ms), screening)
+                lag, paired_lag = self._lags(replace(task, trial=trial))
+                if not paired_lag <= HOPELESS < lag:
+                    break
+        except Failure as failure:
+            return Outcome(self._failed(trial, failure), bad_arguments=failure.bad_arguments)
+        return Outcome(replace(trial, outpaced=paired_lag > CLOSE))
+
+    def time_again(
+        self, finalists: Sequence[Task], rounds: Callable[[list[str], Callable[[str], float]], _Result]
+    ) -> _Result:
+        """Calls `rounds` with the finalists' ids and a function that times one of them once."""
+        by_id = {task.trial.id: task for task in finalists}
+        builds = [task.job.build for task in finalists]
+        self.session.prebuild(builds)
+        self.session.make_room(builds)
+
+        def sample(trial_id: str) -> float:
+            task = by_id[trial_id]
+            try:
+                return self.session.sample(task.job, task.timing)
+            except Failure as failure:
+                raise FinalistFailed(self._failed(task.trial, failure)) from None
+
+        # Some drivers compile at the first launch, which must not use up the confirmation's time.
+        for trial_id in by_id:
+            sample(trial_id)
+        return rounds(list(by_id), sample)
+
+    def _lags(self, task: Task) -> tuple[float, float]:
+        """The trial's time over the leader's screening, and over the leader's time right now.
+
+        The second is small if the trial only met a busy moment, since the leader is then slow as well.
+        """
+        leader, fastest_ms = self._leader, min(task.trial.samples_ms)
+        leader_ms = leader.trial.time_ms if leader else None
+        if leader is None or leader_ms is None or (task.trial.time_ms or 0) < leader_ms:
+            self._leader = task
+            return 1.0, 1.0
+        lag = fastest_ms / leader_ms
+        try:
+            return lag, lag if lag <= CLOSE else fastest_ms / self.session.sample(leader.job, task.timing)
+        except Failure:
+            self._leader = task  # the confirmation will meet the old leader's fault again, and record it
+            return 1.0, 1.0
+
+    def _failed(self, trial: Trial, failure: Failure) -> Trial:
+        return replace(
+            _with_accuracy(trial, failure.accuracy),
+            status=failure.status,
+            phase=failure.phase,
+            message=_storable(failure.message, MAX_MESSAGE_CHARACTERS),
+            samples_ms=(),
+            build_log=_storable(failure.build_log, MAX_LOG_CHARACTERS) or trial.build_log,
+            limit_s=phase_limit_s(failure.phase, self.session.timeout_s) if failure.status == "timeout" else 0.0,
+        )
+
+    def _passed(self, trial: Trial, screening: Screening) -> Trial:
+        notes = [] if trial.checked else ["Unchecked: there is no expect= to compare with."]
+        if printed := self.session.worker.take_output():
+            notes.append(f"The kernel printed: {printed[-200:]}")
+        message = _storable(" ".join(notes), MAX_MESSAGE_CHARACTERS)
+        return replace(_with_accuracy(trial, screening.accuracy), message=message)
+
+
+def _with_accuracy(trial: Trial, accuracy: Accuracy) -> Trial:
+    """Adds the errors to the trial. One that isn't finite is left out, since JSON can't hold it."""
+    max_error, rms_error = (
+        float(f"{error:.4g}") if error is not None and math.isfinite(error) else None
+        for error in (accuracy.max_error, accuracy.rms_error)
+    )
+    return replace(trial, max_error=max_error, rms_error=rms_error)
+
+
+def _storable(text: str, limit: int) -> str:
+    """Shortens text, and takes the folders out of its paths: they name the user and differ between machines."""
+    return _FOLDERS.sub("", text[: 2 * limit])[:limit]

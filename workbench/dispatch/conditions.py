@@ -1,0 +1,104 @@
+"""The shapes at which a configuration is legal, as a formula that an exported rule can test."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from types import CellType, FunctionType
+from typing import Any
+
+from workbench.dispatch.formulas import Formula, Shape, both, evaluate
+from workbench.dispatch.shapes import shape_types
+from workbench.dispatch.tracing import Symbol, Untraceable, trace
+from workbench.kernel.constraints import Constraint
+from workbench.kernel.lambdas import describe, named_parameters
+from workbench.kernel.space import Config, Space
+
+
+class Conditions:
+    """Conditions from the constraints of the `spaces` seen at flat `shapes`, or else from the user's `legal`.
+
+    A guard errs towards false where it can't follow the constraints. `doubts` collects the reasons.
+    """
+
+    def __init__(self, shapes: Sequence[Shape], spaces: Sequence[Space], legal: Callable[..., Any] | None) -> None:
+        self._shapes, self._spaces = shapes, spaces
+        self._symbols = {
+            key: Symbol(("shape", key), int if kind is bool else kind) for key, kind in shape_types(shapes).items()
+        }
+        self.doubts: list[str] = []
+        self._tests: list[Constraint] | None = None
+        if legal is not None:
+            names = named_parameters(legal, [*self._symbols, *spaces[0].names], "legal=")
+            self._tests = [Constraint(legal, names)]
+        elif len({len(space.constraints) for space in spaces}) > 1:
+            self.doubts.append("the number of constraints changes with the shape")
+        else:
+            try:
+                self._tests = [
+                    replace(each[0], test=self._generalize(f"the constraint {each[0]}", [one.test for one in each]))
+                    for each in zip(*(space.constraints for space in spaces), strict=True)
+                ]
+            except Untraceable as reason:
+                self.doubts.append(str(reason))
+
+    def of(self, config: Config) -> Formula:
+        if self._tests is None:
+            return False
+        guard: Formula = True
+        known = self._symbols | config
+        for constraint in self._tests:
+            try:
+                guard = both(guard, trace(partial(constraint.test, **{name: known[name] for name in constraint.names})))
+            except Untraceable as reason:
+                self.doubts.append(f"{constraint} can't be followed: {reason}")
+                return False
+        for shape, space in zip(self._shapes, self._spaces, strict=True):
+            if config not in space and evaluate(guard, shape):
+                self.doubts.append(f"the space at {describe(shape)} lacks {describe(config)}, which its tests allow")
+                return False
+        return guard
+
+    def _generalize(self, label: str, versions: list[Any]) -> Any:
+        """One value that stands for a variable, given its version at each shape."""
+        first = versions[0]
+        if label in self._symbols and all(map(_same, versions, (shape[label] for shape in self._shapes))):
+            return self._symbols[label]
+        if all(_same(each, first) for each in versions):
+            return first
+        if all(inspect.isfunction(each) and each.__code__ is first.__code__ for each in versions):
+            return self._remade(versions)
+        doubt = f"{label} changes with the shape, but is not one of its keys"
+        if not all(isinstance(each, Real) for each in versions):
+            raise Untraceable(doubt)
+        self.doubts.append(doubt)
+        kind = int if all(isinstance(each, Integral) for each in versions) else float
+        return Symbol(("unknown", len(self.doubts)), kind)
+
+    def _remade(self, versions: list[Any]) -> FunctionType:
+        """A function that was made anew for each shape, around stand-ins for what it captured."""
+        first, captured = versions[0], [_captured(each) for each in versions]
+        general = {name: self._generalize(name, [each[name] for each in captured]) for name in captured[0]}
+        cells = tuple(CellType(general[name]) for name in first.__code__.co_freevars)
+        function = FunctionType(first.__code__, first.__globals__, closure=cells)
+        keyword_only = first.__kwdefaults__ or {}
+        function.__kwdefaults__ = {name: general[name] for name in keyword_only}
+        function.__defaults__ = tuple(general[name] for name in _defaults(first) if name not in keyword_only)
+        return function
+
+
+def _captured(function: Any) -> dict[str, Any]:
+    return {**inspect.getclosurevars(function).nonlocals, **_defaults(function)}
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _same(one: Any, other: Any) -> bool:
+    try:
+        return one is other or bool(one == other)
+    except ValueError:  # Arrays.
+        return False

@@ -1,0 +1,112 @@
+"""What `sweep.dispatch()` returns."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.dispatch.export_c import as_c_header
+from workbench.dispatch.export_python import as_json, as_python_module
+from workbench.dispatch.rule import Rule, outline
+from workbench.dispatch.shapes import flat, typed
+from workbench.dispatch.tree import leaves
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.lambdas import describe
+from workbench.kernel.source import FilePath
+from workbench.kernel.space import Config
+from workbench.store.formats.exports import write_by_suffix
+
+TREE, FIXED = "tree", "fixed"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dispatch:
+    """A decision tree from shape to configuration.
+
+    `frame` has a row for each shape and each way of choosing (`rule`). Its `slowdown` is the time of that choice
+    over the shape's best, infinite if the choice fails. The tree and the fixed configuration were fitted without
+    the shape that they are scored on.
+    """
+
+    frame: pd.DataFrame
+    rule: Rule
+    make_kernel: Callable[..., Kernel]
+    device: Device | None
+    swept_keys: tuple[str, ...]
+    obstacle: str
+    """Why the rule can't be exported, if it can't."""
+
+    @property
+    def losses(self) -> pd.DataFrame:
+        """For each way of choosing: the geometric mean and the worst of the time lost, and the failed shapes."""
+        slowdowns = self.frame["slowdown"].where(np.isfinite).groupby(self.frame["rule"], sort=False)
+        return pd.DataFrame(
+            {
+                "loss": slowdowns.agg(lambda each: np.expm1(np.log(each).mean())),
+                "worst": slowdowns.max() - 1,
+                "failures": slowdowns.size() - slowdowns.count(),
+            }
+        )
+
+    @property
+    def loss(self) -> float:
+        """The tree's, on shapes that it wasn't fitted on: 0.03 is 3 % more time than each shape's best."""
+        return float(self.losses["loss"][TREE])
+
+    @property
+    def findings(self) -> list[str]:
+        count = (self.frame["rule"] == TREE).sum()
+        names = {TREE: "The tree", FIXED: "One fixed configuration"}
+        sentences = []
+        for rule, loss, worst, failures in self.losses.itertuples():
+            failed = f"; it has no working choice at {failures} of them" if failures else ""
+            lost = f"loses {loss:.1%} on average and {worst:.1%} at worst" if failures < count else "isn't scored"
+            sentences.append(f"{names.get(rule, f'The rule {rule!r}')} {lost}{failed}.")
+        return [*sentences, f"Losses are against the best at each of {count} shapes, on shapes left out of the fit."]
+
+    def variant(self, /, **shape: Any) -> Variant:
+        """The kernel at this shape, in the first of the tree's choices that is in its space."""
+        kernel = self.make_kernel(**shape)
+        features = flat(with_defaults(shape, self.swept_keys, self.make_kernel))
+        if missing := [key for key, kind in self.rule.shape_types.items() if kind is not str and key not in features]:
+            raise WorkbenchError(f"The rule needs a value for {', '.join(missing)}.")
+        for choice in self.rule.tree.choices(typed(features, self.rule.shape_types)):
+            if self.rule.configs[choice] in kernel.space:
+                return Variant(kernel, kernel.space.require(self.rule.configs[choice]), self.device)
+        raise WorkbenchError(f"None of the tuned configurations is legal at {describe(shape)}. Add it to the sweep.")
+
+    def pick(self, /, **shape: Any) -> Config:
+        return self.variant(**shape).config
+
+    def export(self, path: FilePath) -> Path:
+        """Writes a C header (`.h`), a Python function (`.py`) or JSON (`.json`)."""
+        if self.obstacle:
+            raise WorkbenchError(self.obstacle)
+        rule = self.rule.trimmed()
+        writers = {".h": as_c_header, ".py": as_python_module, ".json": as_json}
+        return write_by_suffix(path, {suffix: write(rule).encode for suffix, write in writers.items()})
+
+    @property
+    def text(self) -> str:
+        """The tree, as people read it."""
+        rule = self.rule
+        lines = list(outline(rule.tree.root, lambda leaf: [describe(rule.configs[leaf]) or "the only one"]))
+        if any(rule.guards[leaf] is not True for leaf in leaves(rule.tree.root)):
+            lines.append("Where a choice breaks a shape's constraints, the next legal one is taken.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.text, "", *self.findings])
+
+
+def with_defaults(shape: Mapping[str, Any], keys: tuple[str, ...], make_kernel: Callable[..., Any]) -> dict[str, Any]:
+    """The shape's value for each of `keys`, or else the kernel function's default."""
+    parameters = inspect.signature(make_kernel).parameters.values()
+    whole = {each.name: each.default for each in parameters if each.default is not each.empty} | dict(shape)
+    return {key: whole[key] for key in keys if key in whole}

@@ -1,0 +1,122 @@
+"""Turns a Python condition into a formula, by calling it with symbols in place of a shape's values.
+
+Arithmetic on a symbol builds a formula. Each time the function branches on one, it is run again down both
+branches. Whatever a symbol can't do raises, so a condition is never misread. Where it branches on an unknown
+value, it must hold down both branches: the formula errs towards false.
+"""
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from workbench.dispatch.formulas import OPPOSITES, Formula, both, choose
+
+_MAX_BRANCHES = 64
+
+_decided: ContextVar[dict[Formula, bool]] = ContextVar("decided")
+
+
+class Untraceable(Exception):
+    """The condition can't be written as a formula of the shape."""
+
+
+class _Undecided(BaseException):
+    """Stops a run at a new branch. It is no `Exception`, so that the traced function doesn't catch it."""
+
+
+def trace(condition: Callable[[], Any]) -> Formula:
+    branches = 0
+
+    def explore(decided: dict[Formula, bool]) -> Formula:
+        nonlocal branches
+        token = _decided.set(decided)
+        try:
+            return bool(condition())
+        except _Undecided as stop:
+            (comparison,) = stop.args
+        except ZeroDivisionError:
+            return False
+        except Exception as error:
+            raise Untraceable(f"it needs more than arithmetic and comparisons ({error})") from error
+        finally:
+            _decided.reset(token)
+        branches += 1
+        if branches > _MAX_BRANCHES:
+            raise Untraceable("it loops or branches too much")
+        then, otherwise = (explore(decided | {comparison: outcome}) for outcome in (True, False))
+        return both(then, otherwise) if _has_unknown(comparison) else choose(comparison, then, otherwise)
+
+    return explore({})
+
+
+def _has_unknown(formula: Formula) -> bool:
+    return isinstance(formula, tuple) and (formula[0] == "unknown" or any(map(_has_unknown, formula[1:])))
+
+
+def _formula(value: Any) -> Formula:
+    if isinstance(value, Symbol):
+        return value.formula
+    plain = value.item() if isinstance(value, np.generic) else value
+    if isinstance(plain, str) or (isinstance(plain, int | float) and math.fabs(plain) < 2**63):
+        return plain
+    raise TypeError(f"a shape is combined with {value!r}")
+
+
+def _operator(symbol: str, *, mirrored: bool = False) -> Callable[["Symbol", Any], Any]:
+    def apply(self: "Symbol", other: Any) -> Any:
+        left, right = (other, self) if mirrored else (self, other)
+        kinds = {each.kind if isinstance(each, Symbol) else type(_formula(each)) for each in (left, right)}
+        if str in kinds and (symbol not in ("==", "!=") or kinds != {str}):
+            raise TypeError("text can only be equal to other text or not")
+        if float in kinds and symbol in ("//", "%", "&", "|"):
+            raise TypeError(f"{symbol} is used on a fraction")
+        if symbol in ("/", "//", "%") and not right:  # Puts the test for zero in front of the division.
+            raise ZeroDivisionError
+        if kinds == {int} and _formula(right) == 1 and symbol in ("*", "//", "%"):  # As when a vector's width is 1.
+            return 0 if symbol == "%" else left
+        kind = int if symbol in OPPOSITES or (symbol != "/" and float not in kinds) else float
+        return Symbol((symbol, _formula(left), _formula(right)), kind)
+
+    return apply
+
+
+class Symbol:
+    """Stands for a value of type `kind`: a formula of the shape, which may hold `("unknown", number)`."""
+
+    def __init__(self, formula: Formula, kind: type) -> None:
+        self.formula, self.kind = formula, kind
+
+    def __bool__(self) -> bool:
+        comparison = self.formula if self.formula[0] in OPPOSITES else ("!=", self.formula, self.kind())
+        if comparison not in _decided.get():
+            raise _Undecided(comparison)
+        return _decided.get()[comparison]
+
+    __add__, __radd__ = _operator("+"), _operator("+", mirrored=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", mirrored=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", mirrored=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", mirrored=True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", mirrored=True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", mirrored=True)
+    __and__, __rand__ = _operator("&"), _operator("&", mirrored=True)
+    __or__, __ror__ = _operator("|"), _operator("|", mirrored=True)
+    __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
+    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Symbol":
+        return Symbol(self.formula[2], self.kind) if self.formula[:2] == ("-", 0) else 0 - self
+
+    def __abs__(self) -> "Symbol":
+        return -self if self < 0 else self
+
+    def __lshift__(self, bits: int) -> "Symbol":
+        return self * (1 << bits)
+
+    def __rshift__(self, bits: int) -> "Symbol":
+        return self // (1 << bits)
+
+    def __repr__(self) -> str:
+        raise TypeError("a shape is turned into text")

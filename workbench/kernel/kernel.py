@@ -1,0 +1,285 @@
+"""A kernel with its arguments and its space of parameters, and one configuration of it."""
+
+import inspect
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self, TypeAlias
+
+from workbench.kernel import registry
+from workbench.kernel.arguments import Argument, Tunable
+from workbench.kernel.columns import COLUMNS
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError, listing_options
+from workbench.kernel.inspection import Inspection
+from workbench.kernel.lambdas import describe, named_parameters
+from workbench.kernel.language import language_named
+from workbench.kernel.source import FilePath, Source
+from workbench.kernel.space import C_IDENTIFIER, Space
+
+Size: TypeAlias = int | Sequence[int]
+
+_UNCHANGED: Any = ...
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One call in a kernel that consists of several.
+
+    Attributes:
+        entry: The function to call.
+        args: Names in the kernel's `args`, in this function's order. By default, all of them.
+        global_size: Work-items in one to three dimensions. A launch with none is skipped.
+        local_size: The work-group size.
+        when: Whether the launch takes place.
+    """
+
+    entry: str
+    args: Sequence[str] | None = None
+    _: KW_ONLY
+    global_size: Tunable[Size] | None = None
+    local_size: Tunable[Size | None] = None
+    when: Tunable[bool] = True
+
+
+class Kernel:
+    """A source, its entry point, its arguments and the parameters to tune.
+
+    Sizes, arguments, `defines`, `bytes_moved` and `flops` may be functions of the parameters that they name.
+
+    Args:
+        source: A file's path, or a `Source`. It is read now, with its includes.
+        entry: The function to call. Leave it out if there are `launches`.
+        args: Each argument's name and value, in the entry point's order.
+        space: The parameters, which reach the source as defines.
+        global_size: Work-items in one to three dimensions, rounded up to the local size.
+        local_size: The work-group size. None leaves it to the driver.
+        launches: Several calls that are checked and timed as one.
+        defines: Further defines that aren't tuned. One whose value is None is left out.
+        flags: For the compiler.
+        include_dirs: Folders in which to look for headers.
+        default: A good configuration. A search starts there, and it fills in what `variant` isn't given.
+        bytes_moved: The bytes that one run reads and writes, for the column `gb_per_s`.
+        flops: The arithmetic of one run, for the column `gflop_per_s`.
+        name: The kernel's name in the results. By default, the entry point's.
+        shape: Labels of this problem, such as its sizes, which become columns.
+    """
+
+    def __init__(
+        self,
+        source: FilePath | Source,
+        entry: str | None = None,
+        *,
+        args: Mapping[str, Tunable[Argument]],
+        space: Space | None = None,
+        global_size: Tunable[Size] | None = None,
+        local_size: Tunable[Size | None] = None,
+        launches: Sequence[Launch] = (),
+        defines: Mapping[str, Any] | None = None,
+        flags: str | Sequence[str] = (),
+        include_dirs: FilePath | Sequence[FilePath] = (),
+        default: Mapping[str, Any] | None = None,
+        bytes_moved: Tunable[float] | None = None,
+        flops: Tunable[float] | None = None,
+        name: str | None = None,
+        shape: Mapping[str, Any] | None = None,
+    ) -> None:
+        if bool(launches) == (entry is not None) or (launches and (global_size, local_size) != (None, None)):
+            raise WorkbenchError("Give a kernel either an entry point with its sizes, or launches=[...].")
+        if not isinstance(args, Mapping):
+            raise WorkbenchError("args must be a dict from each argument's name to its value, in order.")
+        if not isinstance(launches, Sequence) or not all(isinstance(each, Launch) for each in launches):
+            raise WorkbenchError('launches must be a list such as [wb.Launch("first", ...), wb.Launch("second", ...)].')
+        for option, value in (("defines", defines), ("default", default), ("shape", shape)):
+            if not isinstance(value, Mapping | None):
+                raise WorkbenchError(f"{option} must be a dict from names to values, not {value!r}.")
+        if not isinstance(space, Space | None):
+            raise WorkbenchError("space must be a wb.Space, such as wb.Space(WG=[32, 64]).")
+        self.entry, self.global_size, self.local_size = entry, global_size, local_size
+        self.flags, folders = _split_flags(flags)
+        folders += include_dirs if isinstance(include_dirs, list | tuple) else [include_dirs]
+        self.source = _as_source(source, folders)
+        self.launches = tuple(launches) or (Launch(str(entry), global_size=global_size, local_size=local_size),)
+        self.args = dict(args)
+        self.space = Space() if space is None else space
+        self.defines = dict(defines or {})
+        self.default = dict(default or {})
+        self.bytes_moved = bytes_moved
+        self.flops = flops
+        self.name = name or entry or self.source.name.partition(".")[0]
+        self.shape = dict(shape or {})
+        self._results: dict[Callable[..., Any], tuple[tuple[str, ...], dict[tuple[Any, ...], Any]]] = {}
+        self.space.require_names(self.default)
+        self._check_names()
+        for launch in self.launches:
+            self._check_launch(launch)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name} in {self.source.name}, parameters: {', '.join(self.space.names) or 'none'}>"
+
+    def variant(self, /, **config: Any) -> "Variant":
+        """One configuration from the space. A parameter with a default or one value may be left out."""
+        return Variant(self, self.space.require(self.completed(config)))
+
+    def completed(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Fills in each parameter that `config` leaves out with its default, or its only value."""
+        only = {name: values[0] for name, values in self.space.values.items() if len(values) == 1}
+        return only | self.default | dict(config)
+
+    @listing_options
+    def replace(
+        self,
+        *,
+        source: FilePath | Source = _UNCHANGED,
+        entry: str | None = _UNCHANGED,
+        args: Mapping[str, Tunable[Argument]] = _UNCHANGED,
+        space: Space | None = _UNCHANGED,
+        global_size: Tunable[Size] | None = _UNCHANGED,
+        local_size: Tunable[Size | None] = _UNCHANGED,
+        launches: Sequence[Launch] = _UNCHANGED,
+        defines: Mapping[str, Any] | None = _UNCHANGED,
+        flags: str | Sequence[str] = _UNCHANGED,
+        include_dirs: FilePath | Sequence[FilePath] = _UNCHANGED,
+        default: Mapping[str, Any] | None = _UNCHANGED,
+        bytes_moved: Tunable[float] | None = _UNCHANGED,
+        flops: Tunable[float] | None = _UNCHANGED,
+        name: str | None = _UNCHANGED,
+        shape: Mapping[str, Any] | None = _UNCHANGED,
+    ) -> "Kernel":
+        """Returns a copy with some of the constructor's options changed. Each has the meaning that it has there.
+
+        A new `space` drops those of the old defaults that it has no place for.
+        """
+        changes = {option: value for option, value in locals().items() if option != "self" and value is not _UNCHANGED}
+        kept = {option: getattr(self, option) for option in _OPTIONS if option != "include_dirs"}
+        if "source" in changes and not isinstance(source, Source):
+            kept["include_dirs"] = self.source.include_dirs
+        if changes.get("launches"):
+            kept |= {"entry": None, "global_size": None, "local_size": None}
+        elif changes.get("entry") or self.entry:
+            kept["launches"] = ()
+        if self.name == self.entry and changes.get("entry"):
+            kept["name"] = None
+        if isinstance(space, Space | None):
+            values = space.values if space else {}
+            kept["default"] = {each: value for each, value in self.default.items() if value in values.get(each, ())}
+        copy = Kernel(**kept | changes)
+        if copy.space.names == self.space.names:
+            copy._results = self._results
+        return copy
+
+    def where(self, test: Callable[..., Any]) -> "Kernel":
+        """Returns the same kernel over the configurations for which `test` is true."""
+        return self.replace(space=self.space.where(test), default=self.default)
+
+    def with_shape(self, shape: Mapping[str, Any]) -> "Kernel":
+        """Returns the same kernel with more labels. Where it has a label already, its own value is kept."""
+        return self.replace(shape={**shape, **self.shape})
+
+    def with_source(self, source: FilePath | Source) -> "Kernel":
+        """Returns the same arguments and space for another source, such as an edited copy."""
+        return self.replace(source=source)
+
+    def evaluate(self, value: Any, config: Mapping[str, Any], role: str) -> Any:
+        """Returns `value`, or if it is a function, its result for `config`. `role` names it in an error.
+
+        A function is called once for each distinct value of the parameters that it names.
+        """
+        if not callable(value) or isinstance(value, type):
+            return value
+        if value not in self._results:
+            self._results[value] = (named_parameters(value, self.space.names, role), {})
+        names, results = self._results[value]
+        given = {name: config[name] for name in names}
+        point = tuple(map(repr, given.values()))
+        if point not in results:
+            try:
+                results[point] = value(**given)
+            except WorkbenchError:
+                raise
+            except Exception as error:
+                raise WorkbenchError(f"{role} failed for {describe(given)}: {error!r}") from error
+        return results[point]
+
+    def _check_names(self) -> None:
+        """Refuses names that would shadow each other, in the source or in a frame."""
+        shape_keys = set(self.shape)
+        owners = {
+            "an argument": self.args,
+            "a define": self.defines,
+            "a shape key": shape_keys,
+            "a column": COLUMNS,
+        }
+        for name in self.space.names:
+            for owner, names in owners.items():
+                if name in names:
+                    raise WorkbenchError(f"The parameter '{name}' is also the name of {owner}. Rename it.")
+        for name in sorted(shape_keys.intersection(COLUMNS)):
+            raise WorkbenchError(f"The shape key '{name}' is also the name of a column. Rename it.")
+        for name in (*self.defines, *(launch.entry for launch in self.launches)):
+            if not C_IDENTIFIER.fullmatch(name):
+                raise WorkbenchError(f"'{name}' is not a C identifier, as a define or an entry point must be.")
+
+    def _check_launch(self, launch: Launch) -> None:
+        for name in launch.args or ():
+            if name not in self.args:
+                raise WorkbenchError(f"The launch of {launch.entry} names '{name}', which is not in args.")
+        language_named(self.source.language).check_launch(launch)
+
+
+_OPTIONS = tuple(inspect.signature(Kernel).parameters)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One configuration of a kernel, as `Kernel.variant` returns it.
+
+    Attributes:
+        kernel: The kernel.
+        config: A value for each of its parameters.
+        device: The device that it is tied to, if any.
+    """
+
+    kernel: Kernel
+    config: dict[str, Any] = field(hash=False)
+    device: str | Device | None = None
+
+    def on(self, device: str | Device) -> Self:
+        """Returns the same variant, tied to `device`."""
+        return replace(self, device=device)
+
+    def inspect(self, device: str | Device | None = None) -> Inspection:
+        """Builds the variant without running it, as `wb.inspect` does."""
+        return registry.inspect_variant(self, device)
+
+    @cached_property
+    def label(self) -> str:
+        """The kernel's name and the configuration, as one line."""
+        return f"{self.kernel.name}({describe(self.config)})"
+
+
+def as_variant(given: object) -> Variant:
+    """Returns a variant as it is, and a kernel in its default configuration."""
+    if not isinstance(given, Kernel | Variant):
+        raise WorkbenchError(f"Pass kernel.variant(...), or a wb.Kernel with a default, not a {type(given).__name__}.")
+    return given.variant() if isinstance(given, Kernel) else given
+
+
+def _as_source(source: FilePath | Source, include_dirs: Sequence[FilePath]) -> Source:
+    if not isinstance(source, str | PathLike | Source):
+        raise WorkbenchError(f"A kernel's source is a file's path or a wb.Source, not a {type(source).__name__}.")
+    return source if isinstance(source, Source) else Source.read(source, include_dirs=include_dirs)
+
+
+def _split_flags(flags: str | Sequence[str]) -> tuple[tuple[str, ...], list[Any]]:
+    """Compiler flags, and the folders of `-I`: headers there must be read with the source."""
+    words = iter(shlex.split(flags) if isinstance(flags, str) else flags)
+    kept, folders = [], []
+    for word in words:
+        if word.startswith("-I"):
+            folders.append(word[2:].strip() or next(words, ""))
+        else:
+            kept.append(word)
+    return tuple(kept), folders

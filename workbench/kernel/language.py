@@ -1,0 +1,50 @@
+"""What a back end says about its language, so that a kernel can be described without starting a driver."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.kernel import registry
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.includes import IncludePaster, Reader
+
+if TYPE_CHECKING:
+    from workbench.kernel.kernel import Launch
+    from workbench.kernel.plan import Call, Slot
+
+
+class Language:
+    """The part of a `Backend` that needs no device."""
+
+    name: str
+    """As in `Source.from_text(text, name)` and the cell magic `%%name`."""
+    title: str
+    """As it is written in a message."""
+    suffixes: tuple[str, ...]
+
+    def gather(self, text: str, file: Path, include_dirs: Sequence[Path], reader: Reader) -> str:
+        """The text of `file` together with all that it depends on. By default that follows C's `#include`."""
+        return IncludePaster(include_dirs, reader).pasted(text, file)
+
+    def check_launch(self, launch: "Launch") -> None:
+        """Raises `WorkbenchError` for a launch that this language can't express."""
+
+    def epilogue(self, slots: Sequence["Slot"], calls: Sequence["Call"]) -> str:
+        """Generated code to compile after the source."""
+        return ""
+
+
+def languages() -> list[Language]:
+    return [importlib.import_module(module).BACKEND for module in registry.BACKEND_MODULES]
+
+
+def language_named(name: str) -> Language:
+    known = {language.name: language for language in languages()}
+    if name not in known:
+        raise WorkbenchError(f"Unknown language '{name}': use {' or '.join(map(repr, known))}.")
+    return known[name]
+
+
+def source_suffixes() -> dict[str, Language]:
+    return {suffix: language for language in languages() for suffix in language.suffixes}

@@ -1,0 +1,154 @@
+"""A variant with every function evaluated: all that a worker needs to build, check and time it."""
+
+import math
+from dataclasses import astuple, dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from workbench.kernel.keys import key_of
+from workbench.kernel.padding import Padding
+from workbench.kernel.source import Source
+
+
+class Role(StrEnum):
+    SCALAR = "scalar"
+    INPUT = "input"
+    OUTPUT = "output"
+    IN_PLACE = "in place"
+    LOCAL = "local"
+    SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class ArrayRef:
+    """Names an array by its digest. The bytes are sent to the worker separately, and only once."""
+
+    digest: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One argument. `shape` includes the padding."""
+
+    name: str
+    role: Role
+    dtype: np.dtype
+    shape: tuple[int, ...] = ()
+    scalar: bytes = b""
+    content: ArrayRef | None = None
+    resident: bool = False
+    expect: ArrayRef | None = None
+    truth: ArrayRef | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    padding: Padding | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def in_buffer(self) -> bool:
+        return self.role not in (Role.SCALAR, Role.LOCAL)
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in (Role.OUTPUT, Role.IN_PLACE)
+
+    def tensor(self, buffer_bytes: np.ndarray) -> np.ndarray:
+        """A view of the argument's elements in its bytes, without the padding."""
+        array = buffer_bytes.view(self.dtype).reshape(self.shape)
+        return self.padding.interior(array) if self.padding else array
+
+
+@dataclass(frozen=True)
+class Call:
+    entry: str
+    slots: tuple[int, ...]
+    global_size: tuple[int, ...] = ()
+    local_size: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Build:
+    """What goes into the compiler. `epilogue` is code that the back end generated to follow the source."""
+
+    source: Source
+    flags: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...]
+    epilogue: str = ""
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.source.digest, self.flags, self.defines, self.epilogue)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of an entry point, as the driver reports it."""
+
+    name: str
+    type_name: str
+    local: bool
+
+
+@dataclass(frozen=True)
+class Built:
+    """What comes out of the compiler. A signature is None where the driver doesn't give one."""
+
+    binary: bytes = field(repr=False)
+    log: str = ""
+    signatures: dict[str, tuple[Parameter, ...] | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    build_key: str
+    slots: tuple[Slot, ...]
+    calls: tuple[Call, ...]
+
+    @property
+    def arrays(self) -> list[ArrayRef]:
+        return [ref for slot in self.slots for ref in (slot.content, slot.expect, slot.truth) if ref]
+
+    @property
+    def checked(self) -> bool:
+        """Whether every result has a reference."""
+        results = [slot for slot in self.slots if slot.is_result]
+        return bool(results) and all(slot.expect for slot in results)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for plans that do the very same work. The references stay out: see `reference_key`."""
+        slots = [
+            (
+                *(
+                    slot.role,
+                    slot.dtype.str,
+                    slot.shape,
+                    slot.scalar.hex(),
+                    slot.content and slot.content.digest,
+                ),
+                *(slot.rtol, slot.atol, slot.padding and astuple(slot.padding)),
+            )
+            for slot in self.slots
+        ]
+        return key_of(self.build_key, slots, [astuple(call) for call in self.calls])
+
+    @property
+    def reference_key(self) -> str:
+        """A change here calls for a new check but no new timing: NumPy's last bits vary between runs."""
+        return key_of([ref and ref.digest for slot in self.slots for ref in (slot.expect, slot.truth)])
+
+
+@dataclass(frozen=True)
+class Job:
+    """A plan together with its source and its arrays, which are keyed by digest."""
+
+    plan: Plan
+    build: Build
+    arrays: dict[str, np.ndarray] = field(repr=False)

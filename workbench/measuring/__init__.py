@@ -1,0 +1,1 @@
+"""Tolerances, statistics, screening and confirmation, as pure code that touches no device."""

@@ -1,0 +1,58 @@
+"""How many samples screening takes of a configuration, and which configurations go on to the confirmation."""
+
+from collections.abc import Sequence
+
+from workbench.measuring.trial import Trial
+
+# Screenings of identical kernels differ by this much on a shared machine.
+CLOSE = 1.25
+# Beyond this, noise is no longer a likely explanation.
+HOPELESS = 2.0
+MAX_FINALISTS = 64
+
+# A short kernel's whole screening can fall in one busy moment, and confirming it is cheap. So it is a finalist even
+# if it trails far, as long as its time, multiplied by the factor by which it trails, is within this.
+_CHEAP_FINALIST_MS = 12.0
+_FARTHEST_CHEAP_LAG = 6.0
+
+_FEWEST, _USUAL, _MOST = 3, 5, 15
+_CHEAP_MS = 15.0
+_COSTLY_MS = 1000.0
+
+
+def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
+    """Whether to stop: after 15 samples of a short kernel, 5 of others, and 1 to 3 of slow or hopeless ones."""
+    count, spent_ms = len(samples_ms), sum(samples_ms)
+    if not count:
+        return False
+    hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
+    if hopeless and spent_ms > _COSTLY_MS:
+        return True
+    if hopeless or spent_ms > _COSTLY_MS:
+        return count >= _FEWEST
+    return count >= (_USUAL if spent_ms > _CHEAP_MS else _MOST)
+
+
+def finalists(trials: Sequence[Trial]) -> list[Trial]:
+    """Picks the trials that might be the fastest, likeliest first. Those that do the same work count once.
+
+    A machine's speed drifts, so a trial is compared only with others of its own run. One that trails is kept if the
+    fastest configuration, timed right after it, was no better.
+    """
+    timed = [trial for trial in trials if trial.status == "ok" and trial.samples_ms]
+    leaders: dict[str, float] = {}
+    for trial in timed:
+        leaders[trial.run_id] = min(leaders.get(trial.run_id, float("inf")), trial.time_ms or 0)
+
+    def lag(trial: Trial) -> float:
+        return min(trial.samples_ms) / leaders[trial.run_id]
+
+    def admitted(trial: Trial) -> bool:
+        cheap = lag(trial) <= _FARTHEST_CHEAP_LAG and lag(trial) * min(trial.samples_ms) <= _CHEAP_FINALIST_MS
+        return cheap or lag(trial) <= (CLOSE if trial.outpaced else HOPELESS)
+
+    kept = list(filter(admitted, timed))
+    by_work: dict[str, Trial] = {}
+    for trial in sorted(kept, key=lambda trial: (lag(trial), trial.key)):
+        by_work.setdefault(trial.work, trial)
+    return list(by_work.values())[:MAX_FINALISTS]

@@ -1,0 +1,144 @@
+"""What measuring a configuration gives."""
+
+import statistics
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.keys import key_of
+from workbench.kernel.plan import Plan
+
+Status = Literal["ok", "wrong", "build_error", "launch_error", "unsupported", "crashed", "timeout"]
+Timing = Literal["warm", "cold"]
+Clock = Literal["device", "host"]
+
+# Kernels and the functions that they are compared with are timed under the same conditions.
+# Short calls are repeated for this long, so that reading the clock costs under a thousandth.
+BATCH_MS = 0.1
+# Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
+GPU_EVICTION_BYTES = 256 << 20
+
+# Part of every key: raise it when a change to checking or timing makes stored trials incomparable.
+METHOD_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The largest errors over a kernel's outputs; None if it has no reference."""
+
+    max_error: float | None = None
+    rms_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Screening:
+    """What the worker reports of a job that passed its checks."""
+
+    accuracy: Accuracy
+    samples_ms: tuple[float, ...] = ()
+
+
+class Failure(Exception):
+    """A configuration's fault, which becomes a row of the results.
+
+    Args:
+        damaging: The worker's memory can't be trusted any more.
+        bad_arguments: The arguments don't fit the entry point. If that holds for every configuration, the request
+            itself is refused.
+    """
+
+    def __init__(
+        self, status: Status, message: str, *, phase: str = "", damaging: bool = False, bad_arguments: bool = False
+    ) -> None:
+        super().__init__()
+        self.status = status
+        self.message = message
+        self.phase = phase
+        self.damaging = damaging
+        self.bad_arguments = bad_arguments
+        self.build_log = ""
+        self.accuracy = Accuracy()
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Failure, (self.status, self.message), self.__dict__
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    key: str
+    work: str = ""
+    """Equal for configurations that come to the very same code, sizes and data."""
+    config: dict[str, Any]
+    status: Status
+    phase: str = ""
+    message: str = ""
+    samples_ms: tuple[float, ...] = ()
+    outpaced: bool = False
+    """It was clearly slower than the fastest configuration so far, which was timed again right after it."""
+    checked: bool = False
+    max_error: float | None = None
+    rms_error: float | None = None
+    bytes_moved: float | None = None
+    flops: float | None = None
+    build_log: str = ""
+    reference_key: str = ""
+    limit_s: float = 0.0
+    """The time limit that a time-out ran into."""
+    run_id: str = ""
+    """Screenings compare directly only within one run."""
+    measured_at: str = ""
+
+    @property
+    def id(self) -> str:
+        """Tells this measurement from others of the same configuration."""
+        return f"{self.key}:{self.run_id}"
+
+    @property
+    def time_ms(self) -> float | None:
+        return statistics.median(self.samples_ms) if self.samples_ms else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """The result of timing the finalists again in interleaved rounds. Trials are named by their ids."""
+
+    key: str
+    best: str
+    ties: tuple[str, ...]
+    """Those that were not shown to be slower than the best, which comes first."""
+    unresolved: tuple[str, ...] = ()
+    """The ties that were not shown to be as fast as the best either."""
+    samples_ms: dict[str, tuple[float, ...]] = field(repr=False)
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    """For a trial that wasn't timed again, the one of the same work that was."""
+
+    def samples_of(self, trial_id: str) -> tuple[float, ...]:
+        return self.samples_ms.get(self.stand_ins.get(trial_id, trial_id), ())
+
+    def is_tie(self, trial_id: str) -> bool:
+        return self.stand_ins.get(trial_id, trial_id) in self.ties
+
+    def is_unresolved(self, trial_id: str) -> bool:
+        return self.stand_ins.get(trial_id, trial_id) in self.unresolved
+
+    @cached_property
+    def noise(self) -> float:
+        """The spread of the winner's samples, from the 10th to the 90th percentile, over their median."""
+        low, median, high = np.quantile(self.samples_ms[self.best], [0.1, 0.5, 0.9])
+        return float((high - low) / median)
+
+
+def require_timing(timing: object) -> None:
+    if timing not in ("warm", "cold"):
+        raise WorkbenchError(f'timing is {timing!r}; it must be "warm" or "cold".')
+
+
+def trial_key(plan: Plan, config: dict[str, Any], device: Device, timing: Timing) -> str:
+    return key_of(METHOD_VERSION, plan.key, config, device.key, timing)

@@ -1,1 +1,0 @@
-"""Other libraries, each set up to run at its best, as sides of a comparison."""

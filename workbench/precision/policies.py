@@ -1,0 +1,163 @@
+"""Decides which nodes stay f32, and why."""
+
+import math
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from workbench.kernel.errors import WorkbenchError
+
+from . import kinds, schemas
+from .angles import angle_nodes, upstream_rule_nodes
+from .constants import Extent
+from .graph import F16, F32, Graph, Node, Value, is_matrix, upstream
+from .ranges import out_of_range_nodes
+from .roles import ACTIVATION, COUNT, DATA, find_roles
+from .statistics import find_statistics
+from .weights import SMALL_ELEMENTS
+
+Policy = Literal["safe", "all", "upstream"]
+POLICIES: tuple[Policy, ...] = get_args(Policy)
+
+INTERFACE = "input or output of the model"
+OVERRIDABLE = "weight listed as an input"
+ASKED = "named in keep"
+PERIODIC = "periodic function"
+ANGLE = "computes an angle"
+NO_F16_FORM = "no f16 form"
+STATISTIC = "normalisation statistic"
+RANGE = "outside f16's range"
+INTEGERS = "size, position or index"
+BETWEEN = "moves data between f32 nodes"
+READ_AS_F32 = "read as f32"
+
+
+@dataclass(frozen=True)
+class Plan:
+    graph: Graph
+    reasons: dict[Node, str] = field(default_factory=dict)  # of the nodes that stay f32
+
+    def keep(self, nodes: Iterable[Node], reason: str) -> None:
+        for node in nodes:
+            self.reasons.setdefault(node, reason)
+
+    def made_as(self, value: Value) -> int:
+        return F16 if value.dtype == F32 and value.producer not in self.reasons else value.dtype
+
+    def read_as(self, value: Value, reader: Node) -> int | None:
+        """The type in which a node reads a value, or None if any will do."""
+        if value.dtype != F32:
+            return value.dtype
+        if reader.op == "Cast" and reader.outputs[0].dtype == F16:
+            return F16
+        if reader.op in kinds.SHAPE_READERS or (reader.op == "Cast" and value.producer.op not in kinds.SOURCES):
+            return None
+        return F32 if reader in self.reasons or reader.op == "Cast" else F16
+
+    def input_types(self, node: Node) -> list[int | None]:
+        fixed = schemas.f32_only_inputs(node, self.graph.opset)
+        return [F32 if index in fixed else self.read_as(value, node) for index, value in enumerate(node.inputs)]
+
+    def readers_by_type(self) -> dict[tuple[Value, int | None], list[Node]]:
+        readers: dict[tuple[Value, int | None], list[Node]] = {}
+        for node in self.graph.nodes:
+            for key in zip(node.inputs, self.input_types(node), strict=True):
+                readers.setdefault(key, []).append(node)
+        return readers
+
+
+def is_large(node: Node) -> bool:
+    return node.tensor is not None and math.prod(node.tensor.dims) > SMALL_ELEMENTS
+
+
+def decide(graph: Graph, extents: Mapping[Node, Extent], policy: Policy, keep: Collection[str]) -> Plan:
+    plan = Plan(graph)
+    inputs = (value.producer for value in graph.main.inputs)
+    plan.keep((node for node in inputs if node.tensor is not None), OVERRIDABLE)
+    plan.keep((node for node in graph.nodes if node.op in (kinds.INPUT, kinds.OUTPUT)), INTERFACE)
+    plan.keep(_named(graph, keep), ASKED)
+    if policy == "upstream":
+        plan.keep((node for node in graph.nodes if node.op in ("Sin", "Cos")), PERIODIC)
+        plan.keep(upstream_rule_nodes(graph), ANGLE)
+    plan.keep((node for node in graph.nodes if not schemas.has_f16_form(node, graph.opset)), NO_F16_FORM)
+    if policy == "safe":
+        _keep_what_needs_f32(plan, extents)
+        _keep_moves_between_f32(plan)
+    _settle_sources(plan)
+    if policy != "safe":
+        _warn_of_lost_constants(plan, extents, policy)
+    return plan
+
+
+def _named(graph: Graph, keep: Collection[str]) -> list[Node]:
+    names = {keep} if isinstance(keep, str) else set(keep)
+    nodes = [node for node in graph.nodes if node.name in names or node.op in names]
+    if missing := names - {node.name for node in nodes} - {node.op for node in nodes}:
+        raise WorkbenchError(f"keep names no node or operator of this model: {', '.join(sorted(missing))}.")
+    return nodes
+
+
+def _keep_what_needs_f32(plan: Plan, extents: Mapping[Node, Extent]) -> None:
+    graph = plan.graph
+    roles = find_roles(graph, extents)
+    plan.keep((node for node in graph.nodes if node.op in kinds.PERIODIC), PERIODIC)
+    plan.keep(angle_nodes(graph, roles), ANGLE)
+    statistics = find_statistics(graph, roles)
+    plan.keep(statistics.nodes, STATISTIC)
+    plan.keep(out_of_range_nodes(graph, extents, statistics.normalised), RANGE)
+
+    # f16 counts exactly only to 2,048.
+    plan.keep((node for node, role in roles.items() if role & COUNT and not role & DATA), INTEGERS)
+    exact = [node.inputs[at].producer for node in graph.nodes for at in schemas.f32_only_inputs(node, graph.opset)]
+    exact += [node for node in graph.nodes if node.op == "Cast" and not node.outputs[0].real]
+    plan.keep(upstream(exact, lambda node: not roles[node] & ACTIVATION), INTEGERS)
+
+
+def _keep_moves_between_f32(plan: Plan) -> None:
+    """Casting down, moving and casting up again would cost time and digits, and save nothing."""
+    bound_for_f32: set[Node] = set()
+    for node in reversed(plan.graph.nodes):
+        if node.op in kinds.MOVERS and node not in plan.reasons:
+            sinks = [sink for sink in node.sinks if sink.op not in kinds.SHAPE_READERS]
+            if sinks and all(sink in bound_for_f32 or plan.reasons.get(sink, INTERFACE) != INTERFACE for sink in sinks):
+                bound_for_f32.add(node)
+    for node in plan.graph.nodes:
+        if node in bound_for_f32 and all(
+            not is_large(source) and (source in plan.reasons or source.op in kinds.SOURCES) for source in node.sources
+        ):
+            plan.reasons[node] = BETWEEN
+
+
+def _settle_sources(plan: Plan) -> None:
+    """Gives constants and casts the type that their readers need."""
+    readers = plan.readers_by_type()
+    for node in plan.graph.nodes:
+        if node.op not in kinds.SOURCES or plan.reasons.get(node) in (ASKED, NO_F16_FORM):
+            continue
+        value = node.outputs[0]
+        if value.dtype != F32 or not value.readers:
+            continue
+        needs = {plan.reasons.get(reader, READ_AS_F32) for reader in readers.get((value, F32), [])}
+        # These need f32's range for their other operand, so their weights can still be stored small.
+        if is_large(node) and is_matrix(node) and node not in plan.reasons:
+            needs -= {RANGE, STATISTIC}
+        if needs:
+            plan.reasons.setdefault(node, READ_AS_F32)
+        else:
+            plan.reasons.pop(node, None)
+
+
+def _warn_of_lost_constants(plan: Plan, extents: Mapping[Node, Extent], policy: Policy) -> None:
+    readers = plan.readers_by_type()
+    lost = [
+        node.name
+        for node, extent in extents.items()
+        if (extent.too_large or extent.too_small) and (node.outputs[0], F16) in readers
+    ]
+    if lost:
+        warnings.warn(
+            f"Policy {policy!r} converts {len(lost)} constant(s) outside f16's range, such as {lost[0]!r}, "
+            "so results may be NaN or inf. The default policy keeps them f32.",
+            stacklevel=2,
+        )

@@ -1,0 +1,62 @@
+"""Writes and reads the recorded runs that ship with the package, which notebooks show beside live ones."""
+
+import gzip
+import re
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.kernel.bundled import REFERENCE_RESULTS
+from workbench.kernel.device import Device
+from workbench.kernel.source import FilePath
+from workbench.scoreboard.operator import Operator
+from workbench.store.frames import concat
+from workbench.store.load import load, save_table, table_frame
+from workbench.store.store import read_all
+
+SCOREBOARD = "scoreboard"
+# The trials in the same file have these.
+_BULKY_COLUMNS = ["build_log", "environment", "samples_ms"]
+
+
+def recorded(name: str) -> dict[str, pd.DataFrame]:
+    """Returns the recorded tables of the operator `name`, or of "scoreboard", from every device that has them."""
+    tables: dict[str, list[pd.DataFrame]] = {}
+    for file in sorted(REFERENCE_RESULTS.glob(f"{name}-*.jsonl.gz")):
+        for table in (table for run in read_all(file) for table in run.tables):
+            frame = table_frame(table)
+            tables.setdefault(table.name, []).append(frame.assign(origin="recorded: " + frame["device"].astype(str)))
+    return {table: concat(frames) for table, frames in tables.items()}
+
+
+def record_scoreboard(rows: pd.DataFrame, device: Device, folder: FilePath) -> Path:
+    """Puts these cases on the device's recorded board, which keeps its other cases."""
+    if (file := _file_for(SCOREBOARD, device, folder)).exists():
+        earlier = load(file, table=SCOREBOARD)
+        cases = [frame.set_index(["operator", "case"]).index for frame in (earlier, rows)]
+        rows = concat([earlier[~cases[0].isin(cases[1])], rows]).sort_values("operator", kind="stable")
+    with tempfile.TemporaryDirectory() as store:
+        return record(SCOREBOARD, {SCOREBOARD: rows}, device, folder, Path(store))
+
+
+def record_study(operator: Operator, device: Device, folder: FilePath, *, quick: bool = False) -> Path:
+    """Runs a study afresh, and writes its trials and tables as one file that `recorded` can read."""
+    Path(folder).mkdir(parents=True, exist_ok=True)  # a bad folder is refused before any time is spent
+    with tempfile.TemporaryDirectory() as store:
+        return record(operator.name, operator.study(device, quick=quick, store=store), device, folder, Path(store))
+
+
+def record(name: str, tables: dict[str, pd.DataFrame], device: Device, folder: FilePath, store: Path) -> Path:
+    """Adds the tables to `store`, and packs all of it into one file in `folder`."""
+    for table, frame in tables.items():
+        save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
+    target = _file_for(name, device, folder)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lines = b"".join(file.read_bytes() for file in sorted(store.glob("*.jsonl")))
+    target.write_bytes(gzip.compress(lines, mtime=0))
+    return target
+
+
+def _file_for(name: str, device: Device, folder: FilePath) -> Path:
+    return Path(folder, f"{name}-{re.sub(r'[^a-z0-9]+', '-', device.model.lower()).strip('-')}.jsonl.gz")

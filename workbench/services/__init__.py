@@ -1,1 +1,0 @@
-"""Searching, storing, reading other tools' files, and supervising workers."""

@@ -1,0 +1,1 @@
+"""Stored results: their records, their frames, and other tuners' formats."""

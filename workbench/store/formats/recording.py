@@ -1,0 +1,62 @@
+"""A run that another tuner recorded, in our terms."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.kernel.columns import COLUMNS
+from workbench.measuring.trial import Status
+
+# Kernel Tuner writes these names in place of a time, in its caches and in its T4 files.
+STATUS_OF_ERROR: dict[str, Status] = {
+    "InvalidConfig": "unsupported",
+    "CompilationFailedConfig": "build_error",
+    "RuntimeFailedConfig": "launch_error",
+}
+_OUR_METRICS = {"GB/s": "gb_per_s", "GFLOP/s": "gflop_per_s"}
+
+
+class Malformed(Exception):
+    """A file of a known format with something wrong inside. The reader adds the file's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`details` holds any further columns: the kernel, the device, the file's own metrics."""
+
+    config: dict[str, Any]
+    status: Status
+    time_ms: float | None
+    samples_ms: tuple[float, ...]
+    shape: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def labels(values: dict[str, Any]) -> dict[str, Any]:
+    """A configuration or a shape that fits a frame: no name is one of our columns, and no value is a list."""
+    return {
+        _own_name(name): value if isinstance(value, int | float | str) else json.dumps(value)
+        for name, value in values.items()
+    }
+
+
+def metrics(values: dict[str, Any]) -> dict[str, float]:
+    return {_OUR_METRICS.get(name) or _own_name(name): value for name, value in values.items() if is_number(value)}
+
+
+def times(values: Any, owner: str, *, unit_ms: float = 1.0) -> tuple[float, ...]:
+    if not isinstance(values, list):
+        raise Malformed(f"the times of {owner} are not a list")
+    for value in values:
+        if not is_number(value) or value < 0:
+            raise Malformed(f"{owner} has {repr(value)[:40]} for a time")
+    return tuple(value * unit_ms for value in values)
+
+
+def is_number(value: Any) -> bool:
+    return (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < 1 << 63)
+
+
+def _own_name(name: str) -> str:
+    return f"{name}_" if name in COLUMNS else name

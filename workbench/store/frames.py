@@ -1,0 +1,120 @@
+"""Trials as a DataFrame."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from workbench.kernel.columns import COLUMNS
+from workbench.kernel.errors import WorkbenchError
+from workbench.measuring.problem import Problem
+from workbench.measuring.trial import Confirmation, Trial
+from workbench.store.records import StoredRun
+
+_FLOATS = ("time_ms", "screen_ms", "timing_noise", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
+_FLAGS = ("best", "tie", "unresolved", "confirmed", "cached", "checked", "emulated")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    problem: Problem
+    environment: dict[str, Any]
+    trial: Trial
+    confirmation: Confirmation | None
+    cached: bool
+    current: bool = True
+    """False once a later confirmation of the same problem names the winner."""
+
+
+def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
+    """`attrs` lists the `parameters` and the `shape_keys` among the columns."""
+    parameters = list(dict.fromkeys(name for row in rows for name in row.trial.config))
+    shape_keys = list(dict.fromkeys(name for row in rows for name in row.problem.shape))
+    columns = list(dict.fromkeys([*shape_keys, *parameters, *COLUMNS]))
+    frame = pd.DataFrame(list(map(cells, rows)), columns=columns)
+    frame = frame.astype(dict.fromkeys(_FLOATS, float) | dict.fromkeys(_FLAGS, bool))
+    frame.attrs = {"parameters": parameters, "shape_keys": shape_keys}
+    return frame
+
+
+def require_frame(given: object) -> None:
+    if not isinstance(given, pd.DataFrame):
+        raise WorkbenchError(f"This takes a frame, such as run.frame, not a {type(given).__name__}.")
+
+
+def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Joins frames of results into one. Unlike `pd.concat`, it keeps the lists of parameters and shape keys."""
+    attrs = {
+        kind: list(dict.fromkeys(name for frame in frames for name in frame.attrs.get(kind, ())))
+        for kind in ("shape_keys", "parameters")
+    }
+    frame = pd.concat(frames, ignore_index=True) if frames else frame_of([])
+    frame = frame[list(dict.fromkeys([*attrs["shape_keys"], *attrs["parameters"], *frame.columns]))]
+    frame.attrs = attrs
+    return frame
+
+
+def stored_rows(runs: Iterable[StoredRun]) -> list[Row]:
+    """Each measurement once, in its latest state, with the last confirmation that it took part in."""
+    latest: dict[tuple[str, str], tuple[StoredRun, Trial]] = {}
+    took_part: dict[tuple[str, str], Confirmation] = {}
+    deciding: dict[str, Confirmation] = {}
+    for run in runs:
+        problem = run.problem.key
+        latest |= {(problem, trial.id): (run, trial) for trial in run.trials}
+        for confirmation in run.confirmations:
+            deciding[problem] = confirmation
+            took_part |= {(problem, each): confirmation for each in (*confirmation.samples_ms, *confirmation.stand_ins)}
+    return [
+        Row(
+            run.problem,
+            run.environment,
+            trial,
+            took_part.get(key),
+            True,
+            took_part.get(key) is deciding.get(key[0]),
+        )
+        for key, (run, trial) in latest.items()
+    ]
+
+
+def cells(row: Row) -> dict[str, Any]:
+    problem, trial = row.problem, row.trial
+    confirmation = row.confirmation if trial.status == "ok" else None
+    fresh_ms = confirmation.samples_of(trial.id) if confirmation else ()
+    screen_ms = trial.time_ms
+    time_ms = statistics.median(fresh_ms) if fresh_ms else screen_ms
+    return {
+        **problem.shape,
+        **trial.config,
+        "status": trial.status,
+        "time_ms": time_ms,
+        "gb_per_s": trial.bytes_moved / time_ms / 1e6 if trial.bytes_moved and time_ms else None,
+        "gflop_per_s": trial.flops / time_ms / 1e6 if trial.flops and time_ms else None,
+        "best": bool(confirmation and row.current and confirmation.best == trial.id),
+        "tie": bool(confirmation and row.current and confirmation.is_tie(trial.id)),
+        "unresolved": bool(confirmation and row.current and confirmation.is_unresolved(trial.id)),
+        "timing_noise": confirmation.noise if confirmation and fresh_ms else None,
+        "confirmed": bool(fresh_ms),
+        "message": trial.message,
+        "phase": trial.phase,
+        "cached": row.cached,
+        "checked": trial.checked,
+        "emulated": problem.emulated,
+        "max_error": trial.max_error,
+        "rms_error": trial.rms_error,
+        "timing": problem.timing,
+        "samples_ms": fresh_ms or trial.samples_ms,
+        "screen_ms": screen_ms,
+        "build_log": trial.build_log,
+        "kernel": problem.kernel,
+        "source": problem.source,
+        "arguments": problem.arguments,
+        "device": problem.device,
+        "driver": problem.driver,
+        "environment": row.environment,
+        "measured_at": trial.measured_at,
+        "run_id": trial.run_id,
+    }

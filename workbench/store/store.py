@@ -1,0 +1,142 @@
+"""A folder of results. Each run appends to a file of its own, so there is nothing to lock or to merge."""
+
+import os
+import re
+import secrets
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from workbench.devices.environment import environment
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.source import FilePath
+from workbench.measuring.problem import Problem
+from workbench.measuring.trial import Confirmation, Trial
+from workbench.store.records import Record, StoredRun, header_line, read_runs, record_line
+
+DEFAULT_STORE = "results"
+SUFFIXES = (".jsonl", ".jsonl.gz")
+_SETTLED_NS = 50_000_000
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def store_folder(given: FilePath | None) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise WorkbenchError(f"store is {given!r}; it must be a folder's path, or None to keep nothing.")
+    return Path(given).expanduser().absolute()
+
+
+class Store:
+    """Reads a results folder, parsing each file once. With no folder, it is always empty."""
+
+    def __init__(self, folder: FilePath | None) -> None:
+        self.folder = store_folder(folder)
+        self._parsed: dict[str, tuple[tuple[int, int], list[StoredRun]]] = {}
+
+    def state(self) -> int | None:
+        """Changes whenever the results do. None if they have only just changed, as file times are coarse."""
+        try:
+            changed_ns = self.folder.stat().st_mtime_ns if self.folder else 0
+        except OSError:
+            return 0
+        return changed_ns if time.time_ns() - changed_ns > _SETTLED_NS else None
+
+    def family(self, family: str) -> list[StoredRun]:
+        """The runs of one source on one device, oldest first. A file is read again only if it changed."""
+        if self.folder is None:
+            return []
+        try:
+            names = [name for name in os.listdir(self.folder) if family in name and name.endswith(SUFFIXES)]  # noqa: PTH208
+            for name in names:
+                status = (self.folder / name).stat()
+                stamp = (status.st_size, status.st_mtime_ns)
+                if name not in self._parsed or self._parsed[name][0] != stamp:
+                    self._parsed[name] = (stamp, read_runs(self.folder / name))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise WorkbenchError(f"Can't read the store '{self.folder}': {error.strerror}.") from None
+        return sorted((run for name in names for run in self._parsed[name][1]), key=lambda run: run.started)
+
+
+def open_store(folder: FilePath | None) -> Store:
+    """Returns the same `Store` for the same folder, so that its files aren't parsed again."""
+    return _kept_store(store_folder(folder))
+
+
+_kept_store = lru_cache(maxsize=8)(Store)
+
+
+def read_all(path: Path) -> list[StoredRun]:
+    """The runs in one file, or anywhere under a folder, oldest first."""
+    if not path.exists():
+        raise WorkbenchError(f"There are no results at '{path}': it does not exist.")
+    files = [path]
+    if path.is_dir():
+        # Hidden names are editors' checkpoints and macOS's resource forks.
+        found = (file for suffix in SUFFIXES for file in path.rglob(f"*{suffix}"))
+        files = sorted(file for file in found if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted((run for file in files for run in read_runs(file)), key=lambda run: run.started)
+
+
+class Journal:
+    """One run's view of a store: what earlier runs know of its problem, and its own file."""
+
+    def __init__(self, store: Store, problem: Problem, measured_in: dict[str, Any] | None = None) -> None:
+        self.run = StoredRun(problem, timestamp(), measured_in or environment())
+        self.run_id = secrets.token_hex(4)
+        self.trials: dict[str, Trial] = {}
+        self.confirmations: dict[str, Confirmation] = {}
+        self.environments: dict[str, dict[str, Any]] = {self.run_id: self.run.environment}
+        self._folder = store.folder
+        self._file: Path | None = None
+        self._recorded: dict[str, Record] = {}
+        for run in store.family(problem.family) if problem.family else ():
+            for trial in run.trials:
+                self.trials[trial.key] = trial
+                self.environments.setdefault(trial.run_id, run.environment)
+            self.confirmations |= {each.key: each for each in run.confirmations}
+            if run.problem.key == problem.key:
+                self._recorded |= {each.key: each for each in run.trials}
+                self._recorded |= {each.key: each for each in run.confirmations}
+
+    def configs_tried(self) -> list[dict[str, Any]]:
+        return [record.config for record in self._recorded.values() if isinstance(record, Trial)]
+
+    def keep(self, record: Trial | Confirmation) -> None:
+        """Appends what the store doesn't yet hold under this problem's labels."""
+        if self._recorded.get(record.key) != record:
+            self.append(record)
+            self._recorded[record.key] = record
+
+    def append(self, record: Record) -> None:
+        if self._folder is None:
+            return
+        line = record_line(record)
+        try:
+            if self._file is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._file = self._folder / self._file_name()
+                line = header_line(self.run) + line
+            with self._file.open("ab") as file:
+                file.write(line)
+            with suppress(PermissionError):
+                os.utime(self._folder)  # for `Store.state`
+        except OSError as error:
+            raise WorkbenchError(
+                f"Can't write to the store '{self._folder}': {error.strerror}. What it already holds is safe. "
+                "Make room there, or choose another folder with store=."
+            ) from None
+
+    def _file_name(self) -> str:
+        name = re.sub(r"[^A-Za-z0-9_]+", "_", self.run.problem.kernel)[:60]
+        moment = re.sub(r"\D", "", self.run.started)[:14]
+        return "-".join(filter(None, [name, self.run.problem.family, moment, self.run_id])) + ".jsonl"

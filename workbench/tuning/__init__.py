@@ -1,0 +1,1 @@
+"""Finding a kernel's fastest configuration, at one shape or several."""

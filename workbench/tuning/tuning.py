@@ -1,0 +1,167 @@
+"""Tunes one kernel on one model of device: screens its configurations, then confirms the best."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+from workbench.devices.pool import Result, TrialQueue
+from workbench.devices.progress import progress_bar
+from workbench.devices.screener import FinalistFailed, Outcome, Task
+from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.kernel import Kernel
+from workbench.kernel.keys import key_of
+from workbench.kernel.lambdas import describe
+from workbench.measuring.confirmation import CPU_LIMIT_S, GPU_LIMIT_S, confirm_cheapest, confirm_fastest, sample_all
+from workbench.measuring.objective import Objective
+from workbench.measuring.problem import Problem
+from workbench.measuring.screening import finalists
+from workbench.measuring.trial import METHOD_VERSION, Confirmation, Trial
+from workbench.store.frames import Row, cells, frame_of
+from workbench.store.store import Journal, open_store
+from workbench.tuning.options import TuneOptions
+from workbench.tuning.run import Run
+from workbench.tuning.search.strategies import make_search
+from workbench.tuning.tasks import TaskMaker
+
+# If the arguments fit none of this many configurations, the request is at fault, and is refused.
+_MISMATCHES_TO_REFUSE = 16
+_OBJECTIVE_COLUMNS = ("time_ms", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
+_OBJECTIVE_FINALISTS = 12
+
+
+class Tuning:
+    def __init__(self, kernel: Kernel, options: TuneOptions, queue: TrialQueue) -> None:
+        self._kernel = kernel
+        self._options = options
+        self._queue = queue
+        self._problem = replace(Problem.of(kernel, queue.device, options.timing), device=queue.label)
+        self._journal = Journal(open_store(options.store), self._problem, queue.environment)
+        self._tasks = TaskMaker(kernel, queue.device, options.timing, options.timeout, self._journal.run_id)
+        labels = [*kernel.space.names, *self._problem.shape]
+        if options.objective is not None and "objective" in labels:
+            raise WorkbenchError("The name 'objective' is needed for the metric's column. Rename yours.")
+        metric = "time_ms" if options.objective is None else options.objective
+        self._objective = Objective(metric, [*labels, *_OBJECTIVE_COLUMNS], maximize=options.maximize)
+        self._total = min(len(kernel.space), options.budget or len(kernel.space))
+        self._asked: list[str] = []
+        self._outcomes: dict[str, Outcome] = {}
+        self._arguments_fit = False
+        self._mismatches: list[Trial] = []
+
+    def run(self) -> Run:
+        kernel, options = self._kernel, self._options
+        total = None if options.budget_s and not options.budget else self._total
+        label = f"{kernel.name} {describe(kernel.shape)}"
+        with progress_bar(label, total, "configurations", shown=options.progress) as bar:
+            self._screen(bar)
+            self._refuse_mismatches()
+            bar.set_description(f"{kernel.name}: confirming", refresh=False)
+            confirmation = self._confirm()
+        outcomes = (self._outcomes[key] for key in self._asked if key in self._outcomes)
+        environments = self._journal.environments
+        rows = [
+            Row(self._problem, environments[each.trial.run_id], each.trial, confirmation, each.cached)
+            for each in outcomes
+        ]
+        frame = frame_of(rows)
+        if options.objective is not None:
+            frame["objective"] = [self._objective.value(row) for row in frame.to_dict("records")]
+        return Run(frame, tuple(row.trial.config for row in rows), kernel, self._queue.device, self._problem.shape)
+
+    def _screen(self, bar: Any) -> None:
+        options, queue = self._options, self._queue
+        searching = self._total < len(self._kernel.space) or options.budget_s is not None
+        strategy = options.strategy or ("model" if searching else "exhaustive")
+        start = [*map(dict, options.start), *([self._kernel.default] if searching else [])]
+        if strategy == "model" and not queue.in_order and not options.fresh:
+            # Such a search wouldn't retrace its steps, so it resumes by starting from them.
+            start += self._journal.configs_tried()
+        search = make_search(self._kernel.space, strategy=strategy, seed=options.seed, start=start)
+        adaptive = strategy == "model" or options.budget_s is not None
+        deadline = time.monotonic() + (options.budget_s or math.inf)
+        while (remaining := self._total - len(self._asked)) or queue.busy:
+            for outcome in self._measure(search.ask(min(remaining, queue.room(remaining, adaptive=adaptive)))):
+                self._keep(outcome)
+                search.tell(outcome.trial.config, self._cost(outcome.trial))
+                bar.update()
+                if time.monotonic() > deadline:
+                    return
+
+    def _measure(self, configs: Sequence[dict[str, Any]]) -> Iterator[Outcome]:
+        steps = [self._tasks.task(config, {} if self._options.fresh else self._journal.trials) for config in configs]
+        self._asked += [step.trial.key for step in steps]
+        stored = [step for step in steps if isinstance(step, Outcome)]
+        yield from stored
+        self._queue.submit([step for step in steps if isinstance(step, Task)])
+        # On a cluster, devices that got only stored trials are given new tasks before anything is waited for.
+        if self._queue.in_order or not stored:
+            yield from self._queue.outcomes()
+
+    def _cost(self, trial: Trial) -> float | None:
+        return self._objective.cost(cells(Row(self._problem, {}, trial, None, cached=False)))
+
+    def _keep(self, outcome: Outcome) -> None:
+        """Stores a trial. One whose arguments don't fit is held back until another shows that they can."""
+        trial = outcome.trial
+        self._outcomes[trial.key] = outcome
+        self._arguments_fit |= trial.phase != "build"
+        if outcome.bad_arguments:
+            self._mismatches.append(trial)
+        else:
+            self._journal.keep(trial)
+        while self._arguments_fit and self._mismatches:
+            self._journal.keep(self._mismatches.pop(0))
+        if len(self._mismatches) >= _MISMATCHES_TO_REFUSE:
+            self._refuse_mismatches()
+
+    def _refuse_mismatches(self) -> None:
+        if self._mismatches:
+            raise WorkbenchError(f"{self._kernel.source.name}: {self._mismatches[0].message}")
+
+    def _confirm(self) -> Confirmation | None:
+        """Confirms a winner. A finalist that fails becomes a failed row, and the rest start again without it."""
+        while timed := [each.trial for each in self._outcomes.values() if each.trial.time_ms]:
+            try:
+                return self._fastest(timed) if self._options.objective is None else self._cheapest(timed)
+            except FinalistFailed as failed:
+                self._keep(Outcome(failed.trial))
+        return None
+
+    def _fastest(self, trials: list[Trial]) -> Confirmation:
+        chosen = finalists(trials)
+        by_work = {trial.work: trial.id for trial in chosen}
+        members = {trial.id: by_work[trial.work] for trial in trials if trial.work in by_work}
+        key = key_of(METHOD_VERSION, members)
+        confirmation = self._journal.confirmations.get(key)
+        if confirmation is None or confirmation.unresolved:
+            stand_ins = {member: finalist for member, finalist in members.items() if member != finalist}
+            confirmation = replace(self._time_again(chosen, confirm_fastest), key=key, stand_ins=stand_ins)
+        self._journal.keep(confirmation)
+        return confirmation
+
+    def _cheapest(self, trials: list[Trial]) -> Confirmation:
+        """Confirms the best by the user's objective. That isn't stored, since a stored winner means the fastest."""
+        costs = {trial.id: (cost, trial.time_ms) for trial in trials if (cost := self._cost(trial)) is not None}
+        if not costs:
+            raise WorkbenchError(
+                "The metric has no value for any configuration. gb_per_s needs the kernel's bytes_moved=, "
+                "gflop_per_s its flops=, and the errors an expect=."
+            )
+        by_id = {trial.id: trial for trial in trials}
+
+        def cost_at(trial_id: str, time_ms: float) -> float:
+            cost = self._cost(replace(by_id[trial_id], samples_ms=(time_ms,)))
+            return math.inf if cost is None else cost
+
+        chosen = [by_id[each] for each in sorted(costs, key=costs.__getitem__)[:_OBJECTIVE_FINALISTS]]
+        return confirm_cheapest(self._time_again(chosen, sample_all), cost_at)
+
+    def _time_again(self, chosen: Sequence[Trial], rounds: Callable[..., Result]) -> Result:
+        tasks = list(map(self._tasks.finalist, chosen))
+        limit_s = GPU_LIMIT_S if self._queue.device.is_gpu else CPU_LIMIT_S
+        seeded = partial(rounds, limit_s=limit_s, seed=self._options.seed, now_s=time.monotonic)
+        return self._queue.on_one_device(methodcaller("time_again", tasks, seeded), [task.job for task in tasks])

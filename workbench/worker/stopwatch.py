@@ -1,0 +1,53 @@
+"""Launching a plan under the right conditions: data restored, caches warm or cold, and a time limit."""
+
+import math
+from dataclasses import dataclass
+
+from workbench.backends.driver import Driver, Launcher
+from workbench.backends.watchdog import time_limit
+from workbench.kernel.plan import Plan
+from workbench.measuring.trial import BATCH_MS, Clock, Timing
+from workbench.worker.buffers import Allocation, Binding
+
+MAX_REPEATS = 100_000
+# A shorter launch feels sleeping threads and cold branch predictors, and is cheap to run twice.
+ALWAYS_WARM_UP_MS = 1.0
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A plan that is ready to launch."""
+
+    plan: Plan
+    binding: Binding
+    launcher: Launcher
+
+
+class Stopwatch:
+    def __init__(self, driver: Driver, timeout_s: float) -> None:
+        self._driver = driver
+        self._timeout_s = timeout_s
+        self._latest_ms: dict[object, float] = {}
+        self._in_cache: list[Allocation] = []
+
+    def launch(self, bound: Bound, *, timing: Timing = "warm", clock: Clock = "host", repeats: int = 1) -> float:
+        identity = (bound.plan.build_key, bound.plan.calls)
+        grace_s = 0.0 if identity in self._latest_ms else self._driver.first_launch_grace_s
+        bound.binding.restore()
+        if timing == "cold":
+            self._driver.evict_caches()
+        with time_limit(self._timeout_s + grace_s):
+            elapsed_ms = self._latest_ms[identity] = bound.launcher(clock, repeats)
+        self._in_cache = list(bound.binding.allocations.values())
+        return elapsed_ms
+
+    def sample(self, bound: Bound, timing: Timing, clock: Clock, *, disturbed: bool = False) -> float:
+        """`disturbed` says that something else has used the device since this worker last did."""
+        latest_ms = self._latest_ms.get((bound.plan.build_key, bound.plan.calls))
+        warm = not disturbed and self._in_cache == list(bound.binding.allocations.values())
+        if latest_ms is None or (timing == "warm" and (not warm or latest_ms < ALWAYS_WARM_UP_MS)):
+            latest_ms = self.launch(bound)
+        repeats = 1
+        if self._driver.can_repeat and timing == "warm" and not bound.binding.initials:
+            repeats = math.ceil(BATCH_MS / max(latest_ms, BATCH_MS / MAX_REPEATS))
+        return self.launch(bound, timing=timing, clock=clock, repeats=repeats)

@@ -1,1 +1,0 @@
-"""What users ask for: tune, sweep, compare and the like."""

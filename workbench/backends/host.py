@@ -1,10 +1,63 @@
-"""The memory and caches of the CPU that the worker runs on."""
+"""What Linux offers this process: cores, memory, caches and in-memory files."""
 
+import ctypes
 import os
+import sys
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from workbench.kernel.errors import WorkbenchError
 
 _FEWEST_EVICTION_BYTES = 64 << 20
 _MOST_EVICTION_BYTES = 1 << 30
+_MFD_CLOEXEC = 1
+
+
+def require_linux() -> None:
+    """Raises `WorkbenchError` on any other system."""
+    if sys.platform != "linux":
+        raise WorkbenchError(f"Running kernels needs Linux, not {sys.platform}: use a Linux machine, container or WSL.")
+
+
+if os.name != "posix":  # there, the modules that start workers can't even be imported
+    require_linux()
+
+
+def cores() -> int:
+    """Returns how many threads can run at once: the cores in the affinity mask, within any container's CPU quota."""
+    require_linux()
+    allowed = len(os.sched_getaffinity(0))
+    return min(allowed, cpu_quota() or allowed)
+
+
+@cache
+def cpu_quota(membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """Returns the tightest CPU quota of this process's cgroup (version 1 or 2) and its parents, if there is one.
+
+    It is rounded down to whole cores, because a process that exceeds it is paused in the middle of a timing.
+    """
+    quotas = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for level in (Path(group), *Path(group).parents):
+            folder = mount / ("cpu" if controllers else "") / level.relative_to("/")
+            with suppress(OSError, ValueError):  # no such file, or the quota "max"
+                quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+                quotas += [max(1, quota // period)] if quota > 0 else []
+    return min(quotas, default=None)
+
+
+def memory_file(name: str) -> int:
+    """Returns the descriptor of a new in-memory file. It calls libc, as conda-forge's Python lacks os.memfd_create."""
+    require_linux()
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def max_buffer_bytes() -> int:

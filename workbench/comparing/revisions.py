@@ -4,7 +4,8 @@ import subprocess
 from pathlib import Path
 
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.source import Source, read_from_disk
+from workbench.kernel.snapshot import read_from_disk
+from workbench.kernel.source import Source
 
 
 def source_at(source: Source, revision: str) -> Source:

@@ -1,7 +1,6 @@
 """Compiles in several workers at once, and remembers recent builds."""
 
 import copy
-import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
+from workbench.backends.host import cores
 from workbench.kernel.plan import Build, Built
 from workbench.measuring.trial import Failure
 
@@ -22,7 +22,7 @@ _START_COST = 3
 
 
 def most_builders() -> int:
-    return min(MAX_BUILDERS, len(os.sched_getaffinity(0)))
+    return min(MAX_BUILDERS, cores())
 
 
 def builders_for(builds: int) -> int:

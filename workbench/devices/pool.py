@@ -1,12 +1,12 @@
 """This machine's devices, and the queue through which tuning reaches one. A cluster subclasses both."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from workbench.backends.backend import backend_for
+from workbench.backends.host import cores
 from workbench.devices.builders import builders_for, most_builders
 from workbench.devices.discovery import discovered, find_device
 from workbench.devices.environment import environment
@@ -107,7 +107,7 @@ class DevicePool:
         device, language = wanted
         if configurations and language and not isinstance(device, Device) and not discovered(backend_for(language)):
             # A worker takes half a second to load its libraries, which it can do while the devices are being listed.
-            count = min(1 + builders_for(configurations), len(os.sched_getaffinity(0)) - 1) - len(self._spare_workers)
+            count = min(1 + builders_for(configurations), cores() - 1) - len(self._spare_workers)
             self._spare_workers += (WorkerProcess(preload=backend_for(language)) for _ in range(count))
         return [TrialQueue(self.session(find_device(*wanted), timeout_s))]
 

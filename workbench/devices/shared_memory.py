@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from workbench.backends.host import memory_file
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.idle import surplus
 from workbench.kernel.keys import bytes_of
@@ -16,7 +17,7 @@ from workbench.kernel.keys import bytes_of
 class MemoryFile:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.descriptor = os.memfd_create("workbench-array")
+        self.descriptor = memory_file("workbench-array")
         weakref.finalize(self, os.close, self.descriptor)
         os.ftruncate(self.descriptor, nbytes)
 

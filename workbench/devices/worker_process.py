@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.backends.backend import Backend
+from workbench.backends.host import require_linux
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Failure
 
@@ -42,6 +43,7 @@ class WorkerDied(Failure):
 class WorkerProcess:
     def __init__(self, environment: Mapping[str, str] | None = None, *, preload: Backend | None = None) -> None:
         """Starts a worker with more `environment` variables. It loads the libraries of `preload` at once."""
+        require_linux()
         backend_module = type(preload).__module__ if preload else ""
         folder = Path(tempfile.gettempdir(), f"workbench-{secrets.token_hex(8)}")
         # Sessions of their own keep both clear of the terminal's Ctrl-C.

@@ -1,7 +1,6 @@
 """A kernel with its arguments and its space of parameters, and one configuration of it."""
 
 import inspect
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from workbench.kernel.arguments import Argument, Tunable
 from workbench.kernel.columns import COLUMNS
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
+from workbench.kernel.flags import HeaderSearch, as_flags, folder_options, split_flags
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.lambdas import describe, named_parameters
 from workbench.kernel.language import language_named
@@ -58,7 +58,7 @@ class Kernel:
         local_size: The work-group size. None leaves it to the driver.
         launches: Several calls that are checked and timed as one.
         defines: Further defines that aren't tuned. One whose value is None is left out.
-        flags: For the compiler.
+        flags: For the compiler. Headers that they bring in, by `-I` or `-include` say, are read with the source.
         include_dirs: Folders in which to look for headers.
         default: A good configuration. A search starts there, and it fills in what `variant` isn't given.
         bytes_moved: The bytes that one run reads and writes, for the column `gb_per_s`.
@@ -98,9 +98,9 @@ class Kernel:
         if not isinstance(space, Space | None):
             raise WorkbenchError("space must be a wb.Space, such as wb.Space(WG=[32, 64]).")
         self.entry, self.global_size, self.local_size = entry, global_size, local_size
-        self.flags, folders = _split_flags(flags)
-        folders += include_dirs if isinstance(include_dirs, list | tuple) else [include_dirs]
-        self.source = _as_source(source, folders)
+        self.flags, from_flags = split_flags(flags)
+        self._searches = {"flags": from_flags, "include_dirs": folder_options(include_dirs)}
+        self.source = _as_source(source, from_flags + self._searches["include_dirs"])
         self.launches = tuple(launches) or (Launch(str(entry), global_size=global_size, local_size=local_size),)
         self.args = dict(args)
         self.space = Space() if space is None else space
@@ -154,8 +154,12 @@ class Kernel:
         """
         changes = {option: value for option, value in locals().items() if option != "self" and value is not _UNCHANGED}
         kept = {option: getattr(self, option) for option in _OPTIONS if option != "include_dirs"}
+        kept["flags"] += as_flags(self._searches["flags"])
+        kept["include_dirs"] = [folder for _, folder in self._searches["include_dirs"]]
+        dropped = [each for option in changes.keys() & self._searches for each in self._searches[option]]
+        kept["source"] = self.source.with_search(tuple(each for each in self.source.search if each not in dropped))
         if "source" in changes and not isinstance(source, Source):
-            kept["include_dirs"] = self.source.include_dirs
+            kept["include_dirs"] = kept["source"].include_dirs
         if changes.get("launches"):
             kept |= {"entry": None, "global_size": None, "local_size": None}
         elif changes.get("entry") or self.entry:
@@ -267,19 +271,9 @@ def as_variant(given: object) -> Variant:
     return given.variant() if isinstance(given, Kernel) else given
 
 
-def _as_source(source: FilePath | Source, include_dirs: Sequence[FilePath]) -> Source:
+def _as_source(source: FilePath | Source, search: HeaderSearch) -> Source:
     if not isinstance(source, str | PathLike | Source):
         raise WorkbenchError(f"A kernel's source is a file's path or a wb.Source, not a {type(source).__name__}.")
-    return source if isinstance(source, Source) else Source.read(source, include_dirs=include_dirs)
-
-
-def _split_flags(flags: str | Sequence[str]) -> tuple[tuple[str, ...], list[Any]]:
-    """Compiler flags, and the folders of `-I`: headers there must be read with the source."""
-    words = iter(shlex.split(flags) if isinstance(flags, str) else flags)
-    kept, folders = [], []
-    for word in words:
-        if word.startswith("-I"):
-            folders.append(word[2:].strip() or next(words, ""))
-        else:
-            kept.append(word)
-    return tuple(kept), folders
+    if isinstance(source, Source):
+        return source.with_search((*(each for each in search if each not in source.search), *source.search))
+    return Source.read(source).with_search(search)

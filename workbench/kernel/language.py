@@ -2,12 +2,11 @@
 
 import importlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.kernel import registry
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.includes import IncludePaster, Reader
+from workbench.kernel.flags import HeaderSearch
 
 if TYPE_CHECKING:
     from workbench.kernel.kernel import Launch
@@ -22,10 +21,12 @@ class Language:
     title: str
     """As it is written in a message."""
     suffixes: tuple[str, ...]
+    resolves_includes = False
+    """Whether its compiler is given a copy of the files (`Snapshot.write_tree`), not one pasted text."""
 
-    def gather(self, text: str, file: Path, include_dirs: Sequence[Path], reader: Reader) -> str:
-        """The text of `file` together with all that it depends on. By default that follows C's `#include`."""
-        return IncludePaster(include_dirs, reader).pasted(text, file)
+    def implicit_search(self) -> HeaderSearch:
+        """Returns the header options that its compiler takes from the environment."""
+        return ()
 
     def check_launch(self, launch: "Launch") -> None:
         """Raises `WorkbenchError` for a launch that this language can't express."""

@@ -7,35 +7,41 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+import xxhash
+
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.includes import Reader, read_from_disk, read_source_text
+from workbench.kernel.flags import FOLDER_OPTIONS, LINKED, HeaderSearch, folder_options
+from workbench.kernel.includes import IncludePaster, source_text
 from workbench.kernel.keys import key_of
 from workbench.kernel.language import language_named, source_suffixes
+from workbench.kernel.snapshot import Reader, Snapshot, read_from_disk
 
 FilePath = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class Source:
-    """A kernel's code with its includes, as they were when it was made. Use `read` or `from_text`.
+    """A kernel's code and headers, as they were when it was made. Make one with `read` or `from_text`.
 
     Attributes:
         name: The file's name, for messages and results.
         language: Such as "opencl" or "c".
-        text: The code with its includes pasted in.
+        text: The code with its headers pasted in.
         path: The file that it was read from, if any.
-        include_dirs: Where its headers were looked for.
+        search: The options that say where its headers are, such as `(("-I", "/project/include"),)`.
+        snapshot: The files themselves.
     """
 
     name: str
     language: str
     text: str = field(repr=False)
-    path: Path | None = field(default=None, repr=False, compare=False)
-    include_dirs: tuple[Path, ...] = field(default=(), repr=False, compare=False)
+    path: Path | None = field(repr=False, compare=False)
+    search: HeaderSearch = field(repr=False, compare=False)
+    snapshot: Snapshot = field(repr=False, compare=False)
 
     @classmethod
     def read(cls, path: FilePath, *, include_dirs: Sequence[FilePath] = (), reader: Reader | None = None) -> "Source":
-        """Reads a file, whose suffix says its language.
+        """Reads a file and its headers. The file's suffix says its language.
 
         Args:
             path: Such as a `.cl` or `.c` file.
@@ -49,10 +55,11 @@ class Source:
                 f"{str(path)[:80]!r} is not a kernel file: its name must end in {' or '.join(source_suffixes())}. "
                 "Code in a string goes through wb.Source.from_text."
             )
-        folders, text = _folders(include_dirs), read_source_text(file, reader)
-        if text is None:
+        search, content = folder_options(include_dirs), reader(file)
+        if content is None:
             raise WorkbenchError(f"The kernel file '{file.absolute()}' does not exist. Check the path.")
-        return cls(file.name, language.name, language.gather(text, file, folders, reader), file.resolve(), folders)
+        main = file.parent.resolve() / file.name
+        return cls._gather(file.name, language.name, file.resolve(), main, source_text(file, content), search, reader)
 
     @classmethod
     def from_text(
@@ -66,8 +73,47 @@ class Source:
             name: The text is treated as a file of this name in the working folder.
             include_dirs: Where else to look for headers.
         """
-        folders = _folders(include_dirs)
-        return cls(name, language, language_named(language).gather(text, Path(name), folders, read_from_disk))
+        if not isinstance(text, str):
+            raise WorkbenchError(f"The code must be a string, not a {type(text).__name__}.")
+        return cls._gather(name, language, None, Path(name).absolute(), text, folder_options(include_dirs))
+
+    def with_search(self, search: HeaderSearch) -> "Source":
+        """Returns the same code with other header options. Files that it has read aren't read again. @private"""
+        if search == self.search:
+            return self
+        old = self.snapshot
+
+        def reader(file: Path) -> bytes | None:
+            return old.files[file] if file in old.files else read_from_disk(file)
+
+        return self._gather(self.name, self.language, self.path, old.main, old.text, search, reader)
+
+    @classmethod
+    def _gather(
+        cls,
+        name: str,
+        language: str,
+        path: Path | None,
+        main: Path,
+        code: str,
+        search: HeaderSearch,
+        reader: Reader = read_from_disk,
+    ) -> "Source":
+        for option, folder in search:
+            if option in FOLDER_OPTIONS and not Path(folder).is_dir():
+                raise WorkbenchError(f"The include folder '{folder}' does not exist.")
+        rules = language_named(language)
+        snapshot = Snapshot(main, code, (*search, *rules.implicit_search()), reader)
+        text = IncludePaster(snapshot, compiled=not rules.resolves_includes).pasted()
+        snapshot.close()
+        linked = (Path(file).read_bytes() for option, file in search if option == LINKED)
+        text += "".join(f"// {xxhash.xxh3_128_hexdigest(content)}\n" for content in linked)
+        return cls(name, language, text, path, search, snapshot)
+
+    @property
+    def include_dirs(self) -> tuple[Path, ...]:
+        """The folders given for its headers, by `include_dirs` or `-I`."""
+        return tuple(Path(folder) for option, folder in self.search if option == "-I")
 
     @cached_property
     def digest(self) -> str:
@@ -75,7 +121,7 @@ class Source:
         return key_of(self.language, self.text)
 
     def may_use(self, define: str) -> bool:
-        """Whether a define could change the build. The values of one that can't share a single build."""
+        """Whether a define could change the build. Configurations that differ only in unused ones share a build."""
         return self._words is None or define in self._words
 
     @cached_property
@@ -83,11 +129,3 @@ class Source:
         if re.search(r"##|#\s*include|\w\\\n", self.text):
             return None
         return frozenset(re.findall(r"[A-Za-z_]\w*", self.text))
-
-
-def _folders(include_dirs: Sequence[FilePath]) -> tuple[Path, ...]:
-    folders = tuple(Path(each).expanduser().resolve() for each in include_dirs)
-    for each in folders:
-        if not each.is_dir():
-            raise WorkbenchError(f"The include folder '{each}' does not exist.")
-    return folders

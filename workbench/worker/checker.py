@@ -1,6 +1,5 @@
 """Checking what a kernel did to its memory."""
 
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from workbench.backends.host import cores
 from workbench.kernel.keys import digest_of
 from workbench.kernel.plan import ArrayRef, Plan, Role, Slot
 from workbench.measuring.tolerances import Deviation, Tolerance, deviation, element_name, explain, tolerance_for
@@ -37,7 +37,7 @@ class Checker:
     def __init__(self, arrays: Mapping[str, np.ndarray], guard_bytes: int) -> None:
         self._arrays = arrays
         self._guard_bytes = guard_bytes
-        self._threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self._threads = ThreadPoolExecutor(cores())
         self._latest: dict[int, _Result] = {}
         # Many configurations give the very same bytes, which need comparing only once.
         self._verdicts: dict[tuple[str, Slot, ArrayRef], Deviation] = {}

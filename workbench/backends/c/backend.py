@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.backends.backend import Backend
 from workbench.backends.c.caller import c_caller
+from workbench.backends.c.compiler import search_from_environment
 from workbench.backends.c.emulated import EmulatedDriver
 from workbench.backends.c.emulator import INSTALL_ADVICE, emulated_devices
 from workbench.backends.c.native import NativeDriver, native_devices
@@ -14,6 +15,7 @@ from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_argu
 from workbench.backends.driver import Driver
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.flags import HeaderSearch
 from workbench.kernel.kernel import Kernel, Launch
 from workbench.kernel.plan import Call, Slot
 from workbench.kernel.source import Source
@@ -28,8 +30,12 @@ class C(Backend):
     suffixes = (".c",)
     kinds = ("native",)
     has_device_clock = False
+    resolves_includes = True
     discovery_variables = ("CC", "PATH")
     install_advice = 'No C compiler was found. Install the `cpu` extra (pip install ".[cpu]" in a clone), or set CC.'
+
+    def implicit_search(self) -> HeaderSearch:
+        return search_from_environment()
 
     def check_launch(self, launch: Launch) -> None:
         if (launch.global_size, launch.local_size) != (None, None):

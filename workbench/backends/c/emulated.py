@@ -16,6 +16,7 @@ import numpy as np
 
 from workbench.backends.c.emulator import cross_compiler, emulator_command, link_program, target_option
 from workbench.backends.driver import Buffer, Launcher
+from workbench.backends.host import memory_file
 from workbench.backends.host_memory import HostBuffer
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
@@ -30,7 +31,7 @@ _ARGUMENT = np.dtype([("descriptor", "<i8"), ("nbytes", "<i8"), ("offset", "<i8"
 class SharedBuffer(HostBuffer):
     def __init__(self, nbytes: int, guard_bytes: int) -> None:
         self.guard_bytes = guard_bytes
-        self.descriptor = os.memfd_create("buffer")
+        self.descriptor = memory_file("buffer")
         weakref.finalize(self, os.close, self.descriptor)
         self.file_bytes = max(1, nbytes + 2 * guard_bytes)
         os.ftruncate(self.descriptor, self.file_bytes)

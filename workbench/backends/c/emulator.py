@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.backends.c.compiler import Compiler, command_line_options, zig_compiler
+from workbench.backends.c.compiler import Compiler, command_line_options, source_arguments, zig_compiler
 from workbench.backends.host import max_buffer_bytes
 from workbench.backends.watchdog import time_limit
 from workbench.kernel.bundled import PUBLIC_HEADERS
@@ -80,11 +80,10 @@ def link_program(compiler: Compiler, device: Device, build: Build) -> Built:
     """The kernel, the thread pool and runner.c, as one executable."""
     here = Path(__file__).parent
     with tempfile.TemporaryDirectory() as folder:
-        source, code, program = (Path(folder, name) for name in ("kernel.c", "kernel.o", "kernel"))
-        source.write_text(build.source.text + build.epilogue, encoding="utf-8")
+        source, code, program = source_arguments(build, folder), Path(folder, "kernel.o"), Path(folder, "kernel")
         # A kernel's file may have a main() of its own.
         options = ["-O3", "-g0", target_option(compiler, device), "-Dmain=wb_kernel_main"]
-        log = compiler.run(["-c", str(source), "-o", str(code), *options, *command_line_options(build)])
+        log = compiler.run(["-c", *source, "-o", str(code), *options, *command_line_options(build)])
         support = [str(here / "runner.c"), str(here / "runtime.c"), f"-I{PUBLIC_HEADERS}", f"-DWB_CORES={_CORES}"]
         libraries = [flag for flag in build.flags if flag.startswith(("-l", "-L", "-Wl,"))]
         with time_limit(_LINK_LIMIT_S):

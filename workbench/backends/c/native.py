@@ -15,7 +15,7 @@ import numpy as np
 from workbench.backends.c.caller import CALLER_NAME
 from workbench.backends.c.compiler import find_compiler
 from workbench.backends.driver import Buffer, Launcher
-from workbench.backends.host import eviction_bytes, last_level_cache_bytes, max_buffer_bytes
+from workbench.backends.host import cores, eviction_bytes, last_level_cache_bytes, max_buffer_bytes, memory_file
 from workbench.backends.host_memory import HostBuffer
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
@@ -38,7 +38,7 @@ def native_devices() -> list[Device]:
         driver=compiler.version,
         language="c",
         vendor=facts.get("vendor_id", facts.get("CPU implementer", "")),
-        compute_units=len(os.sched_getaffinity(0)),
+        compute_units=cores(),
         cache_bytes=last_level_cache_bytes(),
         max_buffer_bytes=max_buffer_bytes(),
         features=frozenset(facts.get("flags", facts.get("Features", "")).split()),
@@ -100,7 +100,8 @@ class NativeDriver:
             with suppress(OSError):
                 ctypes.CDLL(library, os.RTLD_GLOBAL)
         try:
-            built = self.build(Build(Source.read(Path(__file__).with_name("runtime.c")), ("-pthread",), ()))
+            source = Source.read(Path(__file__).with_name("runtime.c"))
+            built = self.build(Build(source, ("-pthread",), (("WB_CORES", str(cores())),)))
         except Failure as failure:
             raise WorkbenchError(f"The C compiler can't build the thread pool: {failure.message}") from None
         runtime = _open_library(built.binary, os.RTLD_GLOBAL)
@@ -112,7 +113,7 @@ class NativeDriver:
 
 def _open_library(binary: bytes, mode: int) -> ctypes.CDLL:
     # The descriptor stays open: the loader would take a later library of the same path for this one.
-    path = Path(f"/proc/self/fd/{os.memfd_create('kernel')}")
+    path = Path(f"/proc/self/fd/{memory_file('kernel')}")
     path.write_bytes(binary)
     try:
         return ctypes.CDLL(str(path), mode)

@@ -15,10 +15,6 @@
 #define SPIN_NS 1000000
 #define SPINS_PER_YIELD 64
 #define CACHE_LINE 64
-// An emulated device has a fixed number of cores. 0 asks the system.
-#ifndef WB_CORES
-#define WB_CORES 0
-#endif
 
 // The caller offers work and takes the offer back if it finishes first, so it never waits for a helper
 // that the system has not scheduled.
@@ -106,12 +102,8 @@ static void *help(void *seat) {
     return NULL;
 }
 
-int wb_cores(void) {
-    static int cores = WB_CORES;
-    cpu_set_t allowed;
-    if (!cores) cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
-    return cores < WB_MAX_THREADS ? cores : WB_MAX_THREADS;
-}
+// WB_CORES comes from the command line: the device's cores, within any container's CPU quota.
+int wb_cores(void) { return WB_CORES < WB_MAX_THREADS ? WB_CORES : WB_MAX_THREADS; }
 
 // Returns how many threads can be had, starting those that are missing.
 static int hire(int threads) {

@@ -9,6 +9,7 @@ from workbench.backends.opencl.oclgrind import Oclgrind
 from workbench.backends.opencl.signature import mismatch
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.flags import HeaderSearch
 from workbench.kernel.kernel import Kernel, Launch
 from workbench.kernel.plan import Built, Plan
 from workbench.kernel.source import Source
@@ -29,6 +30,10 @@ class OpenCL(Backend):
         "No OpenCL device was found. Install your GPU's driver; for the CPU, install the `cpu` extra "
         '(pip install ".[cpu]" in a clone) on x86-64, or the system package pocl-opencl-icd on Arm.'
     )
+
+    def implicit_search(self) -> HeaderSearch:
+        """Drivers look in the working folder, so a header found there belongs in the snapshot too."""
+        return (("-idirafter", str(Path.cwd())),)
 
     def check_launch(self, launch: Launch) -> None:
         if launch.global_size is None:

@@ -2,7 +2,7 @@
 //
 //   quantize     with DYNAMIC_GROUP: turns each group of activations into int8 and a scale
 //   reorder      for wgmma on f16 activations: puts them in the order that it reads
-//   decode       for few rows: weights go straight to registers, and the items of a group split K
+//   decode       for few rows: weights go straight to registers, and the work-items of a group split K
 //   prefill      for many rows: a group multiplies tiles that it holds in local memory
 //   sum_splits   where several groups split K too: adds up what they found
 //

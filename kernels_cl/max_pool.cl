@@ -1,11 +1,11 @@
-// Max pooling of NCHW planes, and YOLO's SPPF block. Padding never wins, and NaN always does.
+// Max pooling of NCHW planes, and YOLO's SPPF block. Padding acts as -inf, and NaN propagates.
 //
 //   max_pool, GENERAL   a work-item loops over one window, of any size
 //   max_pool            for small windows: a work-item makes a tile of ROWS x VEC outputs in registers
-//   max_pool_staged     for odd widths: a group passes whole rows through local memory (max_pool_staged.h)
-//   max_pool_serial     for processors: a work-item takes bands of rows, as in C (max_pool_bands.h)
+//   max_pool_staged     for odd widths: a work-group passes whole rows through local memory (max_pool/staged.h)
+//   max_pool_serial     for CPUs: a work-item takes bands of rows, as in C (max_pool/bands.h)
 //
-// Neighbouring items have neighbouring tiles, and load aligned vectors, so the margins come from the cache.
+// Neighbouring work-items have neighbouring tiles, and load aligned vectors, so the margins come from the cache.
 // With 5x5 and VEC = 4:
 //
 //   . . x x | x x x x | x x . .      A row beyond the image is its first or last again, which changes no maximum.
@@ -22,7 +22,7 @@
 
 #if SERIAL
 
-#include "max_pool_bands.h"
+#include "max_pool/bands.h"
 
 // `scratch` has a part for each work-item.
 __kernel void max_pool_serial(__global bits *y, __global const bits *x, Sizes sizes, __global bits *scratch) {
@@ -33,9 +33,9 @@ __kernel void max_pool_serial(__global bits *y, __global const bits *x, Sizes si
 
 #else
 
-#include "vector.h"  // HALF, and VEC, which must divide the widths of x and y
+#include "shared/vector.h"  // HALF, and VEC, which must divide the widths of x and y
 
-#include "max_pool_problem.h"
+#include "max_pool/problem.h"
 
 #ifndef ROWS
 #define ROWS 4  // output rows in a tile, at most the output's height
@@ -97,7 +97,7 @@ INLINE float run_maximum(const float *values, int first, int count) {
 }
 
 #if STAGED
-#include "max_pool_staged.h"
+#include "max_pool/staged.h"
 #endif
 
 // Takes in the tile's input row `last`, and writes the output row whose windows end there, if one does.

@@ -11,16 +11,16 @@
 //   head 1   | 0 0 1 1 | 0 0 1 1 |
 //   head 2   | 2 2 3 3 | 2 2 3 3 |
 //
-// With SERIAL, for processors, a work-item takes a run of whole tokens instead, as a thread of cpu/rope.c does.
+// With SERIAL, for CPUs, a work-item takes a run of whole tokens instead, as a thread of cpu/rope.c does.
 //
-// ANGLE_BITS = 16 is an exhibit: it is wrong beyond the first few positions. How wrong NATIVE_SIN is depends on the
-// device, and usually grows with the angle.
+// ANGLE_BITS = 16 demonstrates a fault: it is wrong beyond the first few positions. How wrong NATIVE_SIN is depends on
+// the device, and usually grows with the angle.
 
 #define HALF 1
-#include "vector.h"  // VEC: 1, 4 or 8 here. It divides `pairs` or, with SERIAL, is no larger
+#include "shared/vector.h"  // VEC: 1, 4 or 8 here. It divides `pairs` or, with SERIAL, is no larger
 
 #ifndef SERIAL
-#define SERIAL 0  // 1: the loops and the polynomial sines of rope_batches.h
+#define SERIAL 0  // 1: the loops and the polynomial sines of rope/batches.h
 #endif
 #ifndef HEADS
 #define HEADS 4  // heads for each work-item
@@ -92,8 +92,8 @@ INLINE floats rounded(floats v) {
 #define vf_store_f16 store_halves
 #define vf_fma fma
 #define vf_round rint
-#include "halves.h"
-#include "rope_batches.h"
+#include "shared/halves.h"
+#include "rope/batches.h"
 
 __kernel void rope(__global half *restrict y, __global const half *restrict x, __global const int *restrict positions,
                    __global const float *restrict frequencies, int tokens, int heads, int pairs) {
@@ -103,7 +103,7 @@ __kernel void rope(__global half *restrict y, __global const half *restrict x, _
 
 #else
 
-// 2 pi in two parts. fma keeps each product whole, so nothing is lost however many turns go.
+// 2 pi in two parts. fma keeps each product whole, so nothing is lost however many turns are removed.
 INLINE floats within_a_turn(floats angle) {
     floats turns = rint(angle * (0.5f * M_1_PI_F));
     return fma(turns, (floats)1.74845553e-7f, fma(turns, (floats)-6.28318548f, angle));

@@ -1,16 +1,16 @@
 // ScatterElementsUpdate: y is the data, and each update goes to its own position with the coordinate along the
 // axis replaced by its index. Every tensor has its own padding, and so its own offsets. There are three ways:
 //
-//   scatter_by_columns   a work-item owns whole columns, as in C (scatter_columns.h)
-//   scatter_by_tiles     a work-group owns whole columns, in local memory (scatter_tiles.h)
+//   scatter_by_columns   a work-item owns whole columns, as in C (scatter/columns.h)
+//   scatter_by_tiles     a work-group owns whole columns, in local memory (scatter/tiles.h)
 //
-// or, for any shape, a work-item for every few elements, in up to three launches (scatter_reduction.h says which):
+// or, for any shape, a work-item for every few elements, in up to three launches (scatter/reduction.h says which):
 //
 //   scatter_start        y = data, or the totals begin; scatter_copy does that in 16-byte words if neither is padded
 //   scatter_update       applies the updates, atomically unless the indices are declared unique
 //   scatter_finish       turns the totals into y
 //
-// There a group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a group of 4:
+// There a work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
 //
 //   elements   x x x x x x x x | x x ...
 //   item       0 1 2 3 0 1 2 3 | 0 1
@@ -22,8 +22,8 @@
 #define ITEMS 4  // elements for each work-item, which loads them all before it stores any
 #endif
 
-#include "scatter_geometry.h"
-#include "scatter_reduction.h"
+#include "scatter/geometry.h"
+#include "scatter/reduction.h"
 
 #define ARGUMENTS                                                                                     \
     __global element *restrict y, __global const element *restrict data,                              \
@@ -33,7 +33,7 @@
 
 #if COLUMNS
 
-#include "scatter_columns.h"
+#include "scatter/columns.h"
 
 __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
     const Tensors tensors = TENSORS;
@@ -44,8 +44,8 @@ __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
 
 #else
 
-#include "scatter_loads.h"
-#include "scatter_tiles.h"
+#include "scatter/loads.h"
+#include "scatter/tiles.h"
 
 __kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) {
     const Tensors tensors = TENSORS;

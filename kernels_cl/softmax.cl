@@ -1,36 +1,36 @@
 // Softmax over contiguous rows: y = exp(x - max) / sum(exp(x - max)), summed in f32.
 //
-//   softmax_rows                  a team of work-items takes a row: the whole group, or part of it for short rows
-//   softmax_measure, _normalize   for a few long rows, split into parts: each group finds its part's maximum
+//   softmax_rows                  a team of work-items takes a row: the whole work-group, or part of it for short rows
+//   softmax_measure, _normalize   for a few long rows, split into parts: each work-group finds its part's maximum
 //                                 and sum, then in a second launch combines them and writes its part
-//   softmax_serial                for processors: one work-item takes a run of rows (softmax_serial.h)
+//   softmax_serial                for CPUs: one work-item takes a run of rows (softmax/serial.h)
 //
-// A team covers its span of elements in aligned vectors, dealt out in turn, and one item takes each element
+// A team covers its span of elements in aligned vectors, dealt out in turn, and one work-item takes each element
 // that is left over at the edges. With VEC = 4 and a team of 4:
 //
 //   elements   . . x x | x x x x | x x x x | x x x x | x x x x | x x x x | x . . .
 //   item           0 1 |    0    |    1    |    2    |    3    |    0    | 2
 //
-// Each item keeps its first KEEP vectors in registers, so memory is read once and written once. Only what a
+// Each work-item keeps its first KEEP vectors in registers, so memory is read once and written once. Only what a
 // longer span has beyond those is read again.
 //
 // The maximum starts at -FLT_MAX and ignores NaN. So -inf gives 0; NaN and +inf make the sum NaN; and a row of
 // -inf sums to 0, which gives 0 * inf.
 
-#include "team.h"
-#include "vector.h"  // HALF and VEC
+#include "shared/team.h"
+#include "shared/vector.h"  // HALF and VEC
 
 #ifndef WG
-#define WG 128  // work-items in a group, a power of two
+#define WG 128  // work-items in a work-group, a power of two
 #endif
 #ifndef TEAM
-#define TEAM 0  // work-items that share a row, at least 2 * (VEC - 1); 0 for the whole group
+#define TEAM 0  // work-items that share a row, at least 2 * (VEC - 1); 0 for the whole work-group
 #endif
 #ifndef FIXED_GROUP
-#define FIXED_GROUP 1  // 0: ask for the group size at run time
+#define FIXED_GROUP 1  // 0: ask for the work-group size at run time
 #endif
 #ifndef REQD
-#define REQD 0  // 1: promise the group size with reqd_work_group_size
+#define REQD 0  // 1: promise the work-group size with reqd_work_group_size
 #endif
 #ifndef STATIC_COLS
 #define STATIC_COLS 0  // the row length of a static build; 0: take it from the argument
@@ -44,7 +44,7 @@
 #define TEAM_SIZE (TEAM ? TEAM : GROUP_SIZE)
 #define SHARED_FLOATS (FIXED_GROUP ? WG : MAX_GROUP)
 
-// A larger group leaves each item fewer registers.
+// A larger work-group leaves each work-item fewer registers.
 #define MOST_KEPT (WG >= 1024 ? 16 : WG >= 512 || !STATIC_COLS ? 32 : 64)
 
 #if STATIC_COLS
@@ -71,7 +71,7 @@
 
 #if !SERIAL
 
-// One item's share of a span.
+// One work-item's share of a span.
 typedef struct {
     size_t first;  // its first vector, in elements from the start of the buffer
     int vectors;   // in the span, counted from that one
@@ -87,7 +87,7 @@ INLINE Share share_of(size_t start, int length, int lane) {
     return (Share){start + head + lane * VEC, vectors - lane, start + edge, has_edges && edge < length};
 }
 
-// `at` counts vectors from the item's first.
+// `at` counts vectors from the work-item's first.
 #define FOR_KEPT(k, at) UNROLL for (int k = 0, at = 0; k < KEEP; k++, at += TEAM_SIZE) if (at < share.vectors)
 #define FOR_REST(at, from) for (int at = (from) * TEAM_SIZE; at < share.vectors; at += TEAM_SIZE)
 #define FOR_LANES(i) UNROLL for (int i = 0; i < VEC; i++)
@@ -116,7 +116,7 @@ INLINE float2 measure(__global const element *x, Share share, float kept[KEEP][V
     return (float2)(top, team_reduce(TEAM_SUM, sum, TEAM_SIZE, shared));
 }
 
-// Writes the item's vectors from number `from` on, reading them again.
+// Writes the work-item's vectors from number `from` on, reading them again.
 INLINE void write_rest(__global element *y, __global const element *x, Share share, int from, float top,
                        float scale) {
     float rest[VEC];
@@ -162,7 +162,7 @@ __kernel void softmax_measure(__global float2 *restrict partials, __global const
     if (get_local_id(0) == 0) partials[get_group_id(0)] = top_and_sum;
 }
 
-// A row has no more parts than a group has items.
+// A row has no more parts than a work-group has work-items.
 __kernel void softmax_normalize(__global element *restrict y, __global const element *restrict x,
                                 __global const float2 *restrict partials, int cols, int parts) {
     __local float shared[SHARED_FLOATS];
@@ -178,6 +178,6 @@ __kernel void softmax_normalize(__global element *restrict y, __global const ele
 
 #else
 
-#include "softmax_serial.h"
+#include "softmax/serial.h"
 
 #endif

@@ -1,7 +1,7 @@
 """The bundled operators as functions from NumPy arrays to a NumPy array.
 
-Each takes `device=`, `store=` and `config=`. It keeps one worker and its builds alive between calls, and uses
-the best configuration in the store for this device, type and shape, else a good default.
+Each keeps one worker and its builds alive between calls. It uses the best configuration in the store for the
+device, type and shape, or else a default that is chosen from the device and the shape.
 """
 
 from workbench.operators.fully_connected.function import fully_connected as fully_connected

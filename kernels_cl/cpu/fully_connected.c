@@ -4,11 +4,12 @@
 // changes:   staged[span][row] = { SPAN values; for int8 also their scale and their sum }
 //
 // Then each task takes a panel of channels and a block of rows, and walks along k a span at a time, in the register
-// tiles of fully_connected_tile.h. ../fully_connected/layout.h describes the data.
+// tiles of ../fully_connected/c_tile.h. layout.h, beside it, describes the data.
 
 #include <stddef.h>
 
-#include "fully_connected_tile.h"  // ISA, TILE_K, TILE_M, BLOCKS, AHEAD
+#include "../fully_connected/c_tile.h"  // ISA, TILE_K, TILE_M, BLOCKS, AHEAD
+#include "../shared/c_shuffle.h"
 #include "workbench.h"
 
 #ifndef HALF
@@ -21,6 +22,7 @@
 #define BLOCK_ROWS (64 / TILE_M * TILE_M)
 
 #if HALF
+#include "../shared/c_half.h"
 typedef f16 element;
 #else
 typedef float element;
@@ -90,13 +92,13 @@ INLINE void transpose_to_words(uint8_t *to, const uint8_t *from) {
     UNROLL for (int i = 0; i < 2; i++) {
         bytes16 a = *(const bytes16 *)(from + 2 * i * BLOCK_WIDTH);
         bytes16 b = *(const bytes16 *)(from + (2 * i + 1) * BLOCK_WIDTH);
-        low[i] = (pairs8)__builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        high[i] = (pairs8)__builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+        low[i] = (pairs8)SHUFFLE(bytes16, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        high[i] = (pairs8)SHUFFLE(bytes16, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
     }
     UNROLL for (int i = 0; i < 2; i++) {
         const pairs8 *half = i ? high : low;
-        ((pairs8 *)to)[2 * i] = __builtin_shufflevector(half[0], half[1], 0, 8, 1, 9, 2, 10, 3, 11);
-        ((pairs8 *)to)[2 * i + 1] = __builtin_shufflevector(half[0], half[1], 4, 12, 5, 13, 6, 14, 7, 15);
+        ((pairs8 *)to)[2 * i] = SHUFFLE(pairs8, half[0], half[1], 0, 8, 1, 9, 2, 10, 3, 11);
+        ((pairs8 *)to)[2 * i + 1] = SHUFFLE(pairs8, half[0], half[1], 4, 12, 5, 13, 6, 14, 7, 15);
     }
 }
 

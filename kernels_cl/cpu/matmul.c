@@ -14,8 +14,8 @@
 //
 // Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed.
 
-#include "matmul_pack.h"  // ISA, MR, NV
-#include "matmul_vector.h"
+#include "../matmul/c_pack.h"  // ISA, MR, NV
+#include "../matmul/c_vector.h"
 #include "workbench.h"
 
 #ifndef TRANS_X
@@ -38,7 +38,7 @@
 #endif
 
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
-#define EVEN_TASKS_PER_THREAD 8    // with this many, an odd one out costs little
+#define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
 
 typedef struct {
     result *out;

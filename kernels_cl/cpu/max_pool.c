@@ -1,12 +1,12 @@
-// Max pooling of NCHW planes, and YOLO's SPPF block. Threads share out bands of rows: max_pool_bands.h has the
-// algorithm, and order_keys.h the vectors of each instruction set.
+// Max pooling of NCHW planes, and YOLO's SPPF block. Threads share out bands of rows: max_pool/bands.h has the
+// algorithm, and max_pool/order_keys.h the vectors of each instruction set.
 
 #include <stdbool.h>
 
 #include "isa.h"  // ISA
 #include "workbench.h"
 
-#include "../max_pool_bands.h"  // ROWS, HALF and the window
+#include "../max_pool/bands.h"  // ROWS, HALF and the window
 
 #ifndef THREADS
 #define THREADS 0  // 0: one for each core

@@ -4,10 +4,11 @@
 //   y[j]         = x[j] * cos - x[j + pairs] * sin
 //   y[j + pairs] = x[j] * sin + x[j + pairs] * cos
 //
-// Threads take whole tokens; ../rope_batches.h has the loops.
+// Threads take whole tokens; ../rope/batches.h has the loops.
 //
-// ANGLE_BITS = 16 is an exhibit: it is wrong beyond the first few positions.
+// ANGLE_BITS = 16 demonstrates a fault: it is wrong beyond the first few positions.
 
+#include "../shared/c_half.h"
 #include "simd.h"  // ISA
 #include "workbench.h"
 
@@ -30,7 +31,7 @@ INLINE vf32 rounded(vf32 values) {
     return vf_load_f16(halves);
 }
 
-#include "../rope_batches.h"
+#include "../rope/batches.h"
 
 static void turn_wide_tokens(void *context, size_t begin, size_t end, int thread) {
     turn_tokens(*(const Job *)context, begin, end);

@@ -1,11 +1,11 @@
-// ScatterElementsUpdate. Threads share out the columns: scatter_columns.h has the algorithm, and
-// scatter_reduction.h the types and reductions.
+// ScatterElementsUpdate. Threads share out the columns: scatter/columns.h has the algorithm, and
+// scatter/reduction.h the types and reductions.
 
 #include <stdbool.h>
 
 #include "workbench.h"
 
-#include "../scatter_columns.h"
+#include "../scatter/columns.h"
 
 #ifndef THREADS
 #define THREADS 0  // 0: one for each core

@@ -2,7 +2,7 @@
 //
 // Threads take whole rows, in three passes: find the maximum; keep the exponentials and sum them; scale them into y.
 // The second pass is arithmetic on cached data, so it fetches what comes next meanwhile. A long row has its first
-// two passes in blocks, each with its own maximum, so that it too is read from memory once and behind arithmetic.
+// two passes in blocks, each with its own maximum, so that it too is read from memory only once.
 // A row or block that isn't a whole number of vectors ends in one that overlaps the one before:
 //
 //   | x x x x | x x x x | x x
@@ -10,7 +10,7 @@
 //
 // The maximum may ignore NaN. NaN, +inf and a row of -inf all make x - max NaN somewhere, and so the sum.
 
-#include "loops.h"
+#include "../shared/c_loops.h"
 #include "simd.h"  // ISA
 #include "workbench.h"
 
@@ -25,6 +25,7 @@
 #endif
 
 #if HALF
+#include "../shared/c_half.h"
 typedef f16 element;
 #define load_elements vf_load_f16
 #define store_elements vf_store_f16
@@ -38,7 +39,7 @@ typedef float element;
 #define ELEMENTS_PER_PIECE 16384
 #define SHORTEST_BLOCK 2048  // with the next one and its exponentials, it fits the first-level cache
 #define MOST_BLOCKS 256
-#define SUM_RUN 4096  // added to the total this often, so that the terms of a long sum stay of a size
+#define SUM_RUN 4096  // added to the total this often, so that the terms of a long sum stay similar in size
 #define SCRATCH_ALIGNMENT 32  // floats: keeps threads' scratch rows on cache lines of their own
 
 typedef struct {
@@ -49,7 +50,7 @@ typedef struct {
 } Job;
 
 typedef uint32_t vu32 __attribute__((vector_size(sizeof(vf32))));
-#include "../power_of_e.h"
+#include "../softmax/power_of_e.h"
 
 INLINE float row_maximum(const element *x, size_t cols) {
     vf32 last = load_elements(x + cols - LANES), tops[4] = {last, last, last, last};

@@ -1,7 +1,7 @@
 // The portable kernel for few rows. A work-item unpacks the words of its TILE_N channels in registers and uses them
-// for TILE_M rows at once. Neighbouring items read neighbouring channels, and layers and groups split K.
+// for TILE_M rows at once. Neighbouring work-items read neighbouring channels, and layers and groups split K.
 //
-// With a group of one item it is a plain vector kernel, which suits a processor at any number of rows.
+// With a group of one work-item it is a plain vector kernel, which suits a CPU at any number of rows.
 
 #include "words.h"
 

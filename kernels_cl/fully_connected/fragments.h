@@ -39,7 +39,7 @@ typedef struct {
 } Inputs;
 
 typedef struct {
-    uint words[WORDS][QUADS][4];  // one for each channel; in upstream's layouts, one for each row of bytes
+    uint words[WORDS][QUADS][4];  // one for each channel; in OpenVINO's layouts, one for each row of bytes
     float4 scales[SPANS][QUADS];
     uint zeros[SPANS][QUADS];
 } Packed;

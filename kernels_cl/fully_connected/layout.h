@@ -3,7 +3,7 @@
 // Channels (outputs) come in blocks of BLOCK_WIDTH. A block holds all its k before the next block starts, and
 // every kernel takes 8 k of a channel at a time, as one 32-bit word:
 //
-//   upstream's layouts, a byte to a channel        ours, a word to a channel
+//   OpenVINO's layouts, a byte to a channel        ours, a word to a channel
 //
 //             channel 0   1   2  ...                         channel 0         1        ...
 //   k 0, 1        byte  byte  byte                 k 0..7    0 2 4 6 1 3 5 7   0 2 4 6 1 3 5 7

@@ -2,14 +2,14 @@
 //
 //   scale = max(0.001, max |x|) / 127        q = round_half_even(x / scale)
 //
-// A work-item takes 8 activations, so a group takes a team of 4, 8 or 16 items. A group that holds NaN or inf gets
+// A work-item takes 8 activations, so a group takes a team of 4, 8 or 16 work-items. A group that holds NaN or inf gets
 // the scale NaN, which reaches every output of its row.
 
 #ifndef DYNAMIC_GROUP
 #define DYNAMIC_GROUP 128
 #endif
 
-#include "../team.h"
+#include "../shared/team.h"
 #include "stages.h"
 
 #define QUANTIZE_WG 128

@@ -1,7 +1,7 @@
 // A work-group's activations, passing through a ring of slots in local memory. Hopper's copy engine fills them.
 //
-// The four warps take the stages in order. They multiply as one, so when a product has ended for the first work-item,
-// it can have the slots before it filled again. Nobody waits for anything but data.
+// The four warps take the stages in order and execute each wgmma together. So once a product has ended for the first
+// work-item, no warp needs the earlier slots, and that work-item refills them without a barrier.
 #pragma once
 
 #include "stages.h"

@@ -1,4 +1,4 @@
-// decode.cl's int8 step for a processor. OpenCL C can't name its byte multiplies, but it multiplies vectors of
+// decode.cl's int8 step for a CPU. OpenCL C can't name its byte multiplies, but it multiplies vectors of
 // 16-bit integers at twice the rate of floats. Each channel's word is two such lanes, which take a nibble at a time:
 //
 //   word        | 0 1 2 3 | 4 5 6 7 |      nibbles
@@ -7,7 +7,7 @@
 // A lane takes 16 products of up to 15 * 127 before it is widened.
 #pragma once
 
-#include "../processor.h"
+#include "../shared/cpu.h"
 #include "words.h"
 
 #define STRETCH 32  // k over which sums stay in 16 bits

@@ -1,7 +1,7 @@
 // decode on NVIDIA's tensor cores, for f16 or quantized activations. fragments.h has the arithmetic.
 //
 // A warp reads its weights straight into registers and its activations through the cache. It fetches nothing ahead:
-// many light warps hide the wait for memory better than fewer that hold two steps each.
+// many warps with few registers hide memory latency better than fewer warps that prefetch.
 
 #ifndef TENSOR_CORES
 #define TENSOR_CORES 1

@@ -3,7 +3,7 @@
 
 #include "fragments.h"
 
-// Otherwise the wait for it would come on top of everything else.
+// Fetches the bias into the cache early, so that the final stores need not wait for memory.
 INLINE void prefetch_bias(Output output, uint first_channel) {
     __global const float *from = output.bias + min(first_channel + OCTET * LANE_CHANNELS, output.n - 1);
     asm volatile("prefetch.global.L2 [%0];" : : "l"(from));

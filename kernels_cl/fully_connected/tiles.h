@@ -12,7 +12,7 @@
 #pragma once
 
 #define VEC 8
-#include "../vector.h"  // HALF
+#include "../shared/vector.h"  // HALF
 #include "layout.h"
 
 #ifndef PREFILL

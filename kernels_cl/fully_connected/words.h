@@ -3,6 +3,10 @@
 
 #include "tiles.h"
 
+#ifndef DP4A
+#define DP4A 0  // 1: the device has PTX's dp4a, as NVIDIA's GPUs do from sm_61
+#endif
+
 #if TILE_N == 4
 typedef float4 floatn;
 typedef int4 intn;
@@ -54,7 +58,7 @@ INLINE floatn centred_floats(uintn words, int nibble, uintn zero) {
 
 // sum + the dot product of four signed bytes with four more.
 INLINE int dot_bytes(uint a, uint b, int sum) {
-#if defined(__NV_CL_C_VERSION)
+#if DP4A
     asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
     return sum;
 #elif __OPENCL_C_VERSION__ >= 300 && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)

@@ -13,7 +13,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+#ifdef __FLT16_MAX__
 typedef _Float16 f16;
+#else
+typedef struct this_compiler_has_no_Float16 f16;  // GCC before 12, on x86: only pointers to it can be used
+#endif
 
 #if ISA_IS(avx512)
 
@@ -87,8 +91,10 @@ INLINE vf32 vf_load(const float *from) { return *from; }
 INLINE void vf_store(float *to, vf32 v) { *to = v; }
 INLINE void vf_stream(float *to, vf32 v) { *to = v; }
 INLINE void vf_stream_fence(void) {}
+#ifdef __FLT16_MAX__
 INLINE vf32 vf_load_f16(const f16 *from) { return *from; }
 INLINE void vf_store_f16(f16 *to, vf32 v) { *to = (f16)v; }
+#endif
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return a * b + c; }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return a > b ? a : b; }
 INLINE vf32 vf_round(vf32 v) { return __builtin_rintf(v); }

@@ -21,7 +21,7 @@ from workbench.operators.fully_connected.spaces import Layer, layer_of, legal_sp
 from workbench.operators.fully_connected.upstream import upstream_config
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
-# Upstream's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
+# OpenVINO's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
 PREFILL = {"PATH": "prefill", "TILE_M": 4, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 8, "WG": 128, "SPLIT": 1}
 # Each layout meets both types of weight and of activation, with and without quantization.
 MIXES = [
@@ -324,11 +324,11 @@ def test_each_portable_file_compiles_alone(name):
     assert wb.Kernel(source, name, args={}, global_size=1).variant().inspect("cpu")
 
 
-def test_the_peers_compute_the_same_layer():
+def test_the_baselines_compute_the_same_layer():
     device = wb.find_device("native")
     for name, make in baselines(make_kernel(device, m=3, k=384, n=67, dynamic_group=128), device).items():
-        peer = make()
-        np.testing.assert_allclose(peer.fn(), peer.expect, atol=peer.atol, err_msg=name)
+        baseline = make()
+        np.testing.assert_allclose(baseline.fn(), baseline.expect, atol=baseline.atol, err_msg=name)
 
 
 def test_held_instructions_are_let_in_with_their_target():

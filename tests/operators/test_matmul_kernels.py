@@ -1,5 +1,6 @@
 """Matmul's kernels at their edges, with guard zones: each instruction set, vector length and kind of tile."""
 
+import platform
 from contextlib import closing
 
 import pytest
@@ -45,7 +46,7 @@ def test_the_systems_compiler_and_the_smallest_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_each_arm_processor(each_arm, dtype):
+def test_each_arm_cpu(each_arm, dtype):
     check(each_arm, C_SHAPES, dtype=dtype, **(TRANSPOSED if each_arm.name == "qemu-sve256" else {}))
 
 
@@ -120,10 +121,22 @@ def test_the_arm_tables_shapes_fit_their_operators():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_the_processors_peers_compute_the_same_product(dtype):
+def test_the_cpus_baselines_compute_the_same_product(dtype):
     device = wb.find_device("native")
     kernel = make_kernel(device, 8, 16, 32, dtype=dtype)
     for make_baseline in OPERATOR.baselines(kernel, device).values():
-        peer = make_baseline()
-        expect = kernel.args["out"].expect if peer.expect is None else peer.expect
-        assert peer.fn().ravel() == pytest.approx(expect.ravel(), rel=1e-5, abs=1e-5)
+        baseline = make_baseline()
+        expect = kernel.args["out"].expect if baseline.expect is None else baseline.expect
+        assert baseline.fn().ravel() == pytest.approx(expect.ravel(), rel=1e-5, abs=1e-5)
+
+
+def test_openvinos_int8_baseline_multiplies_integers(monkeypatch):
+    """A graph that it runs in f32 is no int8 baseline, and on CPUs with VNNI it rounds the activations again."""
+    core, compiled = wb.baselines.import_openvino().Core, []
+    compile_model = core.compile_model
+    monkeypatch.setattr(core, "compile_model", lambda *given: compiled.append(compile_model(*given)) or compiled[-1])
+    device = wb.find_device("native")
+    OPERATOR.baselines(make_kernel(device, 8, 16, 32, dtype="int8"), device)["OpenVINO, 7-bit y prepacked"]()
+    layers = [node.get_rt_info() for node in compiled[0].get_runtime_model().get_ordered_ops()]
+    (product,) = (each for each in layers if each["layerType"].astype(str) in ("FullyConnected", "MatMul"))
+    assert product["runtimePrecision"].astype(str) in ("u8", "i8") or platform.machine() != "x86_64"

@@ -120,7 +120,7 @@ PROBLEMS = [{"sppf": True}, {"dtype": "float16", "window": RESNET}, {"dtype": "f
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_each_instruction_set_of_this_processor(problem):
+def test_each_instruction_set_of_this_cpu(problem):
     device = wb.find_device("native")
     for isa in make_kernel(device, 1, 1, 1, 1).space.values["ISA"]:
         assert_right_at_each_width(device, isa, range(1, 70), **problem)

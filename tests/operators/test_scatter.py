@@ -67,7 +67,7 @@ def paddings_for(random, rank):
 
 
 def variant_on(device, path, *arguments, **options):
-    """A processor poses as a GPU for the paths that only those have."""
+    """A CPU poses as a GPU for the paths that only those have."""
     kernel = scatter_kernel(*arguments, device=device if path == "columns" else replace(device, kind="gpu"), **options)
     if path != "tiles":
         return kernel.variant(PATH=path, **{"BLOCK": 1, "WG": 128} if path == "elements" else {}).on(device)

@@ -7,6 +7,7 @@ from scipy.special import softmax as scipy_softmax
 
 import workbench as wb
 from workbench import ops
+from workbench.operators.building import instruction_sets
 from workbench.operators.softmax.kernels import kernel_for, make_kernel
 from workbench.operators.softmax.spaces import opencl_default, opencl_space, upstream_config
 
@@ -74,7 +75,7 @@ def test_every_c_configuration_handles_masks_and_nan(dtype):
 
     frame = wb.sweep(on_all_cores, [{"cols": cols} for cols in (1, 3, 16, 77, 4099)]).frame
     assert set(frame["status"]) == {"ok"}, frame["message"].unique()
-    assert frame["ISA"].nunique() > 1
+    assert set(frame["ISA"]) == set(instruction_sets(device))
 
 
 @pytest.mark.parametrize("cols", [6151, 530_001])

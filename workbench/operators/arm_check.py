@@ -1,4 +1,4 @@
-"""Every bundled C operator, checked on each emulated Arm processor."""
+"""Checks every bundled C operator on emulated Arm CPUs."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ SHAPES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 
 
 def arm_check(devices: Sequence[wb.Device], names: Sequence[str] = (), *, store: wb.FilePath | None) -> pd.DataFrame:
-    """A row for each path and device, in its default configuration. Emulated rows have no time."""
+    """Checks each operator's default configuration, and returns a row for each code path and device, with no time."""
     rows = []
     for device, name in itertools.product(devices, names or operator_names()):
         for path, shape in SHAPES.get(name, {"default": {}}).items():

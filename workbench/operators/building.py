@@ -10,7 +10,7 @@ import workbench as wb
 _SHORT_NAMES = {"f16": "float16", "f32": "float32", "f64": "float64", "i8": "int8", "u8": "uint8"}
 _SHORT_NAMES |= {"i32": "int32", "i64": "int64"}
 
-# Widest first, with the processor flags that isa.h asks for.
+# Widest first, with the CPU flags that isa.h asks for.
 _INSTRUCTION_SETS = {
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
     "avx2": {"avx2", "fma", "f16c"},
@@ -26,12 +26,12 @@ call = partial(wb.call_tuned, at_new_shapes={"STATIC": False})
 
 @cache
 def bundled_source(stem: str, language: str) -> wb.Source:
-    """Read once in a process, since an operator makes a kernel for each shape."""
+    """Reads a bundled kernel's source. It is cached, since an operator makes a kernel for each shape."""
     return wb.Source.read(wb.BUNDLED_KERNELS / (f"cpu/{stem}.c" if language == "c" else f"{stem}.cl"))
 
 
 def supported_type(dtype: DTypeLike, choices: tuple[str, ...], operator: str) -> np.dtype:
-    """One of NumPy's `choices`, which may also be written f16, f32, i8 and so on."""
+    """Returns `dtype` if it is among `choices`, or raises. It may also be written f16, f32, i8 and so on."""
     try:
         name = np.dtype(_SHORT_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype).name
     except TypeError:
@@ -55,15 +55,15 @@ def require_fit(device: wb.Device, **nbytes: int) -> None:
 
 
 def instruction_sets(device: wb.Device, *, among: tuple[str, ...] = ("avx512", "avx2", "neon", "plain")) -> list[str]:
-    """The values of ISA that the device has, widest first."""
+    """Lists the values of ISA that the device supports, widest first."""
     return [name for name, flags in _INSTRUCTION_SETS.items() if name in among and flags <= device.features]
 
 
 def thread_counts(device: wb.Device) -> list[int]:
-    """All cores first; half of them, in case cores share their arithmetic units; and one."""
+    """Lists the values of THREADS: all cores; half of them, in case pairs share their arithmetic units; and one."""
     return list(dict.fromkeys([device.compute_units, max(1, device.compute_units // 2), 1]))
 
 
 def struct_argument(words: np.ndarray, device: wb.Device) -> np.ndarray | np.void:
-    """A struct's fields as one argument: by pointer in C, and by value in OpenCL, where a GPU reads it at no cost."""
+    """Packs a struct's fields as one argument: a pointer in C, and a value in OpenCL, where a GPU reads it faster."""
     return words if device.language == "c" else words.view(f"V{words.nbytes}")[0]

@@ -20,6 +20,7 @@ def operator_names() -> list[str]:
 
 
 def find_operator(name: str) -> wb.Operator:
+    """Returns the bundled operator of this name, or raises with the choices."""
     folder = name.replace("-", "_")
     if folder not in operator_names():
         raise wb.WorkbenchError(f"There is no operator '{name}': the choices are {', '.join(operator_names())}.")

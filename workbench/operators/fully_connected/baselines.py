@@ -1,4 +1,4 @@
-"""Other libraries on the same weights and activations. They are spared the bias, which not all of them can fuse."""
+"""Other libraries' products of the same weights and activations. They add no bias, since not all can fuse one."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,8 +11,8 @@ from workbench.operators.fully_connected.layouts import for_each_chunk, pairs_of
 from workbench.operators.fully_connected.problems import seeded_weights
 from workbench.operators.fully_connected.weights import Int4Weights
 
-# Each peer rounds in its own way, to int8 or bf16, by up to a hundredth of a typical output. A misread weight or
-# zero point is off by a whole one.
+# The baselines' tolerance, as a share of a typical output. Their rounding to int8 or bf16 costs about 0.01, and a
+# misread weight or zero point about 1.
 _ROUNDING = 0.06
 _TORCH_INNER_K_TILES = 8
 
@@ -21,7 +21,7 @@ def baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     shape, x = kernel.shape, cast(np.ndarray, kernel.args["x"])
     weights = cache(lambda: seeded_weights(shape["n"], shape["k"], shape["group_size"]))
     expect = cast(Any, kernel.args["y"]).truth - kernel.args["bias"]
-    checking = {"expect": expect, "rtol": 0, "atol": _ROUNDING * float(expect.std())}
+    checking: dict[str, Any] = {"expect": expect, "rtol": 0, "atol": _ROUNDING * float(expect.std())}
 
     def dense() -> np.ndarray:
         return _by_chunks(weights(), shape["k"], x.dtype, lambda rows: weights().dequantize(rows))
@@ -63,13 +63,13 @@ def _by_chunks(weights: Int4Weights, columns: int, dtype: Any, make: Callable[[s
 
 
 def _row_major(weights: Int4Weights) -> np.ndarray:
-    """[N, K / 2] bytes, even k in the low nibble."""
+    """Returns the weights as [N, K / 2] bytes, with even k in the low nibble."""
     k = weights.shape[1]
     return _by_chunks(weights, k // 2, np.uint8, lambda rows: pairs_of(weights.unpack(rows), rows.stop - rows.start, k))
 
 
 def _torch_int4(x: np.ndarray, weights: Int4Weights, checking: dict[str, Any]) -> wb.Function:
-    """It takes bf16, even k in the high nibble, N in eights, and a weight as (value - 8) * scale + offset."""
+    """PyTorch's int4 takes bf16, even k in the high nibble, N in eights, and (value - 8) * scale + offset."""
     torch, n = wb.baselines.import_torch(), weights.shape[0]
     more_rows = [(0, -n % 8), (0, 0)]
     pairs = wb.baselines.on_gpu(np.pad(_row_major(weights), more_rows))
@@ -103,7 +103,7 @@ def _onnx_model(x: np.ndarray, weights: Int4Weights, dynamic_group: int) -> Any:
 
 
 def _openvino_model(x: np.ndarray, weights: Int4Weights) -> Any:
-    """The pattern that OpenVINO fuses into its compressed-weight FullyConnected."""
+    """Builds the pattern that OpenVINO fuses into its FullyConnected with compressed weights."""
     openvino = wb.baselines.import_openvino()
     graph, (n, k), groups = openvino.opset13, weights.shape, weights.scales.shape[1]
 

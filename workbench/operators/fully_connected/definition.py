@@ -1,4 +1,4 @@
-"""The operator's cases. All are cold: a model's weights never stay in a cache from one token to the next."""
+"""Fully-connected's cases. They are timed cold, since a model's weights don't stay cached between tokens."""
 
 import workbench as wb
 from workbench.operators.catalog import CPU, GPU

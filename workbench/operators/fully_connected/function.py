@@ -24,10 +24,19 @@ def fully_connected(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """`x @ weights.dequantize().T + bias` for [..., K] float32 or float16, summed in float32. The result has x's type.
+    """Computes `x @ weights.dequantize().T + bias` with 4-bit weights, summing in float32.
 
-    dynamic_group: 32, 64 or 128 first rounds each such run of activations to int8, which changes the answer a little.
-        With 0 they stay floats. A row that holds NaN or inf gives no finite output.
+    A row of `x` that holds NaN or inf gives no finite output.
+
+    Args:
+        x: [..., K], float32 or float16. The result has the same type.
+        weights: [N, K].
+        bias: [N].
+        dynamic_group: With 32, 64 or 128, each such run of activations is first rounded to int8, which changes the
+            answer a little. With 0 they stay floats.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
     """
     if not isinstance(weights, Int4Weights):
         raise wb.WorkbenchError(

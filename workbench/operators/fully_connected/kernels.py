@@ -19,7 +19,7 @@ _SUM_ROWS = 4
 
 
 def padded_rows(x: np.ndarray, weights: Int4Weights) -> np.ndarray:
-    """With zeros up to the weights' padded K."""
+    """Pads the rows of `x` with zeros to the weights' padded K."""
     more = weights.padded_k - x.shape[1]
     return np.pad(x, [(0, 0), (0, more)]) if more else x
 
@@ -35,7 +35,10 @@ def kernel_for(
     relaid: Callable[[str], Int4Weights] | None = None,
     wanted: Mapping[str, Any] | None = None,
 ) -> wb.Kernel:
-    """Over every legal configuration, for `padded_rows`. The default suits the PATH and MATH that are `wanted`."""
+    """Makes the kernel over every legal configuration. `x` comes from `padded_rows`.
+
+    `relaid` returns the weights in a named layout. The default configuration suits the PATH and MATH in `wanted`.
+    """
     m, k, n = layer.m, layer.k, layer.n
     constants = {
         "weights": (lambda LAYOUT: relaid(LAYOUT).device_values) if relaid else weights.device_values,
@@ -83,6 +86,7 @@ def kernel_for(
         "INT8": lambda MATH: layer.dynamic_group > 0 and MATH != "float",
         "TENSOR_CORES": lambda MATH: MATH in spaces.TENSOR_MATHS,
         "WARPGROUPS": lambda MATH: MATH == "wgmma",
+        "DP4A": device.compute_capability >= (6, 1),
     }
     # The dot product and sub-groups are only declared in OpenCL C 3.0.
     khronos_dot = "cl_khr_integer_dot_product" in device.features and not spaces.is_nvidia(device)
@@ -92,7 +96,7 @@ def kernel_for(
 
 
 def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
-    """With the arguments that only they need."""
+    """Returns the scratch arguments that only OpenCL needs, and the launches."""
     m, k, n, quantized = layer.m, layer.k, layer.n, layer.dynamic_group > 0
 
     def items(PATH: str, MATH: str, TILE_M: int, TILE_N: int, BLOCKS: int, WG: int, SPLIT: int) -> tuple[int, int]:

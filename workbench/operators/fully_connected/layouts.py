@@ -32,11 +32,11 @@ class Layout:
         return np.dtype(f"<u{self.depth // 2}")
 
     def shape(self, n: int, k: int) -> tuple[int, int, int]:
-        """In bytes."""
+        """Returns the shape of the packed array, in bytes."""
         return -(-n // self.width), -(-k // self.depth), self.width * self.cell.itemsize
 
     def arrange(self, pairs: np.ndarray) -> np.ndarray:
-        """From [N, K / 2] bytes that fill whole blocks and cells."""
+        """Packs [N, K / 2] bytes, which must fill whole blocks and cells."""
         cells = pairs.view(self.cell)
         if self.depth > 2:
             cells = _exchanged(cells, _EXCHANGES)
@@ -62,7 +62,7 @@ def padded(count: int, multiple: int) -> int:
 
 
 def pairs_of(values: np.ndarray, n: int, k: int) -> np.ndarray:
-    """Two weights to a byte, even k in the low nibble, padded with zeros to [n, k / 2]."""
+    """Packs two weights to a byte, even k in the low nibble, padded with zeros to [n, k / 2]."""
     nibbles = np.zeros((n, k), np.uint8)
     nibbles[: values.shape[0], : values.shape[1]] = values.view(np.uint8) & 15
     both = nibbles.view("<u2")

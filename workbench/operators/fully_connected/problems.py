@@ -1,4 +1,4 @@
-"""Kernels to tune and compare: seeded data, a reference, and a space that is worth timing."""
+"""Fully-connected kernels with seeded data and a reference, to tune and compare."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -30,9 +30,9 @@ def make_kernel(
     layout: str = ANY_LAYOUT,
     everything: bool = False,
 ) -> wb.Kernel:
-    """With seeded data and its reference. The layout is tuned too, unless one is named.
+    """Makes a kernel with seeded data and its reference. The layout is tuned too, unless one is named.
 
-    The space is a shortlist for this shape or, with `everything`, all that is legal.
+    The space is a shortlist for this shape or, with `everything`, every legal configuration.
     """
     require_sizes(validation.MAX_SIZE, m=m, k=k, n=n)
     element = supported_type(dtype, TYPES, "fully_connected")
@@ -46,13 +46,14 @@ def make_kernel(
 
 
 def narrowed(kernel: wb.Kernel, configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Kernel:
+    """Returns the kernel over just these configurations, each in each layout."""
     other = copy.copy(kernel)
     other.space = space_of(configs, layouts)
     return other
 
 
 def seeded_weights(n: int, k: int, group_size: int, layout: str = WORDS) -> Int4Weights:
-    """u4 over the whole range, with a zero point and a scale of either sign for each group."""
+    """Makes random u4 weights, with a zero point and a scale of either sign for each group."""
     rng, groups, shape = np.random.default_rng(0), (n, k // group_size), find_layout(layout).shape(n, k)
     packed = rng.integers(1 << 32, size=(*shape[:2], shape[2] // 4), dtype=np.uint32).view(np.uint8)
     scales = (rng.random(groups, np.float32) + 0.5) * rng.choice(np.array([-0.01, 0.01], np.float32), groups)
@@ -66,9 +67,9 @@ def seeded_rows(m: int, k: int, dtype: DTypeLike) -> np.ndarray:
 def checked_kernel(
     x: np.ndarray, weights: Int4Weights, layer: spaces.Layer, device: wb.Device, relaid: Callable[[str], Int4Weights]
 ) -> wb.Kernel:
-    """It is checked against the same quantized arithmetic, and its error columns are against float activations.
+    """Makes a kernel that is checked against the same quantized arithmetic in float64.
 
-    `relaid` gives the weights in a layout.
+    Its error columns are against unquantized activations. `relaid` returns the weights in a named layout.
     """
     bias = np.random.default_rng(2).standard_normal(layer.n, np.float32)
     expect, truth = reference(x, weights, bias, layer.dynamic_group)

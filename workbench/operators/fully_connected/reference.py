@@ -12,7 +12,7 @@ _INT8_RANGE = np.float32(127)
 
 @np.errstate(invalid="ignore")
 def quantized_activations(x: np.ndarray, dynamic_group: int) -> np.ndarray:
-    """What `x` stands for once it is int8: q and the scale come from float32, as in the kernels."""
+    """Rounds `x` to int8 in groups and scales it back. The rounding is in float32, as in the kernels."""
     groups = x.astype(np.float32).reshape(-1, dynamic_group)
     scales = np.maximum(np.abs(groups).max(axis=1, keepdims=True), _SMALLEST_RANGE) / _INT8_RANGE
     return (np.rint(groups / scales).astype(np.float64) * scales).reshape(x.shape)
@@ -21,7 +21,7 @@ def quantized_activations(x: np.ndarray, dynamic_group: int) -> np.ndarray:
 def reference(
     x: np.ndarray, weights: Int4Weights, bias: np.ndarray, dynamic_group: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What the kernels should give, and the result with unquantized activations. Both are kept as float32."""
+    """Returns the expected output, and the output with unquantized activations, both as float32."""
     inputs = [x.astype(np.float64), *([quantized_activations(x, dynamic_group)] if dynamic_group else [])]
     outputs = [np.empty((len(x), weights.shape[0]), np.float32) for _ in inputs]
 

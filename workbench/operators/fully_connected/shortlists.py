@@ -1,4 +1,4 @@
-"""The configurations that are worth timing at a shape, likeliest first. The first is the default."""
+"""Lists the configurations that are worth timing at a shape, most promising first. The first is the default."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,9 @@ from workbench.operators.building import instruction_sets
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS
 from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, Layer, legal_space, maths
 
-# By instruction set: as many rows as leave its registers room to unpack.
+# TILE_M for each instruction set, best first: the most rows that leave registers free for unpacking weights.
 _C_TILE_ROWS = {"avx512": (8, 6, 12), "avx2": (3, 4, 5), "neon": (4, 5, 3), "plain": (4, 2, 3)}
-# By a wgmma tile's rows: the groups that a compute unit holds, and their time for a step, beside that of 128 rows.
+# For each TILE_M of wgmma: the work-groups that a compute unit holds, and a step's time relative to TILE_M = 128.
 _WARPGROUP_TILES = {128: (2, 1.0), 64: (2, 0.68), 32: (3, 0.68)}
 # What splitting K costs, in such steps: the last launch, and each float of the partial sums.
 _SPLIT_STEPS, _STEPS_PER_PARTIAL = 3.0, 1.2e-6
@@ -21,7 +21,7 @@ _MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
 
 @lru_cache(maxsize=256)
 def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object = None) -> tuple[wb.Config, ...]:
-    """All for the layer's last layout. `path` and `kind` ask for a PATH and a MATH, where those are legal."""
+    """Lists them for the layer's last layout. `path` and `kind` ask for a PATH and a MATH, where those are legal."""
     proposed = _c_configs(device, layer) if device.language == "c" else _opencl_configs(device, layer, path, kind)
     configs = [{"LAYOUT": layer.layouts[-1]} | config for config in proposed]
     distinct = {tuple(config.values()): config for config in configs if config in legal_space(device, layer)}
@@ -29,7 +29,7 @@ def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object
 
 
 def space_of(configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Space:
-    """Each configuration with each layout."""
+    """Makes a space of each configuration in each layout."""
     rows = [config | {"LAYOUT": layout} for layout in layouts for config in configs]
     return wb.Space.from_columns({name: [row[name] for row in rows] for name in rows[0]})
 
@@ -56,7 +56,7 @@ def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object)
     yield from (config for configs in lists[:1] for config in configs)
     yield from (configs[0] for configs in lists[1:])
     if not path and not kind:  # fits any device
-        yield from _processor_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
+        yield from _cpu_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
 
 
 def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[wb.Config]:
@@ -65,7 +65,7 @@ def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> lis
         return {"wgmma": _warpgroup_prefill, "mma": _tensor_prefill}.get(kind, _portable_prefill)(device, layer, kind)
     if kind in TENSOR_MATHS:
         return _tensor_decode(device, layer)
-    return _portable_decode(device, layer, kind) if on_gpu else _processor_decode(layer, kind)
+    return _portable_decode(device, layer, kind) if on_gpu else _cpu_decode(layer, kind)
 
 
 def _config(path: str, kind: str, tile: tuple[int, int, int], blocks: int, group: int, split: int = 1) -> wb.Config:
@@ -82,7 +82,7 @@ def _rows_for(m: int, lowest: int, highest: int) -> int:
 
 
 def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per_unit: int) -> int:
-    """As many as fit the device at once, while each group keeps a long run of k."""
+    """Chooses SPLIT: as many work-groups as the device runs at once, while each keeps at least 1,024 of k."""
     groups = -(-layer.m // rows) * -(-layer.n // channels)
     most = min(groups_per_unit * device.compute_units // groups, layer.k // 1024)
     return max(split for split in (1, 2, 4, 8) if split <= max(1, most))
@@ -90,13 +90,13 @@ def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per
 
 def _tensor_decode(device: wb.Device, layer: Layer) -> list[wb.Config]:
     rows, step = _rows_for(layer.m, 8, 32), math.gcd(layer.k, 128)
-    # Warps on one tile: together they should about fill the device once.
+    # `depth` warps split each tile's K, so that all tiles' warps about fill the device once.
     room = device.compute_units * (18 if rows == 8 else 9)
     depth = _power_of_two(min(room / -(-layer.n // 32), layer.k / step), 2, 16 if rows == 8 else 8)
     words = layer.layouts[-1] == WORDS
     blocks = 2 if rows == 8 and depth <= (4 if words else 2) else 1
     other_step = max(32, step // 2)
-    if words and rows == 8 and depth == 2:  # tiles to spare: lighter warps, and more of them at once
+    if words and rows == 8 and depth == 2:  # tiles are plentiful, so use warps with fewer registers
         step, other_step = other_step, step
 
     def config(
@@ -121,7 +121,7 @@ def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Confi
 
 def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
     def cost(rows: int, split: int) -> float:
-        """Groups run in waves, and the last takes as long however empty it is."""
+        """Estimates the time in steps. Work-groups run in waves, and a partial wave takes as long as a full one."""
         at_once, step_time = _WARPGROUP_TILES[rows]
         groups = -(-layer.m // rows) * -(-layer.n // (4 * 32)) * split
         waves = -(-groups // (at_once * device.compute_units))
@@ -153,7 +153,7 @@ def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Con
     ]
 
 
-def _processor_decode(layer: Layer, kind: str) -> list[wb.Config]:
+def _cpu_decode(layer: Layer, kind: str) -> list[wb.Config]:
     fewer, more = _rows_for(layer.m, 1, 4), _rows_for(layer.m, 1, 8)
     tiles = [(fewer, 16), (more, 8), (more, 16)]
     if kind == "int":  # its rows go a few at a time, so more of them can share the unpacking

@@ -51,7 +51,7 @@ def is_nvidia(device: wb.Device) -> bool:
 
 
 def maths(device: wb.Device, layer: Layer) -> list[str]:
-    """The values of MATH, likeliest to be fastest first. All give the same answer, to f32's rounding."""
+    """Lists the values of MATH, usually fastest first. All give the same answer, to f32's rounding."""
     tensor = ["mma"] if device.compute_capability >= (8, 0) and (layer.half or layer.dynamic_group) else []
     if tensor and device.compute_capability == (9, 0):
         tensor.insert(0, "wgmma")

@@ -1,4 +1,4 @@
-"""What the operator accepts. Each function returns its argument in one plain form, or says what is wrong."""
+"""Checks the operator's input. Each function returns its argument in one standard form, or says what is wrong."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def checked_values(given: Any) -> np.ndarray:
 
 
 def checked_scales(given: Any, n: int, k: int) -> np.ndarray:
-    """As [N, groups] in float32."""
+    """Returns the scales as [N, groups] in float32."""
     with np.errstate(over="ignore"):
         scales = _per_group(as_numbers(given, "scales"), "scales", n, k).astype(np.float32)
     if not np.isfinite(scales).all():
@@ -52,7 +52,7 @@ def checked_scales(given: Any, n: int, k: int) -> np.ndarray:
 
 
 def checked_zero_points(given: Any, n: int, k: int, *, signed: bool) -> np.ndarray:
-    """As [N, groups] in int8. Those of i4 weights may be i4 or u4."""
+    """Returns the zero points as [N, groups] in int8. Those of i4 weights may be i4 or u4."""
     zeros = as_numbers(0 if given is None else given, "zero_points")
     zeros = _per_group(np.full(n, zeros.item()) if zeros.size == 1 else zeros, "zero_points", n, k)
     if (fractional := zeros != np.round(zeros)).any():

@@ -28,11 +28,13 @@ _SCALE_BLOCK = 32
 class Int4Weights:
     """A layer's 4-bit weights, packed once. They stay on each device that uses them for as long as this object lives.
 
-    values: [N, K]; uint8 for u4 (0 to 15), int8 for i4 (-8 to 7).
-    scales: [N, K / group size] or, for one scale to a channel, [N].
-    zero_points: None, a number, [N] or [N, groups]. Their groups may differ from those of the scales.
+    It keeps no unpacked copy, and later changes to the given arrays don't affect it.
 
-    It keeps no unpacked copy, and later changes to the given arrays don't reach it.
+    Args:
+        values: [N, K]; uint8 for u4 (0 to 15), int8 for i4 (-8 to 7).
+        scales: [N, groups] or, for one scale to a channel, [N].
+        zero_points: None, a number, [N] or [N, groups]. Their groups may differ from those of the scales.
+        layout: How the values are packed: one of OpenVINO's three layouts, or "os_is_yx_osv32_isv8".
     """
 
     def __init__(
@@ -44,10 +46,14 @@ class Int4Weights:
 
     @classmethod
     def quantize(cls, w: ArrayLike, group_size: int | None = 128, *, signed: bool = False, layout: str = OSV64) -> Self:
-        """Rounds [N, K] floats to the nearest of 16 levels. With `group_size=None` a whole channel is one group.
+        """Rounds floats to the nearest of 16 levels in each group.
 
-        u4 spreads its levels from a group's minimum to its maximum, and has zero points. With `signed`, i4 has none,
-        and puts -8 on the weight that is furthest from zero.
+        Args:
+            w: [N, K].
+            group_size: Consecutive weights that share a scale. None makes each channel one group.
+            signed: False gives u4, whose levels span a group's minimum to its maximum, with zero points. True gives
+                i4, which has none, and maps the weight that is furthest from zero to -8.
+            layout: As for the constructor.
         """
         floats = validation.as_matrix(w, "w")
         n, k = floats.shape
@@ -81,7 +87,16 @@ class Int4Weights:
         *,
         signed: bool = False,
     ) -> Self:
-        """From uint8 that is in `layout` already. `shape` is (N, K)."""
+        """Makes weights from bytes that are already packed.
+
+        Args:
+            packed: uint8, in `layout`.
+            shape: (N, K).
+            scales: As for the constructor.
+            zero_points: As for the constructor.
+            layout: As for the constructor.
+            signed: Whether the values are i4.
+        """
         if np.shape(shape) != (2,):
             raise wb.WorkbenchError(f"shape is {shape!r}; it must be (N, K).")
         n, k = shape
@@ -102,16 +117,16 @@ class Int4Weights:
 
     @property
     def packed(self) -> np.ndarray:
-        """The layout's own bytes, read-only, as [ceil(N / V)][K / 2][V] or, in ours, [ceil(N / 32)][K / 8][128]."""
+        """The packed bytes, read-only: [N / V][K / 2][V] in a V-wide OpenVINO layout, else [N / 32][K / 8][128]."""
         blocks, depth, _ = find_layout(self.layout).shape(*self.shape)
         return self.device_values.array[:blocks, :depth]
 
     def unpack(self, channels: slice = slice(None)) -> np.ndarray:
-        """`values` again, or a run of its rows."""
+        """Returns the 4-bit values, one to a byte, for all output channels or a slice of them."""
         return values_of(self._pairs(*self._ends(channels)), signed=self.signed)[:, : self.shape[1]]
 
     def dequantize(self, channels: slice = slice(None), dtype: DTypeLike = np.float32) -> np.ndarray:
-        """`(values - zero_points) * scales`, for all rows or a run of them."""
+        """Returns `(values - zero_points) * scales` as `dtype`, for all output channels or a slice of them."""
         values = self.unpack(channels).view(np.int8)
         rows, k = values.shape
         zeros, scales = self.zero_points[channels, :, None], self.scales[channels, :, None]
@@ -121,7 +136,7 @@ class Int4Weights:
         return floats.reshape(rows, k).astype(dtype, copy=False)
 
     def with_layout(self, layout: str) -> Self:
-        """The same weights in another layout."""
+        """Returns the same weights, packed in another layout."""
         if find_layout(layout) == find_layout(self.layout):
             return self
         other = copy.copy(self)
@@ -169,7 +184,7 @@ class Int4Weights:
 
 
 def _in_blocks(array: np.ndarray, groups: int) -> wb.Constant:
-    """[N, fewer groups] as [N / 32][groups][32]."""
+    """Repeats [N, fewer groups] to `groups`, and arranges it as [N / 32][groups][32]."""
     whole = np.zeros((padded(len(array), CHANNEL_PADDING), groups), array.dtype)
     whole[: len(array)] = array.repeat(groups // array.shape[1], axis=1)
     return wb.Constant(whole.reshape(-1, _SCALE_BLOCK, groups).swapaxes(1, 2))

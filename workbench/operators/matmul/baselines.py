@@ -1,4 +1,4 @@
-"""Other libraries' matrix products. Both operands are inputs, which each call packs, unless the name says not."""
+"""Other libraries' matrix products. Each call packs both operands, unless the baseline's name says "prepacked"."""
 
 from functools import partial
 from typing import Any, cast
@@ -32,7 +32,7 @@ def baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
 
 
 def _gpu_baselines(x: np.ndarray, y: np.ndarray, device: wb.Device) -> wb.Baselines:
-    """PyTorch's default for f32 is true f32, not TF32, which the check of its answer would refuse."""
+    """PyTorch, whose f32 is true f32 by default (TF32 would fail the check), and CLBlast."""
     found = wb.baselines.torch_baselines(
         lambda left, right: left @ right, *(each[0] if len(x) == 1 else each for each in (x, y))
     )
@@ -40,9 +40,9 @@ def _gpu_baselines(x: np.ndarray, y: np.ndarray, device: wb.Device) -> wb.Baseli
 
 
 def _int8_baselines(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.Device) -> wb.Baselines:
-    """Their fastest path is unsigned x by signed y. Without VNNI it saturates, so it gets y in 7 bits.
+    """ONNX Runtime and OpenVINO, whose fastest path multiplies unsigned x by signed y.
 
-    Unsigned by unsigned is exact for all of y, as ours is.
+    Without VNNI that path saturates, so it gets y in 7 bits. Unsigned by unsigned is exact for all 8, as our kernel is.
     """
     narrow_y = y >> 1
     expect = reference(x, narrow_y, trans_x=False, trans_y=False, alpha=1.0, scale=scale)
@@ -63,7 +63,10 @@ def _int8_baselines(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.
         from onnx.helper import make_node
 
         nodes = [
-            make_node("DequantizeLinear", ["x", "one", "middle"], ["left"]),
+            # OpenVINO uses its integer kernels only in a graph that quantizes. This round trip changes no value.
+            make_node("DequantizeLinear", ["x", "one", "middle"], ["floats"]),
+            make_node("QuantizeLinear", ["floats", "one", "middle"], ["bytes"]),
+            make_node("DequantizeLinear", ["bytes", "one", "middle"], ["left"]),
             make_node("DequantizeLinear", ["y", "scale"], ["right"], axis=1),
             make_node("MatMul", ["left", "right"], ["out"]),
         ]
@@ -80,5 +83,5 @@ def _int8_baselines(x: np.ndarray, y: np.ndarray, scale: np.ndarray, device: wb.
 
 
 def _unsigned(values: np.ndarray) -> np.ndarray:
-    """With the zero point 128."""
+    """Converts int8 to uint8 with the zero point 128."""
     return values.view(np.uint8) ^ np.uint8(128)

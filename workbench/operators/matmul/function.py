@@ -26,11 +26,21 @@ def matmul(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """`alpha * op(x) @ op(y)`, with NumPy's rules for vectors and batch axes.
+    """Computes `alpha * op(x) @ op(y)`, with NumPy's rules for vectors and batch axes.
 
-    `trans_x` and `trans_y` swap the last two axes, and do nothing to a vector. float32 and float16 are summed in
-    float32. int8 is summed exactly and gives float32: `sum * scale * alpha`, with one scale or one for each column.
-    Pass `wb.Constant(y)` to keep weights on the device between calls.
+    Floats are summed in float32, and the result has their type. int8 is summed exactly, and gives the float32
+    `sum * scale * alpha`.
+
+    Args:
+        x: float32, float16 or int8.
+        y: The same type. Pass `wb.Constant(y)` to keep weights on the device between calls.
+        trans_x: Swap the last two axes of x. It does nothing to a vector.
+        trans_y: The same for y.
+        alpha: Multiplies the result.
+        scale: For int8 only: one number, or one for each column.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
     """
     x, right = np.asarray(x), y.array if isinstance(y, wb.Constant) else np.asarray(y)
     dtype = _common_type(x, right)

@@ -29,7 +29,7 @@ def make_kernel(
     trans_x: bool = False,
     trans_y: bool = False,
 ) -> wb.Kernel:
-    """With seeded operands and their reference. int8 has a scale for each column, and must come out exact."""
+    """Makes a kernel with seeded operands and their reference. int8 has a scale for each column, and must be exact."""
     require_sizes(batch=batch)
     element = supported_type(dtype, TYPES, "matmul")
     if trans_x not in (False, True) or trans_y not in (False, True):
@@ -63,7 +63,7 @@ def kernel_for(
     alpha: float,
     device: wb.Device,
 ) -> wb.Kernel:
-    """`scale` has n values."""
+    """Makes the kernel for these operands. `scale` has n values."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
     pairs = _ONE_PAIR if batch == 1 else product.pairs()
     scales = _NO_SCALE if scale is None else scale
@@ -91,7 +91,7 @@ def kernel_for(
         return wb.Kernel(bundled_source("matmul", "c"), "matmul", args=args, defines=defines, **common)
     if product.has_vector:
         return wb.Kernel(
-            bundled_source("matmul_vector", "opencl"),
+            bundled_source("matmul", "opencl"),
             "matmul",
             args=operands | sizes,
             global_size=lambda WG, SLICES: batch * -(-m * n * SLICES // WG) * WG,
@@ -118,7 +118,7 @@ def kernel_for(
 
 
 def _c_scratch(product: Product) -> dict[str, Any]:
-    """Upper bounds on what matmul.c lays out, at 4 bytes for each packed value."""
+    """Returns the C kernel's scratch arguments: upper bounds on what it packs, at 4 bytes for each value."""
     if product.has_vector:
         return {"scratch": wb.Scratch(0), "thread_bytes": np.int32(0)}
 

@@ -1,4 +1,4 @@
-"""What is to be multiplied: NumPy's rules for vectors and batch axes, reduced to a list of matrix products."""
+"""Describes a batch of matrix products, after NumPy's rules for vectors and batch axes have been applied."""
 
 import math
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ class Product:
         return result_type(self.dtype)
 
     def pairs(self) -> np.ndarray:
-        """For each product, which matrix of x and which of y. Broadcasting copies nothing else."""
+        """Returns each product's matrix numbers in x and in y, so that broadcasting copies no matrix."""
         pairs = np.empty((*np.broadcast_shapes(self.x_batch, self.y_batch), 2), np.int32)
         for side, axes in enumerate((self.x_batch, self.y_batch)):
             pairs[..., side] = np.arange(math.prod(axes)).reshape(axes)
@@ -79,7 +79,7 @@ def result_type(dtype: np.dtype) -> np.dtype:
 def reference(
     x: np.ndarray, y: np.ndarray, *, trans_x: bool, trans_y: bool, alpha: float, scale: np.ndarray | None
 ) -> np.ndarray:
-    """For stacks of matrices, as float32. Summed in float64, which holds every int8 sum exactly."""
+    """Multiplies stacks of matrices in float64, which holds every int8 sum exactly, and returns float32."""
     left, right = (each.swapaxes(-1, -2) if swap else each for each, swap in ((x, trans_x), (y, trans_y)))
     sums = left.astype(np.float64) @ right.astype(np.float64)
     if scale is None:

@@ -22,7 +22,7 @@ _GPU_DEFAULTS = (
     (32, 64, 32, 4, 4, 4, True, True),
     (32, 32, 16, 4, 4, 4, True, True),
 )
-_PROCESSOR_DEFAULTS = tuple(
+_CPU_DEFAULTS = tuple(
     (*tile, 6, 16, 8, False, False) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
 )
 _VECTOR_GROUPS = (16, 64, 256, 1024)
@@ -78,7 +78,7 @@ def _c_default(device: wb.Device, product: Product) -> wb.Config:
 
 
 def c_blocks(device: wb.Device, isa: str, int8: bool) -> wb.Config:
-    """A good register tile for the instruction set, and a block of y of 256 KiB."""
+    """Returns a register tile that suits the instruction set, and a block of y of 256 KiB."""
     rows, vectors = _DEFAULT_TILES[isa]
     if int8 and isa in _VNNI and _VNNI[isa] not in device.features:
         return {"MR": 4, "NV": vectors, "MC": 1024, "NC": 128, "KC": 1024}
@@ -139,7 +139,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 
 @lru_cache(maxsize=16)
 def _opencl_defaults(device: wb.Device) -> list[wb.Config]:
-    tiles = _GPU_DEFAULTS if device.kind == "gpu" else _PROCESSOR_DEFAULTS
+    tiles = _GPU_DEFAULTS if device.kind == "gpu" else _CPU_DEFAULTS
     configs = ({"SERIAL": device.kind != "gpu"} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
     return [config for config in configs if config in _opencl_space(device)]
 

@@ -1,4 +1,4 @@
-"""Max pooling's cases and peers."""
+"""Max pooling's cases and baselines."""
 
 from typing import Any, cast
 

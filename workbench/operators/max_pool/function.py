@@ -23,10 +23,17 @@ def max_pool2d(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """The exact maximum of each window of [N, C, H, W], float32 or float16. Padding acts as -inf; NaN spreads.
+    """Takes the exact maximum of each window. Padding acts as -inf, and a NaN in a window gives NaN.
 
-    kernel, stride, padding: one number, or (height, width). Padding may also be (top, left, bottom, right).
-    ceil_mode: keep a last window that overhangs the padding, unless it would start beyond the image.
+    Args:
+        x: [N, C, H, W], float32 or float16.
+        kernel: The window: one number, or (height, width).
+        stride: One number, or (height, width).
+        padding: One number, (height, width), or (top, left, bottom, right).
+        ceil_mode: Keep a last window that overhangs the padding, unless it would start beyond the image.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
     """
     return _pool(x, Window.of(kernel, stride, padding, ceil_mode), False, wb.find_device(device), store, config)
 
@@ -38,7 +45,14 @@ def sppf(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """YOLO's SPPF block: [N, C, H, W] and its 5x5 pooling once, twice and three times, as [N, 4C, H, W]."""
+    """Computes YOLO's SPPF block: x, and x pooled 5x5 once, twice and three times, joined as [N, 4C, H, W].
+
+    Args:
+        x: [N, C, H, W], float32 or float16.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
+    """
     return _pool(x, Window(), True, wb.find_device(device), store, config)
 
 

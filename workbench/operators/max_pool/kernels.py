@@ -17,7 +17,7 @@ TYPES = ("float32", "float16")
 MAX_PLANE_ELEMENTS = 1 << 30
 MAX_OUTPUTS = 2**31 - 1
 _WINDOW_DEFINES = ("WINDOW_H", "WINDOW_W", "STRIDE_H", "STRIDE_W", "PAD_TOP", "PAD_LEFT")
-_SCRATCH_SLACK = 256  # as in max_pool_bands.h
+_SCRATCH_SLACK = 256  # as in max_pool/bands.h
 _SERIAL_ITEMS_PER_CORE = 4
 
 
@@ -34,7 +34,7 @@ def make_kernel(
     sppf: bool = False,
     dtype: DTypeLike = "float32",
 ) -> wb.Kernel:
-    """With seeded images and their reference. Most values are negative, so that padding of 0 would show."""
+    """Makes a kernel with seeded images and their reference. Most values are negative, to expose padding with 0."""
     require_sizes(images=images, channels=channels, height=height, width=width)
     element = supported_type(dtype, TYPES, "max pooling")
     shape = (images, channels, height, width)
@@ -94,7 +94,7 @@ def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) ->
 
 
 def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]:
-    """A later step of the SPPF block reads what the one before wrote."""
+    """Returns the launches of one pooling. In the SPPF block, each step after the first reads the output."""
     args = ["y", "y" if step else "x", f"sizes_{step}"]
     launch = partial(wb.Launch, when=(lambda FUSED: not FUSED) if step else True)
     if device.language == "c":
@@ -118,13 +118,13 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
 
 
 def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:
-    """Threads or work-items, each with scratch of its own."""
+    """Counts the threads or work-items, each of which needs scratch memory of its own."""
     most = device.compute_units * (1 if device.language == "c" else _SERIAL_ITEMS_PER_CORE)
     return min(most, pooling.strips(rows))
 
 
 def _scratch_shape(pooling: Pooling, path: str, fused: bool, rows: int) -> tuple[int, int]:
-    """One worker's, as max_pool_bands.h uses it: (pitch, rows)."""
+    """Returns the (pitch, rows) of one worker's scratch memory, as max_pool/bands.h uses it."""
     out_height, out_width = pooling.out_size
     margins = 0 if path == "general" else 4 * (SPPF_POOLINGS if fused else 1)
     return pooling.window.span(1, pooling.shape[3], out_width), min(rows + margins, out_height) * (2 if fused else 1)

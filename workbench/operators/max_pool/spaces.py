@@ -23,7 +23,7 @@ _BAND_BYTES = 12 << 10
 
 @dataclass(frozen=True)
 class Pooling:
-    """A problem, without its data."""
+    """The shape, type and window of a pooling, without its data."""
 
     shape: tuple[int, ...]
     itemsize: int
@@ -43,11 +43,11 @@ class Pooling:
         return self.shape[0] * self.shape[1]
 
     def strips(self, rows: int) -> int:
-        """Runs of this many output rows, over all planes."""
+        """Counts the runs of this many output rows, over all planes."""
         return self.planes * -(-self.out_size[0] // rows)
 
     def staged_bytes(self, rows: int, group: int) -> int:
-        """Local memory for a group's strips: their inputs, with a margin in each plane, and later their outputs."""
+        """Sizes a work-group's local memory, which holds its strips' inputs with their margins, then their outputs."""
         out_height, out_width = self.out_size
         strips = group // out_width
         planes = 1 + -(-(strips - 1) // -(-out_height // rows))
@@ -96,7 +96,7 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb
 
 
 def _bands_fit(pooling: Pooling, path: str, rows: int) -> bool:
-    """Of the sizes that cover a whole plane, only the first."""
+    """Whether a CPU can use this path and band height. Only the smallest height that covers a plane is kept."""
     enough = next((size for size in _BAND_ROWS if size >= pooling.out_size[0]), _BAND_ROWS[-1])
     return rows in _BAND_ROWS and rows <= enough and (path == "general" or pooling.window.is_5x5)
 
@@ -146,7 +146,7 @@ def _staged_fits(device: wb.Device, pooling: Pooling, rows: int, group: int) -> 
 
 
 def _staged_default(device: wb.Device, pooling: Pooling) -> wb.Config:
-    """The fewest idle items and rows read twice. Empty if none fits."""
+    """Chooses the staged tile with the fewest idle work-items and repeated rows. It is empty if none fits."""
     out_width = pooling.out_size[1]
 
     def cost(choice: tuple[int, int]) -> tuple[float, int]:

@@ -17,7 +17,7 @@ Extent = int | Sequence[int]
 
 @dataclass(frozen=True)
 class Window:
-    """Pairs are (height, width)."""
+    """A pooling window. `size` and `stride` are (height, width)."""
 
     size: tuple[int, ...] = (5, 5)
     stride: tuple[int, ...] = (1, 1)
@@ -38,7 +38,7 @@ class Window:
 
     @property
     def is_5x5(self) -> bool:
-        """With stride 1 and padding 2, as in YOLO."""
+        """Whether it is YOLO's: 5x5 with stride 1 and padding 2."""
         return (self.size, self.stride, self.padding) == (Window.size, Window.stride, Window.padding)
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
@@ -57,7 +57,7 @@ class Window:
         return count - (self.ceil_mode and starts_in_padding)
 
     def span(self, axis: int, length: int, windows: int) -> int:
-        """From the start of the padding to the end of the image or of the last window, whichever is further."""
+        """Measures from the start of the padding to the end of the image or the last window, whichever is further."""
         return max(self.padding[axis] + length, (windows - 1) * self.stride[axis] + self.size[axis])
 
 
@@ -71,7 +71,7 @@ def _spread(name: str, given: Any, count: int, *, least: int) -> tuple[int, ...]
 
 
 def pooled(x: np.ndarray, window: Window) -> np.ndarray:
-    """The reference, an image at a time."""
+    """Computes the reference, an image at a time."""
     sizes = window.output_size(*x.shape[2:])
     y = np.empty((*x.shape[:2], *sizes), x.dtype)
     spans = [window.span(axis, x.shape[2 + axis], sizes[axis]) for axis in (0, 1)]

@@ -1,4 +1,4 @@
-"""The rotary embedding's cases and peers."""
+"""The rotary embedding's cases and baselines."""
 
 from typing import Any, cast
 
@@ -37,7 +37,7 @@ def _with_onnx_runtime(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, de
 
 
 def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device: wb.Device) -> wb.Function:
-    """Written as language models export it, [batch, head, token, dim], with tokens as the batch."""
+    """Builds the graph as language models export it, [batch, head, token, dim], with tokens as the batch."""
     from onnx.helper import make_node
 
     pairs = sines.shape[1]
@@ -62,7 +62,7 @@ def _with_openvino(x: np.ndarray, sines: np.ndarray, cosines: np.ndarray, device
 
 def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     x, positions, frequencies = (cast(np.ndarray, kernel.args[name]) for name in ("x", "positions", "frequencies"))
-    # wb.Baselines may read their sines from a table, as they are built to; we compute ours in the call.
+    # The baselines may read their sines from a table. Our kernel computes them in each call.
     angle = angles(positions, frequencies)
     sines, cosines = np.sin(angle), np.cos(angle)
     if device.kind == "gpu":
@@ -70,7 +70,7 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
             _with_torch_tables, x, *(table[:, None].astype(x.dtype) for table in (sines, cosines))
         )
         computing = wb.baselines.torch_baselines(_with_torch, x, positions, frequencies)
-        return computing | {f"{name}, from tables": peer for name, peer in reading.items()}
+        return computing | {f"{name}, from tables": baseline for name, baseline in reading.items()}
     y = np.empty_like(x)
 
     def with_numpy() -> np.ndarray:

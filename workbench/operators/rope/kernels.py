@@ -24,12 +24,12 @@ _REFERENCE_BLOCK_ELEMENTS = 1 << 18
 
 
 def angles(positions: np.ndarray, frequencies: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
-    """[tokens, pairs]. The f32 product is the definition, since models are trained with it."""
+    """Returns the angles, [tokens, pairs]. The f32 product is the definition, since models are trained with it."""
     return np.outer(positions.astype(dtype), frequencies.astype(dtype))
 
 
 def reference(x: np.ndarray, token_angles: np.ndarray) -> np.ndarray:
-    """Turned in float64, a block of tokens at a time, and kept as float32."""
+    """Rotates `x` in float64, a block of tokens at a time, and returns float32."""
     y = np.empty(x.shape, np.float32)
     step = max(1, _REFERENCE_BLOCK_ELEMENTS // x[0].size)
     for block in (slice(start, start + step) for start in range(0, len(x), step)):
@@ -48,9 +48,9 @@ def make_kernel(
     last_position: int = 32767,
     reference_angle: str = "float32",
 ) -> wb.Kernel:
-    """With seeded data and its reference. The largest frequency is 1, so `last_position` is the largest angle.
+    """Makes a kernel with seeded data and its reference. `last_position` is also the largest angle, in radians.
 
-    With `reference_angle="float16"` the reference makes the mistake of an f16 angle too, so such a kernel can be timed.
+    With `reference_angle="float16"` the reference rounds its angles too, so a kernel with that fault can be timed.
     """
     angle_type = supported_type(reference_angle, ("float32", "float16"), "reference_angle")
     require_sizes(tokens=tokens, heads=heads, dim=dim, last_position=last_position)

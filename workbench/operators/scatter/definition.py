@@ -1,4 +1,4 @@
-"""Scatter's cases and peers."""
+"""Scatter's cases and baselines."""
 
 from typing import Any, cast
 

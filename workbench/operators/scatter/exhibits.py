@@ -31,7 +31,7 @@ def exhibit_kernel(shape: tuple[int, ...], count: int) -> wb.Kernel:
     spare_boxes = math.prod(padding.padded_shape(shape)) // data[0].size + 1 - len(data)
     room = wb.Padding((0, 0, 0, 0), (spare_boxes, 0, 0, 0))
     return wb.Kernel(
-        bundled_source("scatter_exhibits", "opencl"),
+        bundled_source("scatter/exhibits", "opencl"),
         args={
             "y": wb.Out(expect, rtol=0, padding=padding),
             "y_layout": padding.layout(shape),

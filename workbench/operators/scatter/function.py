@@ -24,12 +24,22 @@ def scatter_elements_update(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """A copy of `data`, with each update at its own position, but for `axis`, along which its index places it.
+    """Returns a copy of `data` with `updates` scattered into it.
 
-    reduction: "none", "sum", "prod", "min", "max" or "mean". With "none", the last of duplicates in row-major
-        order wins. An integer mean rounds toward minus infinity.
-    use_init_val: whether the data's value takes part in the reduction of an element that is updated.
-    unique: a promise that no two updates have the same target, which saves a GPU's atomics and extra passes.
+    Each update goes to its own position, with the coordinate along `axis` replaced by its index.
+
+    Args:
+        data: Rank 1 to 6; float32, float16, int64, int32, int8 or uint8.
+        indices: int32 or int64, no larger than `data` off the axis. A negative index counts from the end.
+        updates: The indices' shape and the data's type.
+        axis: The axis that the indices address.
+        reduction: "none", "sum", "prod", "min", "max" or "mean". With "none", the last of duplicates in row-major
+            order wins. An integer mean rounds toward minus infinity.
+        use_init_val: Whether the data's value takes part in the reduction of an element that is updated.
+        unique: Promises that no two updates have the same target, which saves a GPU its atomics and extra passes.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
     """
     arrays = np.asarray(data), np.asarray(indices), np.asarray(updates)
     request = checked_request(

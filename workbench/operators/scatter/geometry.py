@@ -1,4 +1,4 @@
-"""The numbers of `Geometry` in scatter_geometry.h."""
+"""Computes the fields of `Geometry` in scatter/geometry.h."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class _Tensor:
         return bool(self.padding.before[axis] or self.padding.after[axis])
 
     def joined(self, axis: int) -> "_Tensor":
-        """With `axis`, which has no padding, folded into the one before."""
+        """Returns the layout with `axis`, which has no padding, folded into the one before."""
 
         def fold(sizes: tuple[int, ...]) -> tuple[int, ...]:
             return (*sizes[: axis - 1], sizes[axis - 1] * self.shape[axis], *sizes[axis + 1 :])
@@ -43,7 +43,7 @@ class Geometry:
 
 @lru_cache(maxsize=256)
 def geometry_of(request: Request) -> Geometry:
-    """Axes are joined wherever every tensor allows, which gives a processor long runs."""
+    """Joins axes wherever every tensor allows, which gives a CPU long runs."""
     paddings, axis = request.paddings, request.axis
     tensors = [
         _Tensor.of(request.shape, paddings.output),
@@ -74,7 +74,7 @@ def geometry_of(request: Request) -> Geometry:
 
 
 def _divisor(size: int) -> tuple[int, int]:
-    """Granlund and Montgomery's multiplier, less its top bit, and shift."""
+    """Returns Granlund and Montgomery's multiplier, less its top bit, and shift."""
     size = max(size, 1)
     shift = (size - 1).bit_length()
     return (((1 << shift) - size) << 32) // size + 1, shift

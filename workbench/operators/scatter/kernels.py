@@ -25,7 +25,7 @@ _TENSORS = ("y", "data", "indices", "updates", "totals", "geometry")
 _COPY_WORD_BYTES = 16
 _ELEMENTS_PER_PIECE = 16384
 _CACHE_LINE_BYTES = 64
-# In the inputs' padding, where a stray read would show. As an index it is in range, and so isn't skipped.
+# Fills the inputs' padding, so that a stray read changes the output. As an index it is in range, so it is used.
 _FILLER, _INDEX_FILLER = 99, -1
 
 
@@ -41,7 +41,7 @@ def scatter_kernel(
     paddings: Paddings | None = None,
     device: "str | wb.Device | None" = None,
 ) -> wb.Kernel:
-    """A checked kernel on these tensors, each of which is laid out in a buffer with its own padding."""
+    """Makes a checked kernel on these tensors, each laid out in a buffer with its own padding."""
     arrays = np.asarray(data), np.asarray(indices), np.asarray(updates)
     request = checked_request(
         *arrays,
@@ -133,7 +133,7 @@ def _columns_per_piece(request: Request, device: wb.Device, block: int) -> int:
 
 
 def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
-    """An empty launch is skipped: with empty indices the update is, and the copy never."""
+    """Returns the launches. With empty indices the update has no work-items and is skipped, but the copy runs."""
     data_count, update_count = math.prod(request.shape), math.prod(request.index_shape)
     copies_words = request.in_place(atomic=True) and not (request.paddings.output or request.paddings.data)
     per_word = _COPY_WORD_BYTES // request.dtype.itemsize

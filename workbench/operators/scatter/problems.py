@@ -36,7 +36,7 @@ def make_kernel(
     dtype: DTypeLike = "float32",
     index_type: DTypeLike = "int64",
 ) -> wb.Kernel:
-    """With seeded tensors and their reference.
+    """Makes a kernel with seeded tensors and their reference.
 
     count: the indices' size along the axis; half the data's if left out.
     pattern: "slices" has one index for each whole slice, as in Faster R-CNN; "random" one for each element.
@@ -79,7 +79,7 @@ def spatial_padding(rank: int) -> wb.Padding:
 def seeded_tensors(
     shape: tuple[int, ...], count: int, axis: int, pattern: str, targets: int, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Data, indices and updates. Values are odd whole numbers, which floats sum exactly in any order."""
+    """Returns data, indices and updates. Values are odd whole numbers, which floats sum exactly in any order."""
     random = np.random.default_rng(0)
     index_shape = (*shape[:axis], count, *shape[axis + 1 :])
     data, updates = (

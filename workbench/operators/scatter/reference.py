@@ -10,7 +10,7 @@ _UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "min": np.minimum
 
 
 def flat_targets(indices: np.ndarray, shape: tuple[int, ...], axis: int) -> np.ndarray:
-    """For each index in row-major order, the number of the data's element that it names."""
+    """Returns, for each index in row-major order, the number of the data's element that it names."""
     pitches = [math.prod(shape[later:]) for later in range(1, len(shape) + 1)]
     coordinates = np.indices(indices.shape, sparse=True)
     targets = np.multiply(indices, pitches[axis], dtype=np.int64)
@@ -21,7 +21,7 @@ def flat_targets(indices: np.ndarray, shape: tuple[int, ...], axis: int) -> np.n
 
 @np.errstate(all="ignore")
 def scattered(data: np.ndarray, indices: np.ndarray, updates: np.ndarray, request: Request) -> np.ndarray:
-    """Floats are reduced in float64."""
+    """Computes the expected output. Floats are reduced in float64."""
     targets, updates = flat_targets(indices, data.shape, request.axis), updates.reshape(-1)
     y = data.astype(request.dtype, order="C").reshape(-1)
     if request.reduction == "none":

@@ -15,7 +15,7 @@ REDUCTIONS = ("none", "sum", "prod", "min", "max", "mean")
 
 @dataclass(frozen=True, kw_only=True)
 class Paddings:
-    """Each tensor's own. None is no padding."""
+    """The padding of each of a scatter's four tensors. None is no padding."""
 
     output: wb.Padding | None = None
     data: wb.Padding | None = None
@@ -25,7 +25,7 @@ class Paddings:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """A problem, without its data. `axis` counts from 0."""
+    """A scatter's shapes, types and options, without its data. `axis` counts from 0."""
 
     shape: tuple[int, ...]
     index_shape: tuple[int, ...]
@@ -39,7 +39,7 @@ class Request:
 
     @property
     def columns(self) -> int:
-        """The data's lines along the axis."""
+        """The number of the data's lines along the axis."""
         return math.prod(self.shape) // self.shape[self.axis]
 
     def in_place(self, *, atomic: bool) -> bool:
@@ -53,14 +53,14 @@ class Request:
 
     @property
     def total_bytes(self) -> int:
-        """Of the total that gathers one element's updates. See scatter_reduction.h."""
+        """The size of the total that gathers one element's updates. See scatter/reduction.h."""
         if self.reduction == "none" or self.dtype.kind == "f":
             return 4
         return max(self.dtype.itemsize, 4) * (2 if self.reduction == "mean" else 1)
 
     @property
     def scratch_bytes(self) -> int:
-        """Of an element's total and, where one is needed, its count."""
+        """The size of an element's total and, where one is needed, its count."""
         return self.total_bytes + 4 * (self.reduction == "mean" or (self.reduction != "none" and not self.use_init_val))
 
 
@@ -102,7 +102,7 @@ def checked_request(
 
 
 def checked_axis(shape: tuple[int, ...], index_shape: tuple[int, ...], axis: int) -> int:
-    """The axis counted from 0, once the shapes are seen to fit it."""
+    """Checks that the shapes fit the axis, and returns it counted from 0."""
     rank = len(shape)
     if not 1 <= rank <= wb.Padding.MAX_RANK:
         raise wb.WorkbenchError(f"data has rank {rank}; scatter takes ranks 1 to {wb.Padding.MAX_RANK}.")

@@ -28,11 +28,11 @@ def tile_bytes(request: Request, columns: int) -> int:
 
 
 def space_and_default(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
-    return _for_gpu(device, request) if device.kind == "gpu" else _for_processor(device)
+    return _for_gpu(device, request) if device.kind == "gpu" else _for_cpu(device)
 
 
 @lru_cache(maxsize=16)
-def _for_processor(device: wb.Device) -> tuple[wb.Space, wb.Config]:
+def _for_cpu(device: wb.Device) -> tuple[wb.Space, wb.Config]:
     workers = {"THREADS": thread_counts(device)} if device.language == "c" else {"WG": [1]}
     space = wb.Space(PATH=["columns"], STATIC=[False, True], BLOCK=_BLOCKS, **workers)
     return space, {name: values[0] for name, values in space.values.items()} | {"BLOCK": _DEFAULT_BLOCK}
@@ -65,7 +65,10 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
 
 
 def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int | None:
-    """None if no tile both reads whole sectors and keeps the device busy, or if a plain copy is most of the work."""
+    """Chooses the columns in a tile, or None for the `elements` path.
+
+    That path wins where no tile both reads whole sectors and fills the device, or where copying is most of the work.
+    """
     size, count = request.shape[request.axis], math.prod(request.shape)
     narrowest = 1 if geometry_of(request).along_rows else _SECTOR_BYTES // request.dtype.itemsize
     large = count * request.dtype.itemsize >= _LARGE_BYTES

@@ -1,4 +1,4 @@
-"""Softmax's cases and peers."""
+"""Softmax's cases and baselines."""
 
 from typing import Any, cast
 

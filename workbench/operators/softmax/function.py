@@ -18,9 +18,16 @@ def softmax(
     store: wb.FilePath | None = wb.DEFAULT_STORE,
     config: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """`exp(x - max) / sum(exp(x - max))` along `axis`, for float32 or float16, summed in float32.
+    """Computes `exp(x - max) / sum(exp(x - max))` along an axis, summing in float32.
 
     -inf gives 0. A row that is all -inf, or that holds NaN or +inf, is all NaN.
+
+    Args:
+        x: float32 or float16, of any rank.
+        axis: Any axis but the last costs two transposing copies.
+        device: As for `tune`. By default a GPU if there is one, else compiled C.
+        store: The results folder, in which a tuned configuration is looked up.
+        config: Parameters to use in place of the stored or default ones.
     """
     x = np.asarray(x)
     dtype = supported_type(x.dtype, TYPES, "softmax")

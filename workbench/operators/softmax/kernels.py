@@ -20,7 +20,7 @@ _REFERENCE_BLOCK_ELEMENTS = 1 << 18
 
 @np.errstate(invalid="ignore")
 def reference(x: np.ndarray) -> np.ndarray:
-    """Computed in float64, a block of rows at a time, and kept as float32."""
+    """Computes softmax in float64, a block of rows at a time, and returns float32."""
     y = np.empty(x.shape, np.float32)
     step = max(1, _REFERENCE_BLOCK_ELEMENTS // x.shape[1])
     for start in range(0, len(x), step):
@@ -31,7 +31,7 @@ def reference(x: np.ndarray) -> np.ndarray:
 
 
 def make_kernel(device: wb.Device, rows: int = 4608, cols: int = 384, dtype: DTypeLike = "float32") -> wb.Kernel:
-    """With seeded logits and their reference."""
+    """Makes a kernel with seeded logits and their reference."""
     require_sizes(rows=rows)
     require_sizes(MAX_COLS, cols=cols)
     element = supported_type(dtype, TYPES, "softmax")

@@ -1,4 +1,4 @@
-"""Softmax's parameters on each kind of device, with a good default and upstream's rule."""
+"""Softmax's parameters on each kind of device, with a good default and OpenVINO's rule."""
 
 from functools import lru_cache
 
@@ -22,7 +22,7 @@ def _largest_group(device: wb.Device) -> int:
 
 
 def upstream_config(device: wb.Device, cols: int) -> wb.Config:
-    """OpenVINO's choice for a static shape, before it added the attribute."""
+    """Returns OpenVINO's configuration for a static shape, without `reqd_work_group_size`."""
     group, per_item = 1, cols
     while (per_item > 32 or group < per_item) and 2 * group <= _largest_group(device):
         group, per_item = 2 * group, per_item // 2
@@ -59,7 +59,7 @@ def opencl_space(device: wb.Device, rows: int, cols: int) -> wb.Space:
             REQD=[False, True],
         )
         .where(sensible)
-        # Each step tells the compiler one thing more. The study of those steps is on the row path.
+        # Each of these three implies the one before. Only the row path, which the study uses, has every step.
         .where(lambda FIXED_GROUP, STATIC, REQD: FIXED_GROUP >= STATIC >= REQD)
         .where(lambda PATH, FIXED_GROUP, REQD: PATH == "row" or (FIXED_GROUP and not REQD))
     )
@@ -67,7 +67,7 @@ def opencl_space(device: wb.Device, rows: int, cols: int) -> wb.Space:
 
 @lru_cache(maxsize=256)
 def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb.Config:
-    """Always a dynamic build, so that a row length that grows from call to call compiles only a few times."""
+    """Chooses a configuration that takes the row length at run time, so that growing rows compile only a few times."""
     group = min(128, _largest_group(device))
     vector = 16 // itemsize if cols >= 256 else 4 if cols >= 32 else 1
     team = max(_power_of_two_from(cols / 24), _power_of_two_from(2 * (vector - 1)))

@@ -16,7 +16,13 @@ _ROW_MAJOR, _NOT_TRANSPOSED = 101, 111
 
 
 def clblast_baseline(x: np.ndarray, y: np.ndarray, device: Device) -> Function:
-    """`x` is [batch, m, k] and `y` is [batch, k, n]. Unlike a kernel, it runs in the caller's process."""
+    """Makes a baseline that runs CLBlast's f32 matrix product, in the caller's process.
+
+    Args:
+        x: [batch, m, k].
+        y: [batch, k, n].
+        device: An OpenCL device.
+    """
     try:
         library = ctypes.CDLL(_LIBRARY)
     except OSError:
@@ -47,7 +53,7 @@ def clblast_baseline(x: np.ndarray, y: np.ndarray, device: Device) -> Function:
 
 
 def _gemm(library: ctypes.CDLL, queue: Any, operands: list[Any]) -> Callable[[], int]:
-    """A function that enqueues the product and returns its event's handle."""
+    """Returns a function that enqueues the product and returns its event's handle."""
     import pyopencl as cl
 
     size, handle = ctypes.c_size_t, ctypes.c_void_p

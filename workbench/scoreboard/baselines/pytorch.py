@@ -9,11 +9,12 @@ import numpy as np
 from workbench.comparing.function import Function
 from workbench.measuring.trial import GPU_EVICTION_BYTES, Timing
 
-# About half a millisecond, in which the host queues the call: PyTorch's Python is not what is being timed.
+# The GPU waits about half a millisecond while the host queues the call, so that Python's time is not measured.
 _DELAY_CYCLES = 1_000_000
 
 
 def import_torch() -> Any:
+    """Imports and returns the module `torch`. Raises ImportError if it is missing or sees no GPU."""
     import torch
 
     if not torch.cuda.is_available():
@@ -22,6 +23,7 @@ def import_torch() -> Any:
 
 
 def on_gpu(array: np.ndarray) -> Any:
+    """Copies an array to the GPU, as a PyTorch tensor of the same type."""
     return import_torch().tensor(array, device="cuda")
 
 
@@ -31,6 +33,7 @@ def _ballast() -> Any:
 
 
 def cuda_timer(call: Callable[[], Any], timing: Timing) -> float:
+    """Returns the milliseconds that one call takes between CUDA events, with warm or evicted caches."""
     torch = import_torch()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     if timing == "cold":
@@ -45,21 +48,57 @@ def cuda_timer(call: Callable[[], Any], timing: Timing) -> float:
     return float(start.elapsed_time(end))
 
 
-def torch_baseline(name: str, function: Callable[..., Any], *tensors: Any, **checking: Any) -> Function:
-    return Function(lambda: function(*tensors), name=name, timer=cuda_timer, **checking)
+def torch_baseline(
+    name: str,
+    function: Callable[..., Any],
+    *tensors: Any,
+    expect: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    read: Callable[[Any], Any] | None = None,
+) -> Function:
+    """Makes a baseline that calls a PyTorch function on the GPU, timed by CUDA events.
+
+    Args:
+        name: Its label.
+        function: Returns a tensor.
+        tensors: The function's arguments, already on the GPU.
+        expect: The right answer, where it differs from the kernel's.
+        rtol: Replaces the kernel's relative tolerance.
+        atol: Replaces the kernel's absolute tolerance.
+        read: Turns the result into what is checked, outside the timing.
+    """
+    return Function(
+        lambda: function(*tensors), name=name, timer=cuda_timer, expect=expect, rtol=rtol, atol=atol, read=read
+    )
 
 
 def torch_baselines(
-    function: Callable[..., Any], *arrays: np.ndarray, **checking: Any
+    function: Callable[..., Any],
+    *arrays: np.ndarray,
+    expect: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> dict[str, Callable[[], Function]]:
-    """`function` of the arrays as tensors, eager and compiled for these very shapes with autotuning."""
+    """Returns a PyTorch function as an operator's `Baselines`: eager, and compiled for these shapes with autotuning.
+
+    Args:
+        function: Takes a tensor for each array, and returns a tensor.
+        arrays: They are copied to the GPU when a baseline is made.
+        expect: The right answer, where it differs from the kernel's.
+        rtol: Replaces the kernel's relative tolerance.
+        atol: Replaces the kernel's absolute tolerance.
+    """
 
     def compiled() -> Callable[..., Any]:
         torch = import_torch()
         torch.compiler.reset()  # after a few shapes it would fall back to eager
         return torch.compile(function, dynamic=False, mode="max-autotune-no-cudagraphs")
 
+    def baseline(name: str, call: Callable[..., Any]) -> Function:
+        return torch_baseline(name, call, *map(on_gpu, arrays), expect=expect, rtol=rtol, atol=atol)
+
     return {
-        "PyTorch eager": lambda: torch_baseline("PyTorch eager", function, *map(on_gpu, arrays), **checking),
-        "torch.compile": lambda: torch_baseline("torch.compile", compiled(), *map(on_gpu, arrays), **checking),
+        "PyTorch eager": lambda: baseline("PyTorch eager", function),
+        "torch.compile": lambda: baseline("torch.compile", compiled()),
     }

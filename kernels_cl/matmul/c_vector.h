@@ -2,10 +2,10 @@
 // it is read along its stored rows, several at a time.
 #pragma once
 
-#include "matmul_types.h"
+#include "c_types.h"
 
 #define MOST_LINES 2048  // in one call: their sums stay in the first-level cache
-#define SUM_BLOCK 2048   // values of k that are summed apart, so that the terms of a long sum stay of a size
+#define SUM_BLOCK 2048   // values of k that are summed separately, so that the terms of a long sum stay similar in size
 #define ROWS_AT_ONCE 8
 
 #define DOT_LANES (ISA_IS(avx512) ? 16 : ISA_IS(avx2) ? 8 : 4)

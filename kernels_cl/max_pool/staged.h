@@ -1,13 +1,13 @@
 // Max pooling through local memory, for widths that no vector divides. Part of max_pool.cl.
 //
-// Rows of such a width start at any address, and a GPU is slow to write part of a memory sector. So a group takes a
-// few strips that follow each other, whose input and output are one run of memory each, and moves those as aligned
+// Rows of such a width start at any address, and a GPU is slow to write part of a memory sector. So a work-group takes
+// a few strips that follow each other, whose input and output are one run of memory each, and moves those as aligned
 // words. In between, a work-item walks down one column of a strip:
 //
 //   strip 0   | item 0 | item 1 | item 2 |      A strip is ROWS whole rows of outputs.
 //   strip 1   | item 3 | item 4 | item 5 |      The last of a plane moves up to end with it.
 //
-// The outputs wait in registers until every item has read its inputs, and then take their place.
+// The outputs wait in registers until every work-item has read its inputs, and then take their place.
 #pragma once
 
 #ifndef ASYNC_COPIES
@@ -43,7 +43,7 @@ INLINE Run run_of(size_t start, size_t end) {
 #define FIRST_WORD(run) ((run.start + WORD_ELEMENTS - 1) / WORD_ELEMENTS)
 #define END_WORD(run) (run.end / WORD_ELEMENTS)
 
-// The element of the run that this item moves because it lies outside the whole words, or -1.
+// The element of the run that this work-item moves because it lies outside the whole words, or -1.
 INLINE int loose_element(Run run) {
     uint item = get_local_id(0), at = item < WORD_ELEMENTS ? item : (END_WORD(run) - 1) * WORD_ELEMENTS + item;
     bool loose = item < WORD_ELEMENTS ? at < FIRST_WORD(run) * WORD_ELEMENTS : END_WORD(run) >= FIRST_WORD(run);

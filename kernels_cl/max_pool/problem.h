@@ -34,7 +34,7 @@
 
 typedef struct {
     int planes, channels, height, width, out_height, out_width, step;
-    int pitch, scratch_rows;  // of a thread's scratch, on a processor
+    int pitch, scratch_rows;  // of a thread's scratch, on a CPU
 } Sizes;
 
 // Elements ahead of a plane of an SPPF output. The plane's next slot is `channels` planes further on.

@@ -9,7 +9,7 @@
 //   none            the offset of the last update so far: the highest offset is the last in row-major order
 #pragma once
 
-#include "processor.h"
+#include "../shared/cpu.h"
 
 #define REDUCE_NONE 0
 #define REDUCE_SUM 1
@@ -65,7 +65,7 @@ typedef unsigned wrapping_total;
 #define LOWEST (~HIGHEST)
 #endif
 
-// What changes no total. For a sum of floats, that is -0.
+// The identity of the reduction. For a sum of floats, that is -0.
 #define IDENTITY (ADDS ? -(total)0 : REDUCTION == REDUCE_PROD ? 1 : REDUCTION == REDUCE_MIN ? HIGHEST : LOWEST)
 
 #if !FLOAT_TOTAL || ELEMENT_BYTES != 2
@@ -79,6 +79,7 @@ INLINE element narrow(total value) {
     return rounded;
 }
 #else
+#include "../shared/c_half.h"
 typedef union {
     element bits;
     _Float16 value;
@@ -108,7 +109,7 @@ INLINE total high_part(element value) { return 0; }
 #if FLOAT_TOTAL
 INLINE element mean_of(total sum, total unused, long count) {
 #ifdef __NV_CL_C_VERSION
-    asm("div.rn.f32 %0, %0, %1;" : "+f"(sum) : "f"((float)count));  // its plain division may miss 6 / 3
+    asm("div.rn.f32 %0, %0, %1;" : "+f"(sum) : "f"((float)count));  // by default, 6 / 3 may not give 2
     return narrow(sum);
 #else
     return narrow(sum / count);
@@ -139,7 +140,7 @@ typedef struct {
 
 #define SPACE GLOBAL
 #define PTX_SPACE "global"
-#include "scatter_totals.h"
+#include "totals.h"
 
 // `at` is an offset in y if IN_PLACE, else in the totals.
 INLINE void apply(Tensors tensors, int count, size_t at, element update, int update_at) {

@@ -4,7 +4,7 @@
 // of y, and adds the products to the lane's sum. Every choice here is exact for int8, -128 included.
 #pragma once
 
-#include "matmul_types.h"
+#include "c_types.h"
 #include "simd.h"
 
 #if !INT8

@@ -1,7 +1,7 @@
-// Lets one header of loops serve both C and OpenCL on a processor.
+// Definitions that let one header compile both as C and as OpenCL for a CPU.
 //
-// C includes <stdbool.h> and <stddef.h> first. Named here, they would be in OpenCL's text too, and a source with a
-// system header is built again for every parameter, even those that only size a launch.
+// A C file must include <stdbool.h> and <stddef.h> first. They aren't included here, because a source that names a
+// system header is rebuilt for every parameter, even one that only sizes a launch.
 #pragma once
 
 #ifdef __OPENCL_VERSION__
@@ -12,7 +12,7 @@
 #define UNROLL
 #endif
 
-// OpenCL's own prefetch becomes a call on Intel's processor runtime, which is known by this extension.
+// OpenCL's own prefetch becomes a call on Intel's CPU runtime, which this extension identifies.
 #if defined(__OPENCL_VERSION__) && !defined(cl_intel_vec_len_hint)
 #define fetch_line(address) prefetch((GLOBAL const char *)(address), 1)
 #else

@@ -1,12 +1,12 @@
 // The register tile of fully_connected.c: one span of k, for a few rows by a few vectors of channels.
 //
 // A lane is one channel. Its weights are unpacked in registers, once for all the tile's rows. Floats are made straight
-// from any layout. The int8 dot product needs a word (8 k) in each lane, so upstream's layouts are transposed first.
+// from any layout. The int8 dot product needs a word (8 k) in each lane, so OpenVINO's layouts are transposed first.
 #pragma once
 
-#include "../fully_connected/layout.h"
-#include "fully_connected_dot.h"  // ISA
-#include "loops.h"
+#include "layout.h"
+#include "c_dot.h"  // ISA
+#include "../shared/c_loops.h"
 
 #ifndef TILE_K
 #define TILE_K 32  // the most k in a step: 32, 64 or 128, and a divisor of K

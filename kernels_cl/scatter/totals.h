@@ -1,8 +1,8 @@
-// Part of scatter_reduction.h: `count` elements' totals in the address space SPACE, with their counts behind them.
+// Part of scatter/reduction.h: `count` elements' totals in the address space SPACE, with their counts behind them.
 // OpenCL 1.2 has no generic pointers, so this is included once for each space.
 //
 // Where there is no atomic for a reduction, the usual compare-and-swap loop lets one work-item through for each
-// round of all that contend, which takes quadratic time. Here an item swaps the total out for the identity,
+// round of all that contend, which takes quadratic time. Here a work-item swaps the total out for the identity,
 // combines, and swaps the result in. If that displaces what another has put there meanwhile, it goes on with that.
 // Values merge as they meet, so the time stays linear.
 

@@ -1,4 +1,4 @@
-// The micro-kernel for SVE: MR rows by NV vectors of sums. The tile's width is read from the processor, so one
+// The micro-kernel for SVE: MR rows by NV vectors of sums. The tile's width is read from the CPU, so one
 // build is right at any vector length.
 //
 // With i8mm, int8 uses SMMLA. In each 128 bits it multiplies 2 rows by 2 columns over 8 values of k:
@@ -10,7 +10,7 @@
 // Two such vectors hold two rows of one vector's width, and are unzipped into those rows at the end.
 #pragma once
 
-#include "matmul_types.h"
+#include "c_types.h"
 
 #if ISA_IS(sve)
 

@@ -1,6 +1,6 @@
-// Sums and maxima over a team: `team` consecutive work-items, a power of two that divides the group.
-// Every item of the group must make the call, and gets its own team's result.
-// `shared` needs a float for each item of the group, and is free again on return.
+// Sums and maxima over a team: `team` consecutive work-items, a power of two that divides the work-group.
+// Every work-item of the work-group must make the call, and gets its own team's result.
+// `shared` needs a float for each work-item of the work-group, and is free again on return.
 #pragma once
 
 #define TEAM_INLINE static inline __attribute__((always_inline))

@@ -1,7 +1,7 @@
 // Loads of what is read only once. They leave a GPU's cache to y, which the update comes back to.
 #pragma once
 
-#include "scatter_reduction.h"
+#include "reduction.h"
 
 #ifdef __NV_CL_C_VERSION
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "isa.h"  // ISA
-#include "loops.h"
+#include "../shared/c_loops.h"
 
 #ifndef HALF
 #define HALF 0  // 1: x, y and out are f16, summed in f32
@@ -26,6 +26,7 @@ typedef int8_t element;
 typedef int32_t sum;
 typedef float result;
 #elif HALF
+#include "../shared/c_half.h"
 typedef _Float16 element, result;
 typedef float sum;
 #else

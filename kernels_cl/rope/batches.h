@@ -1,16 +1,16 @@
-// The rotary embedding of a run of tokens, on one core. It serves C, and OpenCL on a processor.
+// The rotary embedding of a run of tokens, on one core. It serves C, and OpenCL on a CPU.
 //
 // Tokens go in batches. A batch's angles are reduced in a loop of their own: together with the sines they make a
-// chain too long for the processor to overlap. All heads of a token then share its sines. A half of a head that isn't
+// chain too long for the CPU to overlap. All heads of a token then share its sines. A half of a head that isn't
 // a whole number of vectors ends in one that overlaps the one before:
 //
 //   | x x x x | x x      | x x x x | x x
 //       | x x x x |          | x x x x |
 //
-// The includer supplies f16, LANES, vf32 and its functions, as in cpu/simd.h; NATIVE_SIN; and `rounded`.
+// The includer supplies f16, LANES, vf32 and its functions, as in simd.h; NATIVE_SIN; and `rounded`.
 #pragma once
 
-#include "processor.h"
+#include "../shared/cpu.h"
 
 #define UNROLL_TWICE _Pragma("GCC unroll 2")
 #define BATCH_VECTORS 64  // of angles; a head with more is done in several parts
@@ -30,7 +30,7 @@ typedef struct {
     vf32 sine, cosine;
 } Rotation;
 
-// The angles in turns, less the whole ones. fma keeps each product exact, so nothing is lost however many go.
+// The angles in turns, less the whole ones. fma keeps each product exact, so nothing is lost however many are removed.
 INLINE vf32 part_of_a_turn(float position, vf32 frequencies) {
     vf32 angles = rounded(rounded(vf_splat(position)) * rounded(frequencies)), turns = angles * TURNS_PER_RADIAN;
     if (!NATIVE_SIN) {
@@ -70,7 +70,7 @@ INLINE void turn_batch(Job job, size_t first_token, size_t tokens, const size_t 
     GLOBAL f16 *y = job.y + at;
     for (size_t token = 0; token < tokens; token++) {
         Rotation rotations[BATCH_VECTORS];
-        // The first head's loads and stores pass behind the arithmetic of the sines.
+        // The first head's loads and stores overlap with the arithmetic of the sines.
         for (size_t v = 0; v < vectors; v++) {
             fetch_line(x + 2 * LANES * v + PREFETCH_ELEMENTS);
             fetch_line(y + 2 * LANES * v + PREFETCH_ELEMENTS);

@@ -1,18 +1,19 @@
 // matmul.cl's product where M = 1 or N = 1: a matrix times a vector, which is bound by reading the matrix.
 //
-// A line is one output's elements of the matrix. SLICES items share a line, each taking every SLICES-th k, and
+// A line is one output's elements of the matrix. SLICES work-items share a line, each taking every SLICES-th k, and
 // add up their sums in local memory. Items that are neighbours read neighbouring elements:
 //
 //   stored along k:  line 0 | 0 1 2 3 0 1 2 3 ...      stored across:  k 0 | 0 1 2 3
 //                    line 1 | 4 5 6 7 4 5 6 7 ...                      k 1 | 4 5 6 7
+#pragma once
 
-#include "matmul_types.h"
+#include "types.h"
 
 #ifndef WG
-#define WG 256  // items in a group: a power of two
+#define WG 256  // work-items in a work-group: a power of two
 #endif
 #ifndef SLICES
-#define SLICES 32  // items that share a line: a power of two, up to WG
+#define SLICES 32  // work-items that share a line: a power of two, up to WG
 #endif
 #ifndef ONE_ROW
 #define ONE_ROW 1  // 1: M = 1, and the matrix is y; 0: N = 1, and it is x
@@ -21,7 +22,7 @@
 #define LINES (WG / SLICES)
 #define ALONG_K (ONE_ROW ? TRANS_Y : !TRANS_X)
 #define SLICE_PITCH (ALONG_K ? 1 : LINES)
-#define SUM_BLOCK 256  // terms that are summed apart, so that those of a long sum stay of a size
+#define SUM_BLOCK 256  // terms that are summed separately, so that those of a long sum stay similar in size
 
 __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(
     __global result *restrict out, __global const element *restrict x, __global const element *restrict y,

@@ -1,4 +1,4 @@
-// matmul.cl for a processor: a group is one work-item, which makes the pieces of its tile in turn.
+// matmul.cl for a CPU: a work-group is one work-item, which makes the pieces of its tile in turn.
 //
 // For each TILE_K values of k it copies a slice of y to local memory, in panels as wide as a piece. The slice stays in
 // the second-level cache while strips of x pass by, ITEM_M rows at a time. Between slices the sums wait in local
@@ -12,15 +12,16 @@
 // Past the last line, a copy reads that line again, and its sums are dropped.
 #pragma once
 
-#include "matmul_types.h"
-#include "processor.h"
+#include "../shared/cpu.h"
+#include "tiles.h"
+#include "types.h"
 
 #define VECTORS (ITEM_N / VEC)
 #define PANELS (TILE_N / ITEM_N)
 #define STRIPS ((TILE_M + ITEM_M - 1) / ITEM_M)
 #define PANEL_DEPTH (TILE_K + 1)  // keeps the panels off each other's cache sets
 #define CACHE_LINE 64
-#define ROWS_AHEAD 8  // a slice's rows are too short for the processor to fetch ahead by itself
+#define ROWS_AHEAD 8  // a slice's rows are too short for the CPU to fetch ahead by itself
 #define EACH_SUM UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < VECTORS; j++)
 
 typedef VECTOR_OF(sum, VEC) sums;
@@ -32,7 +33,7 @@ typedef VECTOR_OF(float, VEC) floats;
 #define LANES VEC
 #define from_halves(from) VECTOR_OF(vloada_half, VEC)(0, from)
 #define to_halves(to, values) VECTOR_OF(vstorea_half, VEC)(values, 0, to)
-#include "halves.h"
+#include "../shared/halves.h"
 #define load_elements load_halves
 #define store_results store_halves
 #elif INT8

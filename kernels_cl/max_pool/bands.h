@@ -1,5 +1,5 @@
-// Max pooling on a processor, in C or OpenCL. A thread takes a band of ROWS output rows of one plane at a time,
-// through scratch rows that stay in its cache. They hold keys, between columns of padding that never win.
+// Max pooling on a CPU, in C or OpenCL. A thread takes a band of ROWS output rows of one plane at a time,
+// through scratch rows that stay in its cache. They hold keys (order_keys.h), with the lowest key as padding.
 //
 // 5x5, stride 1, padding 2: the band is staged with two rows more on each side. Then a strip, one vector wide,
 // walks down it, and keeps the last five rows' maxima in registers:
@@ -15,7 +15,7 @@
 
 #include "order_keys.h"  // HALF
 
-#include "max_pool_problem.h"
+#include "problem.h"
 
 #ifndef ROWS
 #define ROWS 32  // output rows in a band

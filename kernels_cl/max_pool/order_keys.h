@@ -1,6 +1,6 @@
 // Vectors of f32 or f16 whose maximum is exact and keeps NaN, for each instruction set and for OpenCL.
 //
-// Arm's own maximum does that. x86's drops NaN, and few processors have one for f16. So there a float's bits
+// Arm's own maximum does that. x86's drops NaN, and few CPUs have one for f16. So there a float's bits
 // become a key: a signed integer of the same width and order, with every NaN on top. Nothing is lost, and f16
 // gets twice the lanes.
 //
@@ -10,7 +10,7 @@
 // Loads and stores need no alignment, and convert nothing: see to_keys and from_keys. C includes isa.h first.
 #pragma once
 
-#include "processor.h"
+#include "../shared/cpu.h"
 
 #ifndef HALF
 #define HALF 0  // 1: the data is f16
@@ -70,6 +70,8 @@ INLINE keys max_keys(keys a, keys b) { return max(a, b); }
 
 #else
 
+#include "../shared/c_shuffle.h"
+
 #define KEYS_BYTES (ISA_IS(avx512) ? 64 : ISA_IS(avx2) ? 32 : 16)
 typedef bits keys __attribute__((vector_size(KEYS_BYTES)));
 typedef unsigned_bits unsigned_keys __attribute__((vector_size(KEYS_BYTES)));
@@ -85,13 +87,13 @@ INLINE keys splat(bits value) { return (keys){0} + value; }
 
 INLINE keys even_lanes(keys a, keys b) {
 #if LANES == 4
-    return __builtin_shufflevector(a, b, EVENS_4);
+    return SHUFFLE(keys, a, b, EVENS_4);
 #elif LANES == 8
-    return __builtin_shufflevector(a, b, EVENS_8);
+    return SHUFFLE(keys, a, b, EVENS_8);
 #elif LANES == 16
-    return __builtin_shufflevector(a, b, EVENS_16);
+    return SHUFFLE(keys, a, b, EVENS_16);
 #else
-    return __builtin_shufflevector(a, b, EVENS_32);
+    return SHUFFLE(keys, a, b, EVENS_32);
 #endif
 }
 

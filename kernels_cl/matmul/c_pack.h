@@ -7,14 +7,15 @@
 // Lines and values of k past the operand's edge are zero.
 #pragma once
 
-#include "matmul_types.h"
+#include "../shared/c_shuffle.h"
+#include "c_types.h"
 #if ISA_IS(sve)
-#include "matmul_tile_sve.h"
+#include "c_tile_sve.h"
 #else
-#include "matmul_tile.h"
+#include "c_tile.h"
 #endif
 
-// A block's rows are too short for the processor to fetch ahead by itself.
+// A block's rows are too short for the CPU to fetch ahead by itself.
 #define ROWS_AHEAD (INT8 ? 16 : 6)
 
 typedef struct {
@@ -27,6 +28,11 @@ typedef struct {
 
 typedef unit four_units __attribute__((vector_size(4 * sizeof(unit)), aligned(4), may_alias));
 typedef packed four_steps __attribute__((vector_size(4 * sizeof(unit))));
+#if KU == 8
+typedef int64_t four_lanes __attribute__((vector_size(4 * sizeof(unit))));
+#else
+typedef int32_t four_lanes __attribute__((vector_size(4 * sizeof(unit))));
+#endif
 typedef element four_steps_as_stored __attribute__((vector_size(4 * KU * sizeof(element)), aligned(1), may_alias));
 
 INLINE size_t steps_of(size_t depth) { return STEPS_AT_ONCE * pieces_of(depth, STEPS_AT_ONCE * KU); }
@@ -60,14 +66,14 @@ INLINE void transpose(unit *to, size_t width, const element *from, size_t stride
 #endif
         lines[l] = (four_units)values;
     }
-    four_units early01 = __builtin_shufflevector(lines[0], lines[1], 0, 4, 1, 5);
-    four_units late01 = __builtin_shufflevector(lines[0], lines[1], 2, 6, 3, 7);
-    four_units early23 = __builtin_shufflevector(lines[2], lines[3], 0, 4, 1, 5);
-    four_units late23 = __builtin_shufflevector(lines[2], lines[3], 2, 6, 3, 7);
-    *(four_units *)to = __builtin_shufflevector(early01, early23, 0, 1, 4, 5);
-    *(four_units *)(to + width) = __builtin_shufflevector(early01, early23, 2, 3, 6, 7);
-    *(four_units *)(to + 2 * width) = __builtin_shufflevector(late01, late23, 0, 1, 4, 5);
-    *(four_units *)(to + 3 * width) = __builtin_shufflevector(late01, late23, 2, 3, 6, 7);
+    four_units early01 = SHUFFLE(four_lanes, lines[0], lines[1], 0, 4, 1, 5);
+    four_units late01 = SHUFFLE(four_lanes, lines[0], lines[1], 2, 6, 3, 7);
+    four_units early23 = SHUFFLE(four_lanes, lines[2], lines[3], 0, 4, 1, 5);
+    four_units late23 = SHUFFLE(four_lanes, lines[2], lines[3], 2, 6, 3, 7);
+    *(four_units *)to = SHUFFLE(four_lanes, early01, early23, 0, 1, 4, 5);
+    *(four_units *)(to + width) = SHUFFLE(four_lanes, early01, early23, 2, 3, 6, 7);
+    *(four_units *)(to + 2 * width) = SHUFFLE(four_lanes, late01, late23, 0, 1, 4, 5);
+    *(four_units *)(to + 3 * width) = SHUFFLE(four_lanes, late01, late23, 2, 3, 6, 7);
 }
 
 // Fills panels that are `pitch` units apart. Either way round, the block is read along its stored rows.

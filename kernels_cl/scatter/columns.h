@@ -1,4 +1,4 @@
-// A scatter without atomics, in C or OpenCL. Whoever owns a column applies its updates in order, and gets the
+// A scatter without atomics, in C or OpenCL. The thread that owns a column applies its updates in order, and gets the
 // sequential result, bit for bit. A piece of columns is started, updated and finished while it is in the cache.
 //
 // Neighbouring columns are taken together, a row at a time, in runs that end where padding begins:
@@ -8,8 +8,8 @@
 //        v x x x . . x x x . .      and is one run of one row.
 #pragma once
 
-#include "scatter_geometry.h"
-#include "scatter_reduction.h"
+#include "geometry.h"
+#include "reduction.h"
 
 #ifndef MAX_RUNS
 #define MAX_RUNS 256  // taken together; 1 where private memory is scarce

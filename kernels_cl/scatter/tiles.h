@@ -1,15 +1,16 @@
 // A scatter in one launch. A work-group owns a tile of whole columns, and keeps their totals in local memory, so
 // contention stays there, and y is written once. With the reduction none, data that is overwritten is never read.
 //
-// The items of a team share a column. With 4 columns and a group of 8, neighbouring items read neighbours:
+// The work-items of a team share a column. With 4 columns and a work-group of 8, neighbouring work-items read
+// neighbours:
 //
 //   axis | 0 1 2 3         or, if the axis is the last:  0 1 0 1 ...
 //        | 4 5 6 7                                       2 3 2 3 ...
 //        v 0 1 2 3                                       -----> axis
 #pragma once
 
-#include "scatter_geometry.h"
-#include "scatter_reduction.h"
+#include "geometry.h"
+#include "reduction.h"
 
 #define SPACE __local
 #define PTX_SPACE "shared"
@@ -17,18 +18,18 @@
 #define start_total start_local_total
 #define add_to_total add_to_local_total
 #define finished finished_locally
-#include "scatter_totals.h"
+#include "totals.h"
 #undef accumulate
 #undef start_total
 #undef add_to_total
 #undef finished
 
-// An item's rows, ITEMS at a time. Loads take the last row for those past it, and so need no branch.
+// A work-item's rows, ITEMS at a time. Loads take the last row for those past it, and so need no branch.
 #define FOR_BATCHES(rows) for (uint batch = first_row, end = (rows); batch < end; batch += ITEMS * team)
 #define FOR_LOADS UNROLL for (uint k = 0, row = batch; k < ITEMS; k++, row = min(row + team, end - 1))
 #define FOR_STORES UNROLL for (uint k = 0, row = batch; k < ITEMS; k++, row += team) if (row < end)
 
-// The group's size and `tile` are powers of two.
+// The work-group's size and `tile` are powers of two.
 INLINE void scatter_tile(Tensors tensors, const Geometry *g, __local total *totals, uint tile) {
     bool along_axis = g->axis == LAST_AXIS;
     uint item = get_local_id(0), team = get_local_size(0) >> (31 - clz(tile));

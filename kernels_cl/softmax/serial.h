@@ -1,20 +1,20 @@
-// softmax.cl's kernel for processors: a work-item takes a run of rows, each in three passes. The second is arithmetic
+// softmax.cl's kernel for CPUs: a work-item takes a run of rows, each in three passes. The second is arithmetic
 // on cached data, so it fetches the next row meanwhile. A row that isn't a whole number of vectors ends in one that
 // overlaps the one before.
 //
 // The maximum may ignore NaN. NaN, +inf and a row of -inf all make x - max NaN somewhere, and so the sum.
 #pragma once
 
-#include "processor.h"
+#include "../shared/cpu.h"
 
 #define LANES 8
-#define SUM_BLOCK 4096  // added to the total this often, so that the terms of a long sum stay of a size
+#define SUM_BLOCK 4096  // added to the total this often, so that the terms of a long sum stay similar in size
 
 #if HALF
 #define floats float8
 #define from_halves(from) vloada_half8(0, from)
 #define to_halves(to, values) vstorea_half8(values, 0, to)
-#include "halves.h"
+#include "../shared/halves.h"
 #define load8 load_halves
 #define store8 store_halves
 #else

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "padded_tensor.h"
-#include "processor.h"
+#include "../shared/cpu.h"
 
 #ifndef RANK
 #define RANK WB_MAX_RANK  // only the layouts' last RANK axes are looked at
@@ -11,7 +11,7 @@
 #define FIRST_AXIS (WB_MAX_RANK - RANK)
 #define LAST_AXIS (WB_MAX_RANK - 1)
 
-// Divides a number below 2^31 by multiplying: what a compiler does for a constant, a dynamic build gets too.
+// Divides a number below 2^31 by multiplying, as a compiler does for a constant divisor.
 typedef struct {
     unsigned multiplier, shift;
 } Divisor;

@@ -1,5 +1,5 @@
-// Softmax's exponential on a processor, in C and in OpenCL. The includer supplies vf32 and its functions, as in
-// cpu/simd.h, and vu32, a vector of as many unsigned integers.
+// Softmax's exponential on a CPU, in C and in OpenCL. The includer supplies vf32 and its functions, as in
+// simd.h, and vu32, a vector of as many unsigned integers.
 #pragma once
 
 // exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Exactly 0 below -87.7; NaN stays NaN.

@@ -140,22 +140,6 @@ def test_a_file_saved_on_windows_reads_the_same(write):
     pd.testing.assert_frame_equal(wb.load(file), wb.load(SAMPLE))
 
 
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda text: text.replace('"version":1', '"version":2'), "newer kernel-workbench.*Upgrade"),
-        (lambda text: text.replace('"trial"', '"trial', 1), "Line 2 .* not JSON"),
-        (lambda text: text[:-2] + ",}\n", "Line 8 .* not JSON"),
-        (lambda text: "<<<<<<< HEAD\n" + text, "Line 1 .* not a workbench record"),
-        (lambda text: '{"other": 1}\n', "Line 1 .* not a workbench record"),
-    ],
-)
-def test_a_damaged_or_newer_store_is_refused_plainly(write, damage, cause):
-    write("results/run.jsonl", damage(SAMPLE.read_text()))
-    with pytest.raises(wb.WorkbenchError, match=cause):
-        wb.load("results")
-
-
 def test_builds_with_other_flags_are_other_problems(twice):
     for flags in ("-O1", "-O2"):
         wb.tune(twice(flags=flags))

@@ -14,6 +14,7 @@ from workbench.kernel.device import Device
 from workbench.kernel.kernel import Kernel, Variant
 from workbench.kernel.language import Language, language_named, languages
 from workbench.kernel.plan import Built, Plan
+from workbench.measuring.trial import Failure
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Backend(Language, ABC):
     """Whether launches can be timed by the device's own events."""
     discovery_variables: tuple[str, ...] = ()
     """The environment variables that change which devices it finds."""
+    result_variables = ""
+    """A pattern for the names of the environment variables that change its builds or runs."""
     sanitizer: Sanitizer | None = None
 
     @abstractmethod
@@ -64,6 +67,14 @@ class Backend(Language, ABC):
     @abstractmethod
     def open(self, device: Device) -> Driver:
         """Starts the driver. It is called in a worker."""
+
+    def variables_of(self, device: Device) -> str:
+        """Returns the part of `result_variables` that affects one device."""
+        return self.result_variables
+
+    def refuses_work_group(self, failure: Failure) -> bool:
+        """Whether a launch failed in a way that a smaller work-group may avoid."""
+        return False
 
     def preload(self) -> None:
         """Loads its libraries in a worker that doesn't yet know its device."""

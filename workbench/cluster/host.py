@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -17,10 +18,12 @@ from workbench.devices.pool import DevicePool, Wanted
 from workbench.devices.screener import Screener
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.keys import key_of
 
 # Not TMPDIR, which batch systems set apart for each job.
 _LOCK_FOLDER = Path("/tmp")
-_PROCESSOR = "processor"
+_CPU = "processor"
+_MASK = re.compile("VISIBLE|ORDINAL|MASK")
 # Workers end after this long without work, since Dask may keep a dead client's objects alive.
 IDLE_S = 10.0
 
@@ -45,7 +48,7 @@ class Host:
 
     def offers(self, wanted: Wanted) -> list[Offer]:
         name, language = wanted
-        with _locked(_PROCESSOR, fcntl.LOCK_SH):  # opening the drivers would disturb a timing
+        with _locked(_CPU, fcntl.LOCK_SH):  # opening the drivers would disturb a timing
             match = find_device(name, language)
             available = devices_of(backend_for(match.language))
         any_gpu = match.is_gpu and name in (None, "gpu")
@@ -66,8 +69,8 @@ class Host:
         """Locks the devices. Work for GPUs compiles on the CPU, so it also keeps out any timing of the CPU."""
         wanted = set(map(_hardware, devices))
         with self._awake(), ExitStack() as locks:
-            locks.enter_context(_locked(_PROCESSOR, fcntl.LOCK_EX if _PROCESSOR in wanted else fcntl.LOCK_SH))
-            for gpu in sorted(wanted - {_PROCESSOR}):
+            locks.enter_context(_locked(_CPU, fcntl.LOCK_EX if _CPU in wanted else fcntl.LOCK_SH))
+            for gpu in sorted(wanted - {_CPU}):
                 locks.enter_context(_locked(gpu, fcntl.LOCK_EX))
             yield
 
@@ -100,7 +103,12 @@ def _rest(reference: "weakref.ref[Host]") -> None:
 
 
 def _hardware(device: Device) -> str:
-    return f"gpu-{device.uuid or '-'.join(map(str, device.address))}" if device.is_gpu else _PROCESSOR
+    """Names the physical device within this machine."""
+    if not device.is_gpu:
+        return _CPU
+    # A batch system shows each job its own card as the first, so a bare position means nothing without the mask.
+    masks = [os.environ.get(name) for name in backend_for(device.language).discovery_variables if _MASK.search(name)]
+    return f"gpu-{device.uuid or key_of(device.address, masks)[:16]}"
 
 
 @contextmanager

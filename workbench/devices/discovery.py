@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from workbench.backends.backend import Backend, backend_for, backends
+from workbench.backends.variables import current_variables, with_variables
 from workbench.devices.worker_process import call_in_worker
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
@@ -11,8 +12,9 @@ from workbench.measuring.trial import Failure
 
 # With no language to go by, compiled C is the fastest way to use a CPU.
 _DEFAULT_KINDS = ("gpu", "native", "cpu")
+_ONLY_BY_NAME = ("emulated", "accelerator")
 
-_found: dict[tuple[str | None, ...], tuple[Device, ...]] = {}
+_found: dict[tuple[object, ...], tuple[Device, ...]] = {}
 
 
 def devices() -> list[Device]:
@@ -24,9 +26,10 @@ def devices_of(backend: Backend) -> tuple[Device, ...]:
     """A back end's devices. A worker looks for them, so that no driver is loaded into the caller."""
     if not discovered(backend):
         try:
-            _found[_settings(backend)] = tuple(call_in_worker(backend.list_devices))
+            listed = call_in_worker(backend.list_devices)
         except Failure as failure:
             raise WorkbenchError(f"Looking for {backend.title} devices failed: {failure}") from None
+        _found[_settings(backend)] = tuple(with_variables(each, backend.variables_of(each)) for each in listed)
     return _found[_settings(backend)]
 
 
@@ -35,8 +38,9 @@ def discovered(backend: Backend) -> bool:
     return _settings(backend) in _found
 
 
-def _settings(backend: Backend) -> tuple[str | None, ...]:
-    return (backend.name, *map(os.environ.get, backend.discovery_variables))
+def _settings(backend: Backend) -> tuple[object, ...]:
+    variables = current_variables(backend.result_variables)
+    return (backend.name, *map(os.environ.get, backend.discovery_variables), *variables.items())
 
 
 def find_device(wanted: str | Device | None = None, language: str | None = None) -> Device:
@@ -47,11 +51,24 @@ def find_device(wanted: str | Device | None = None, language: str | None = None)
         language: Only a device that runs this language will do.
     """
     own = backend_for(language) if language else None
-    device = wanted if isinstance(wanted, Device) else _default(own) if wanted is None else _named(wanted, own)
+    if isinstance(wanted, Device):
+        device = _under_current_variables(wanted)
+    else:
+        device = _default(own) if wanted is None else _named(wanted, own)
     if own and device.language != own.name:
         others = " or ".join(f'"{kind}"' for kind in own.kinds)
         raise WorkbenchError(f"{device.name} doesn't run {own.title} kernels. Use the device {others}.")
     return device
+
+
+def _under_current_variables(device: Device) -> Device:
+    """Finds one of this machine's devices again, if a variable that affects it has changed since it was found."""
+    if not any(device in found for found in _found.values()):
+        return device
+    backend = backend_for(device.language)
+    if tuple(current_variables(backend.variables_of(device)).items()) == device.variables:
+        return device
+    return next((each for each in devices_of(backend) if each.name == device.name), device)
 
 
 def _default(own: Backend | None) -> Device:
@@ -82,13 +99,15 @@ def _named(wanted: str, own: Backend | None) -> Device:
 
 def _matching(text: str, candidates: Sequence[Device]) -> list[Device]:
     exact = [device for device in candidates if device.name.casefold() == text]
-    partial = [device for device in candidates if text in device.name.casefold()]
+    partial = [device for device in candidates if text in device.name.casefold() or text == device.kind]
     # Of identical devices, any will do.
     return exact or (partial[:1] if len({device.key for device in partial}) == 1 else partial)
 
 
 def _real(among: Sequence[Backend]) -> list[Device]:
-    """Their devices without the emulated ones, which are used only by name. Raises if there are none."""
-    if not (found := [device for backend in among for device in devices_of(backend) if not device.emulated]):
+    """Returns their devices, without those that are used only by name. Raises if there are none."""
+    if not (
+        found := [device for backend in among for device in devices_of(backend) if device.kind not in _ONLY_BY_NAME]
+    ):
         raise WorkbenchError(" ".join(backend.install_advice for backend in among))
     return found

@@ -1,5 +1,7 @@
 """Chooses a kernel's configuration from the store: its winner there, or a tree's choice between tuned shapes."""
 
+import math
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from statistics import median
@@ -8,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from workbench.devices.discovery import find_device
+from workbench.devices.fallback import Untuned
 from workbench.dispatch.candidates import ShapeTimes, candidates, slowdown_table
-from workbench.dispatch.shapes import is_size
+from workbench.dispatch.shapes import flat, is_size
 from workbench.dispatch.tree import UNTRIED_SLOWDOWN, Tree, fit_tree
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.planning import Planner
 from workbench.kernel.source import FilePath
 from workbench.kernel.space import Config
 from workbench.measuring.problem import Problem, family_of, plain_labels
@@ -22,6 +26,8 @@ from workbench.store.records import StoredRun
 from workbench.store.store import DEFAULT_STORE, open_store
 
 _REACH = 4  # A tree is trusted up to this factor beyond the tuned sizes.
+_ARRAY = re.compile(r"(.+)\[([\d, ]*)\]")
+_FLOAT = re.compile(r"-?(\d+\.\d*(e.\d+)?|\de.\d+|inf|nan)")
 
 
 def tuned_variant(
@@ -34,7 +40,8 @@ def tuned_variant(
 ) -> Variant:
     """Returns the kernel in its best stored configuration for this source, device and `kernel.shape`.
 
-    For a shape that wasn't tuned, a decision tree over the tuned ones chooses. Far from them all, the default is used.
+    A winner counts only for the sizes that it was tuned at. For other sizes in `kernel.shape`, a decision tree over
+    the tuned shapes chooses. Far from them all, or for a kernel with no `shape`, the default is used.
 
     Args:
         kernel: The kernel, at the shape that it will run at.
@@ -47,8 +54,10 @@ def tuned_variant(
     require_config(config)
     if config is None:
         runs = open_store(store).family(family_of(kernel, found))
-        config = _winner(kernel, found, runs) or _learned(kernel, runs, at_new_shapes or {})
-    return kernel.variant(**(config or {})).on(found)
+        if (config := _winner(kernel, found, runs)) is None:
+            guess = _learned(kernel, runs, at_new_shapes or {}) or {}
+            return Untuned(kernel, kernel.variant(**guess).config, found)
+    return kernel.variant(**config).on(found)
 
 
 def require_config(config: object) -> None:
@@ -57,7 +66,7 @@ def require_config(config: object) -> None:
 
 
 def stored_config(kernel: Kernel, device: Device, store: FilePath) -> Config | None:
-    """The confirmed winner for this source, device and shape that is still in the space."""
+    """Returns the confirmed winner for this source, device and shape that is still in the space."""
     return _winner(kernel, device, open_store(store).family(family_of(kernel, device)))
 
 
@@ -67,19 +76,50 @@ def _winner(kernel: Kernel, device: Device, runs: list[StoredRun]) -> Config | N
     problem = Problem.of(kernel, device, "warm")
     runs = [run for run in runs if run.problem.kernel == kernel.name]
     runs = [run for run in runs if problem.shape.items() <= run.problem.shape.items()]
-    # A kernel without a shape of its own matches every shape of a sweep, but its arguments say which it is.
-    runs = [run for run in runs if run.problem.arguments == problem.arguments] or runs
+    exact = [run for run in runs if run.problem.arguments == problem.arguments]
+    runs = exact or [run for run in runs if _same_sizes(problem, run.problem)]
     # Warm and cold times don't compare; the user's latest choice stands.
     runs = [run for run in runs if run.problem.timing == runs[-1].problem.timing]
     latest = {trial.key: trial for run in runs for trial in run.trials}
+    # Where neither labels nor arguments show the size, as when all are functions, only the very same work will do.
+    sized = _has_size_label(problem) or bool(_ARRAY.search(problem.arguments))
     winners: dict[str, tuple[float, Config]] = {}
-    for final in (final for run in runs for final in run.confirmations):
-        trial = latest.get(final.best.partition(":")[0])
-        if trial and trial.id == final.best and trial.status == "ok" and trial.config in kernel.space:
-            # Times from different finals decide only between winners that never met.
-            winners = {earlier: entry for earlier, entry in winners.items() if not final.samples_of(earlier)}
-            winners[trial.id] = median(final.samples_ms[trial.id]), trial.config
+    for confirmation in (confirmation for run in runs for confirmation in run.confirmations):
+        trial = latest.get(confirmation.best.partition(":")[0])
+        if trial and trial.id == confirmation.best and trial.status == "ok" and trial.config in kernel.space:
+            if not sized and not Planner().job(kernel.variant(**trial.config)).plan.key.startswith(trial.work):
+                continue
+            # Times from different confirmations decide only between winners that were never timed together.
+            winners = {earlier: entry for earlier, entry in winners.items() if not confirmation.samples_of(earlier)}
+            winners[trial.id] = median(confirmation.samples_ms[trial.id]), trial.config
     return min(winners.values(), key=lambda entry: entry[0])[1] if winners else None
+
+
+def _has_size_label(problem: Problem) -> bool:
+    return any(map(is_size, flat(problem.shape).values()))
+
+
+def _same_sizes(problem: Problem, stored: Problem) -> bool:
+    """Whether two problems differ only in what leaves a winner valid, such as a float scalar or a missing reference."""
+    ours, theirs = _arguments(problem), _arguments(stored)
+    shared = ours.keys() & theirs.keys()
+    arrays = [name for name in shared if _ARRAY.fullmatch(ours[name]) or _ARRAY.fullmatch(theirs[name])]
+    if _has_size_label(problem):
+        return all(_type_and_count(ours[name]) == _type_and_count(theirs[name]) for name in arrays)
+    options = {name for name in ours.keys() ^ theirs.keys() if not name.isidentifier()}
+    differing = [name for name in shared if ours[name] != theirs[name]]
+    scalars = all(name.isidentifier() and _FLOAT.fullmatch(ours[name]) for name in differing)
+    return bool(arrays) and not options and scalars
+
+
+def _arguments(problem: Problem) -> dict[str, str]:
+    """Splits "x=float32[3, 4], n=12, -DA=1" into each name and its description."""
+    return dict(item.partition("=")[::2] for item in re.split(r", (?!\d+[,\]])", problem.arguments) if item)
+
+
+def _type_and_count(description: str) -> object:
+    array = _ARRAY.fullmatch(description)
+    return (array[1], math.prod(map(int, re.findall(r"\d+", array[2])))) if array else description
 
 
 def _learned(kernel: Kernel, runs: list[StoredRun], required: Mapping[str, Any]) -> Config | None:

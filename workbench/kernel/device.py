@@ -12,8 +12,8 @@ class Device:
 
     Attributes:
         name: The hardware and its runtime.
-        kind: "gpu"; "cpu" for OpenCL on the CPU; "native" for compiled C; or "emulated".
-        driver: The OpenCL runtime or the C compiler, with its version.
+        kind: "gpu"; "cpu" for OpenCL on the CPU; "native" for compiled C; "accelerator"; or "emulated".
+        driver: The OpenCL runtime or the C compiler, with its version and any `variables`.
         language: The language of the kernels that it runs.
         vendor: As the driver or the CPU reports it.
         compute_units: A GPU's multiprocessors, or a CPU's cores.
@@ -24,7 +24,8 @@ class Device:
         features: OpenCL extensions, or the CPU's flags as Linux names them.
         compute_capability: An NVIDIA GPU's, which says what PTX it takes.
         address: How the back end finds it again, such as OpenCL's platform and device numbers.
-        uuid: Identifies the physical card, where the driver gives one.
+        uuid: Identifies the physical card, where the driver gives one. Otherwise its PCI address, if known.
+        variables: The environment variables that change its builds or runs, as they were when it was found.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Device:
     compute_capability: tuple[int, int] = field(default=(0, 0), repr=False)
     address: tuple[int, ...] = field(default=(), repr=False)
     uuid: str = field(default="", repr=False)
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @property
     def is_gpu(self) -> bool:

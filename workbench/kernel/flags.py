@@ -91,10 +91,11 @@ def _forced_header(name: str) -> str:
 
 
 def _linked_files(flags: Sequence[str]) -> list[Path]:
-    """The files named outright, and the `-l` libraries that are in an `-L` folder."""
+    """The files named outright, and the `-l` libraries that are in an `-L` folder or on a library path."""
     words = [part for flag in flags for part in (flag.split(",")[1:] if flag.startswith("-Wl,") else [flag])]
     joined = [word + after if word in ("-L", "-l") else word for word, after in pairwise([*words, ""])]
     folders, names = ([word[2:] for word in joined if word.startswith(option)] for option in ("-L", "-l"))
+    folders += (each for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH") for each in os.environ.get(name, "").split(":"))
     libraries = [file for name in names for file in (f"lib{name}.so", f"lib{name}.a", name.removeprefix(":"))]
     candidates = [Path(word) for word in words if _LINKED_FILE.fullmatch(word)]
     candidates += (Path(folder, library) for folder in folders for library in libraries)

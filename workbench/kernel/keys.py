@@ -11,6 +11,11 @@ def key_of(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
 
 
+def without_paths(text: str) -> str:
+    """Returns `text`, or a short hash of it if it may hold a path, which must stay out of the store."""
+    return key_of(text)[:8] if "/" in text else text
+
+
 def bytes_of(array: np.ndarray) -> np.ndarray:
     """The array's bytes in row-major order: a view if it is contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

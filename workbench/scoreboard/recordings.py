@@ -12,8 +12,9 @@ from workbench.kernel.device import Device
 from workbench.kernel.source import FilePath
 from workbench.scoreboard.operator import Operator
 from workbench.store.frames import concat
-from workbench.store.load import load, save_table, table_frame
+from workbench.store.load import load, save_table
 from workbench.store.store import read_all
+from workbench.store.tables import table_frame
 
 SCOREBOARD = "scoreboard"
 # The trials in the same file have these.

@@ -1,24 +1,26 @@
 """Stored results as DataFrames, and DataFrames into the store."""
 
-import json
 from pathlib import Path
 
 import pandas as pd
 
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.source import FilePath
-from workbench.measuring.problem import Problem, plain_labels
+from workbench.measuring.problem import Problem
 from workbench.store.formats.frames import frame_of_results
 from workbench.store.formats.reading import read_results
 from workbench.store.frames import frame_of, require_frame, stored_rows
-from workbench.store.records import Table
 from workbench.store.store import DEFAULT_STORE, SUFFIXES, Journal, Store, read_all
+from workbench.store.tables import table_frame, table_of
 
 
 def load(path: FilePath = DEFAULT_STORE, *, table: str | None = None) -> pd.DataFrame:
-    """Every trial in a file or under a folder, a row each. With `table`, the latest saved under that name.
+    """Reads results into a frame, with a row for each trial. Damaged lines are skipped, and named in a warning.
 
-    A file whose name doesn't end in .jsonl is read as a Kernel Tuner cache or T4 results, plain or gzipped.
+    Args:
+        path: A store's folder or one of its files. Or another tuner's JSON file, plain or gzipped: T4, a Kernel Tuner
+            cache, KTT's results or CLBlast's.
+        table: Return the latest frame that `save_table` saved under this name, in place of the trials.
     """
     place = Path(path).expanduser()
     if place.suffix.lower() in (".csv", ".parquet") and not place.is_dir():
@@ -34,14 +36,15 @@ def load(path: FilePath = DEFAULT_STORE, *, table: str | None = None) -> pd.Data
     return table_frame(tables[table])
 
 
-def table_frame(table: Table) -> pd.DataFrame:
-    frame = pd.DataFrame(table.rows)
-    frame.attrs = table.attrs
-    return frame
-
-
 def save_table(frame: pd.DataFrame, name: str, *, store: FilePath = DEFAULT_STORE) -> None:
-    """Keeps any frame, such as a comparison's, beside the trials. Its index is left out."""
+    """Saves any frame, such as a comparison's, in the store. `load(table=name)` returns its exact values.
+
+    Args:
+        frame: The table. A named index is saved as columns, and an unnamed one is left out.
+        name: What to load it by. A later table of the same name takes its place.
+        store: The results folder.
+    """
     require_frame(frame)
-    rows = json.loads(frame.to_json(orient="records", double_precision=15, date_format="iso"))
-    Journal(Store(store), Problem(kernel=name)).append(Table(name, rows, plain_labels(frame.attrs)))
+    if not isinstance(name, str):
+        raise WorkbenchError(f"A table's name is a string, not {name!r}.")
+    Journal(Store(store), Problem(kernel=name)).append(table_of(frame, name))

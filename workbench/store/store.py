@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import time
+import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -20,6 +21,7 @@ from workbench.store.records import Record, StoredRun, header_line, read_runs, r
 DEFAULT_STORE = "results"
 SUFFIXES = (".jsonl", ".jsonl.gz")
 _SETTLED_NS = 50_000_000
+_MOST_NAMED = 10
 
 
 def timestamp() -> str:
@@ -55,11 +57,14 @@ class Store:
             return []
         try:
             names = [name for name in os.listdir(self.folder) if family in name and name.endswith(SUFFIXES)]  # noqa: PTH208
+            names = [name for name in names if name[0] != "." and (self.folder / name).is_file()]
             for name in names:
                 status = (self.folder / name).stat()
                 stamp = (status.st_size, status.st_mtime_ns)
                 if name not in self._parsed or self._parsed[name][0] != stamp:
-                    self._parsed[name] = (stamp, read_runs(self.folder / name))
+                    damage: list[str] = []
+                    self._parsed[name] = (stamp, read_runs(self.folder / name, damage))
+                    _warn(damage)
         except FileNotFoundError:
             return []
         except OSError as error:
@@ -76,7 +81,7 @@ _kept_store = lru_cache(maxsize=8)(Store)
 
 
 def read_all(path: Path) -> list[StoredRun]:
-    """The runs in one file, or anywhere under a folder, oldest first."""
+    """Returns the runs in a file or under a folder, oldest first. Damage warns, or raises if nothing is left."""
     if not path.exists():
         raise WorkbenchError(f"There are no results at '{path}': it does not exist.")
     files = [path]
@@ -84,7 +89,22 @@ def read_all(path: Path) -> list[StoredRun]:
         # Hidden names are editors' checkpoints and macOS's resource forks.
         found = (file for suffix in SUFFIXES for file in path.rglob(f"*{suffix}"))
         files = sorted(file for file in found if not any(part[0] == "." for part in file.relative_to(path).parts))
-    return sorted((run for file in files for run in read_runs(file)), key=lambda run: run.started)
+    damage: list[str] = []
+    runs = [run for file in files if not file.is_dir() for run in read_runs(file, damage)]
+    if damage and not any(run.trials or run.tables for run in runs):
+        raise WorkbenchError(_summary(damage))
+    _warn(damage)
+    return sorted(runs, key=lambda run: run.started)
+
+
+def _warn(damage: list[str]) -> None:
+    if damage:
+        warnings.warn(f"{_summary(damage)} The rest of the store is used.", stacklevel=4)
+
+
+def _summary(damage: list[str]) -> str:
+    more = len(damage) - _MOST_NAMED
+    return " ".join([*damage[:_MOST_NAMED], *([f"{more} more parts are damaged."] if more > 0 else [])])
 
 
 class Journal:

@@ -1,5 +1,6 @@
 """The C back end's language, devices and capabilities."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from workbench.backends.c.emulator import INSTALL_ADVICE, emulated_devices
 from workbench.backends.c.native import NativeDriver, native_devices
 from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_arguments
 from workbench.backends.driver import Driver
+from workbench.backends.variables import restore_variables
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.flags import HeaderSearch
@@ -32,6 +34,10 @@ class C(Backend):
     has_device_clock = False
     resolves_includes = True
     discovery_variables = ("CC", "PATH")
+    result_variables = (
+        r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|QEMU|NIX_CFLAGS)_.*"
+        "|CCC_OVERRIDE_OPTIONS|COMPILER_PATH|GCC_EXEC_PREFIX|GLIBC_TUNABLES|LD_PRELOAD"
+    )
     install_advice = 'No C compiler was found. Install the `cpu` extra (pip install ".[cpu]" in a clone), or set CC.'
 
     def implicit_search(self) -> HeaderSearch:
@@ -51,6 +57,8 @@ class C(Backend):
         return INSTALL_ADVICE if device_name.startswith("qemu") else None
 
     def open(self, device: Device) -> Driver:
+        restore_variables(device, self.result_variables)
+        os.environ.setdefault("OMP_NUM_THREADS", str(device.compute_units))  # OpenMP ignores a container's quota
         return EmulatedDriver(device) if device.emulated else NativeDriver(device)
 
     def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel]:

@@ -14,7 +14,7 @@ from typing import NoReturn, cast
 
 import numpy as np
 
-from workbench.backends.c.emulator import cross_compiler, emulator_command, link_program, target_option
+from workbench.backends.c.emulator import cross_compiler, emulator_command, link_program, target_options
 from workbench.backends.driver import Buffer, Launcher
 from workbench.backends.host import memory_file
 from workbench.backends.host_memory import HostBuffer
@@ -64,7 +64,7 @@ class EmulatedDriver:
         program.chmod(0o700)
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
-        return self._compiler.assembly(build, ["-O3", "-g0", target_option(self._compiler, self._device)])
+        return self._compiler.assembly(build, target_options(self._device))
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
         return SharedBuffer(nbytes, guard_bytes)

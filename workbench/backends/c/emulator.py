@@ -1,4 +1,4 @@
-"""The emulated Arm processors, and the tools that build and run programs for them."""
+"""The emulated Arm CPUs, and the tools that build and run programs for them."""
 
 import shutil
 import subprocess
@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.backends.c.compiler import Compiler, command_line_options, source_arguments, zig_compiler
+from workbench.backends.c.compiler import Compiler, split_linking, zig_compiler
 from workbench.backends.host import max_buffer_bytes
 from workbench.backends.watchdog import time_limit
 from workbench.kernel.bundled import PUBLIC_HEADERS
@@ -32,14 +32,14 @@ _SVE2 = _NEON | {"sve", "sve2", "i8mm", "svei8mm"}
 
 
 @dataclass(frozen=True)
-class _Processor:
+class _Cpu:
     qemu_cpu: str
     features: frozenset[str]
 
 
-_PROCESSORS = {
-    **{f"qemu-sve{bits}": _Processor(f"max,sve-default-vector-length={bits // 8}", _SVE2) for bits in (128, 256, 512)},
-    "qemu-neon": _Processor("neoverse-n1", _NEON),
+_CPUS = {
+    **{f"qemu-sve{bits}": _Cpu(f"max,sve-default-vector-length={bits // 8}", _SVE2) for bits in (128, 256, 512)},
+    "qemu-neon": _Cpu("neoverse-n1", _NEON),
 }
 
 
@@ -57,37 +57,36 @@ def emulated_devices() -> list[Device]:
             vendor="QEMU",
             compute_units=_CORES,
             max_buffer_bytes=max_buffer_bytes(),
-            features=processor.features,
+            features=cpu.features,
         )
-        for name, processor in _PROCESSORS.items()
+        for name, cpu in _CPUS.items()
     ]
 
 
 def cross_compiler() -> Compiler | None:
-    """`CC` is for this processor. Without Arm's C library at hand, zig builds its own, slowly, the first time."""
+    """Returns a compiler for Arm, ignoring `CC`. If Arm's C library isn't installed, zig builds one at first use."""
     if zig := zig_compiler():
         return Compiler((*zig.command, f"--target=aarch64-linux-{'gnu' if _library_root() else 'musl'}"))
     return Compiler((_CROSS_GCC,)) if shutil.which(_CROSS_GCC) and _library_root() else None
 
 
-def target_option(compiler: Compiler, device: Device) -> str:
+def target_options(device: Device) -> list[str]:
+    """Returns the default options for compiling for an emulated CPU."""
     extensions = "+sve2+i8mm" if "sve" in device.features else ""
-    baseline = "-mcpu=generic+v8_2a+fullfp16" if compiler.is_zig else "-march=armv8.2-a+fp16"
-    return f"{baseline}+dotprod{extensions}"
+    return ["-O3", "-g0", f"-march=armv8.2-a+fp16+dotprod{extensions}"]
 
 
 def link_program(compiler: Compiler, device: Device, build: Build) -> Built:
-    """The kernel, the thread pool and runner.c, as one executable."""
+    """Builds the kernel, the thread pool and runner.c, as one executable."""
     here = Path(__file__).parent
     with tempfile.TemporaryDirectory() as folder:
-        source, code, program = source_arguments(build, folder), Path(folder, "kernel.o"), Path(folder, "kernel")
+        code, program = Path(folder, "kernel.o"), Path(folder, "kernel")
         # A kernel's file may have a main() of its own.
-        options = ["-O3", "-g0", target_option(compiler, device), "-Dmain=wb_kernel_main"]
-        log = compiler.run(["-c", *source, "-o", str(code), *options, *command_line_options(build)])
+        log = compiler.compile(build, code, ["-c", *target_options(device), "-Dmain=wb_kernel_main"])
         support = [str(here / "runner.c"), str(here / "runtime.c"), f"-I{PUBLIC_HEADERS}", f"-DWB_CORES={_CORES}"]
-        libraries = [flag for flag in build.flags if flag.startswith(("-l", "-L", "-Wl,"))]
+        linking = ["-O2", "-s", "-o", str(program), "-pthread", *split_linking(build.flags)[1], "-lm"]
         with time_limit(_LINK_LIMIT_S):
-            log += compiler.run([str(code), *support, "-O2", "-s", "-o", str(program), "-pthread", *libraries, "-lm"])
+            log += compiler.run([str(code), *support, *linking], keep_zig_libraries=True)
         return Built(program.read_bytes(), log)
 
 
@@ -95,7 +94,7 @@ def emulator_command(device: Device) -> list[str]:
     root = _library_root()
     # The host's own settings for its loader would point the program at libraries of the wrong kind.
     loader = ["-L", root, "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD"] if root else []
-    return [EMULATOR, "-cpu", _PROCESSORS[device.name].qemu_cpu, *loader]
+    return [EMULATOR, "-cpu", _CPUS[device.name].qemu_cpu, *loader]
 
 
 def _library_root() -> str | None:

@@ -69,7 +69,7 @@ class NativeDriver:
         self._callers[build.key] = ctypes.cast(caller, ctypes.c_void_p)
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
-        return self._compiler.assembly(build, self._compiler.native_options)
+        return self._compiler.assembly(build, self._compiler.native_options(build))
 
     def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
         return HostBuffer(nbytes, guard_bytes)

@@ -1,5 +1,6 @@
 """The OpenCL back end's language, devices and capabilities."""
 
+import re
 from pathlib import Path
 
 from workbench.backends.backend import Backend
@@ -7,15 +8,25 @@ from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_argu
 from workbench.backends.driver import Driver
 from workbench.backends.opencl.oclgrind import Oclgrind
 from workbench.backends.opencl.signature import mismatch
+from workbench.backends.variables import restore_variables
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.flags import HeaderSearch
 from workbench.kernel.kernel import Kernel, Launch
 from workbench.kernel.plan import Built, Plan
 from workbench.kernel.source import Source
 from workbench.kernel.space import Space
+from workbench.measuring.trial import Failure
 
 _MULTIPLY_ADD_CHAINS = 8  # as in ceilings.cl
+_RUNTIME_VARIABLES = {
+    "PoCL": "POCL_.*",
+    "Intel": "(CL_CONFIG|DPCPP_CPU|IGC)_.*|NEOReadDebugKeys|OverrideDefaultFP64Settings",
+    "NVIDIA": "CUDA_(LAUNCH_BLOCKING|FORCE_PTX_JIT|AUTO_BOOST|MPS_ACTIVE_THREAD_PERCENTAGE)",
+    "AMD": "(AMD_OCL|HSA|ROC)_.*|GPU_(MAX|NUM|ENABLE|FORCE)_.*|AMD_SERIALIZE_KERNEL",
+    "rusticl": "RUSTICL_.*",
+}
+# Drivers answer OUT_OF_RESOURCES when a work-group needs too many registers.
+_GROUP_REFUSAL = re.compile("INVALID_WORK_(GROUP|ITEM)_SIZE|OUT_OF_RESOURCES|work-group size|bytes of local memory")
 
 
 class OpenCL(Backend):
@@ -24,16 +35,23 @@ class OpenCL(Backend):
     suffixes = (".cl",)
     kinds = ("gpu", "cpu")
     has_device_clock = True
-    discovery_variables = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "CUDA_VISIBLE_DEVICES", "POCL_DEVICES")
+    discovery_variables = (
+        *("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "POCL_DEVICES", "CUDA_VISIBLE_DEVICES"),
+        *("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
+    )
+    result_variables = "|".join(_RUNTIME_VARIABLES.values())
     sanitizer = Oclgrind()
     install_advice = (
         "No OpenCL device was found. Install your GPU's driver; for the CPU, install the `cpu` extra "
         '(pip install ".[cpu]" in a clone) on x86-64, or the system package pocl-opencl-icd on Arm.'
     )
 
-    def implicit_search(self) -> HeaderSearch:
-        """Drivers look in the working folder, so a header found there belongs in the snapshot too."""
-        return (("-idirafter", str(Path.cwd())),)
+    def variables_of(self, device: Device) -> str:
+        known = (pattern for runtime, pattern in _RUNTIME_VARIABLES.items() if runtime in device.driver.split(";")[0])
+        return next(known, self.result_variables)
+
+    def refuses_work_group(self, failure: Failure) -> bool:
+        return failure.status == "launch_error" and bool(_GROUP_REFUSAL.search(failure.message))
 
     def check_launch(self, launch: Launch) -> None:
         if launch.global_size is None:
@@ -55,6 +73,7 @@ class OpenCL(Backend):
     def open(self, device: Device) -> Driver:
         from workbench.backends.opencl.driver import OpenCLDriver
 
+        restore_variables(device, self.variables_of(device))
         return OpenCLDriver(device)
 
     def inspection_environment(self, folder: Path) -> dict[str, str]:

@@ -9,10 +9,15 @@ from dataclasses import replace
 
 import pyopencl as cl
 
+from workbench.backends.host import cores
 from workbench.kernel.device import Device
 
 _SIMULATOR = "Oclgrind"
 _UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
+_PCI_QUERY = 0x410F  # CL_DEVICE_PCI_BUS_INFO_KHR: the domain, bus, device and function, in four uints
+_AMD_TOPOLOGY_QUERY = 0x4037  # CL_DEVICE_TOPOLOGY_AMD: 24 bytes, ending in the bus, device and function
+# The CPU runtimes start a thread for each core of the host, whatever a container's quota.
+_THREAD_COUNTS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "DPCPP_CPU_NUM_CUS")
 # NVIDIA's driver sets up eight of each for a context, one process at a time. One queue needs one.
 _NVIDIA_CHANNELS = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS")
 
@@ -32,6 +37,8 @@ def platforms() -> list[cl.Platform]:
     _announce_intel_runtime()
     for variable in _NVIDIA_CHANNELS:
         os.environ.setdefault(variable, "1")
+    for variable in _THREAD_COUNTS if cores() < len(os.sched_getaffinity(0)) else ():
+        os.environ.setdefault(variable, str(cores()))
     try:
         return cl.get_platforms()
     except cl.Error:
@@ -65,7 +72,7 @@ def opencl_devices() -> list[Device]:
         suffix = f" #{seen[described.name]}" if seen[described.name] > 1 else ""
         devices.append(replace(described, name=described.name + suffix))
     # Of two runtimes for one CPU, PoCL builds more slowly and supports less.
-    return sorted(devices, key=lambda device: (not device.is_gpu, "PoCL" in device.name))
+    return sorted(devices, key=lambda device: (not device.is_gpu, device.kind != "cpu", "PoCL" in device.name))
 
 
 def oclgrind_device() -> Device | None:
@@ -78,7 +85,7 @@ def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
     features = frozenset(device.extensions.split())
     return Device(
         name=f"{device.name.strip()} ({platform})",
-        kind="cpu" if device.type & cl.device_type.CPU else "gpu",
+        kind=_kind(device),
         driver=f"{platform} {device.driver_version}",
         language="opencl",
         vendor=device.vendor,
@@ -92,13 +99,32 @@ def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
         if "cl_nv_device_attribute_query" in features
         else (0, 0),
         address=address,
-        uuid=_uuid(device) if "cl_khr_device_uuid" in features else "",
+        uuid=_card_identity(device, features),
     )
 
 
-def _uuid(device: cl.Device) -> str:
-    """pyopencl has no query for it, so this asks the OpenCL library that pyopencl is linked to."""
-    uuid = ctypes.create_string_buffer(16)
+def _kind(device: cl.Device) -> str:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    if device.type & cl.device_type.GPU:
+        return "gpu"
+    return "emulated" if "emulation" in f"{device.name} {device.platform.name}".lower() else "accelerator"
+
+
+def _card_identity(device: cl.Device, features: frozenset[str]) -> str:
+    """The card's UUID, else its PCI address, which is the same whichever cards a process is allowed to see."""
+    if "cl_khr_device_uuid" in features and any(uuid := _query(device, _UUID_QUERY, 16)):
+        return uuid.hex()
+    if "cl_khr_pci_bus_info" in features and (address := _query(device, _PCI_QUERY, 16)):
+        return f"pci-{address.hex()}"
+    if "cl_amd_device_attribute_query" in features and any(place := _query(device, _AMD_TOPOLOGY_QUERY, 24)[-3:]):
+        return f"pci-{place.hex()}"
+    return ""
+
+
+def _query(device: cl.Device, name: int, nbytes: int) -> bytes:
+    """Calls clGetDeviceInfo for what pyopencl has no query for. Returns no bytes if the driver refuses."""
+    answer = ctypes.create_string_buffer(nbytes)
     get_info = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
-    failed = get_info(ctypes.c_void_p(device.int_ptr), _UUID_QUERY, ctypes.c_size_t(len(uuid)), uuid, None)
-    return "" if failed else uuid.raw.hex()
+    failed = get_info(ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(nbytes), answer, None)
+    return b"" if failed else answer.raw

@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from workbench.store.formats.recording import (
@@ -45,10 +46,15 @@ def read_cache(document: dict[str, Any]) -> list[Result]:
         "kernel": str(document.get("kernel_name") or ""),
         "device": str(document.get("device_name") or ""),
     }
-    return [_result(f"the entry '{key}'", entry, names, origin) for key, entry in entries.items()]
+    objective = str(document.get("objective") or "time")
+    results = [_result(f"the entry '{key}'", entry, names, origin, objective) for key, entry in entries.items()]
+    if objective == "time":
+        return results
+    # The cache doesn't say whether its objective is to be raised or lowered, so no winner is named.
+    return [replace(each, details=each.details | {"best": False}) for each in results]
 
 
-def _result(owner: str, entry: Any, names: list[str], origin: dict[str, str]) -> Result:
+def _result(owner: str, entry: Any, names: list[str], origin: dict[str, str], objective: str) -> Result:
     for name in names:
         if not isinstance(entry, dict) or name not in entry:
             raise Malformed(f"{owner} has no value for '{name}'")
@@ -58,11 +64,14 @@ def _result(owner: str, entry: Any, names: list[str], origin: dict[str, str]) ->
     error = str(others.get("__error__") or next(iter(named), ""))
     if not error and isinstance(time := others.get("time"), float) and not math.isfinite(time):
         error = f"The recorded time is {time}."
+    if not error and objective != "time" and "time" not in others and not is_number(others.get(objective)):
+        error = f"The recorded {objective} is {others.get(objective)}."
+    untimed = bool(error) or (objective != "time" and others.get("time") is None)
     verified = others.get("verification_time")
     return Result(
         config=labels({name: entry[name] for name in names}),
         status=STATUS_OF_ERROR.get(error, "launch_error") if error else "ok",
-        time_ms=None if error else times([others.get("time")], owner)[0],
+        time_ms=None if untimed else times([others.get("time")], owner)[0],
         samples_ms=() if error else times(others.get("times") or [], owner),
         details={
             **metrics({name: value for name, value in others.items() if name not in _BOOKKEEPING}),

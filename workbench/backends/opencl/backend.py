@@ -20,7 +20,7 @@ from workbench.measuring.trial import Failure
 _MULTIPLY_ADD_CHAINS = 8  # as in ceilings.cl
 _RUNTIME_VARIABLES = {
     "PoCL": "POCL_.*",
-    "Intel": "(CL_CONFIG|DPCPP_CPU|IGC)_.*|NEOReadDebugKeys|OverrideDefaultFP64Settings",
+    "Intel": "(CL_CONFIG|DPCPP_CPU|SYCL_CPU|IGC)_.*|NEOReadDebugKeys|OverrideDefaultFP64Settings",
     "NVIDIA": "CUDA_(LAUNCH_BLOCKING|FORCE_PTX_JIT|AUTO_BOOST|MPS_ACTIVE_THREAD_PERCENTAGE)",
     "AMD": "(AMD_OCL|HSA|ROC)_.*|GPU_(MAX|NUM|ENABLE|FORCE)_.*|AMD_SERIALIZE_KERNEL",
     "rusticl": "RUSTICL_.*",

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pyopencl as cl
 
-from workbench.backends.host import cores
+from workbench.backends.host import cores, cpu_quota
 from workbench.kernel.device import Device
 
 _SIMULATOR = "Oclgrind"
@@ -82,6 +82,7 @@ def oclgrind_device() -> Device | None:
 
 def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
     platform = device.platform.name.replace("Portable Computing Language", "PoCL").replace("(R)", "")
+    units = device.max_compute_units
     features = frozenset(device.extensions.split())
     return Device(
         name=f"{device.name.strip()} ({platform})",
@@ -89,7 +90,7 @@ def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
         driver=f"{platform} {device.driver_version}",
         language="opencl",
         vendor=device.vendor,
-        compute_units=device.max_compute_units,
+        compute_units=min(units, cpu_quota() or units) if _kind(device) == "cpu" else units,
         max_group_size=device.max_work_group_size,
         local_bytes=device.local_mem_size,
         cache_bytes=device.global_mem_cache_size,

@@ -6,9 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import typer
 from onnx import helper, numpy_helper
+from typer.testing import CliRunner
 
 from workbench import precision
+from workbench.present.commands.precision import precision as command
 
 
 def _build(text, *, opset=18, ir_version=9, **constants):
@@ -112,6 +115,13 @@ def build():
 @pytest.fixture(scope="session")
 def convert():
     return _convert
+
+
+@pytest.fixture(scope="session")
+def run():
+    app = typer.Typer()
+    app.command()(command)
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

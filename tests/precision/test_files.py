@@ -8,11 +8,8 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from workbench import WorkbenchError, precision
-from workbench.present.commands.precision import precision as command
 
 
 @pytest.fixture
@@ -35,12 +32,6 @@ def save(model, path, *, external):
     copy = onnx.load_from_string(model.SerializeToString())
     onnx.save(copy, path, save_as_external_data=external, location="weights.bin", size_threshold=0)
     return path
-
-
-def run(*arguments):
-    app = typer.Typer()
-    app.command()(command)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("external", [False, True])
@@ -118,7 +109,49 @@ def test_bad_requests(model, build, tmp_path):
         precision.to_fp16(build("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
 
 
-def test_the_command_measures_and_reports(tmp_path):
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("opset", [17, 18])
+def test_a_function_keeps_its_weights_whatever_its_opset(build, rng, tmp_path, opset, external):
+    model = build(
+        f"""g (float[2,64] x) => (float[2,64] y) {{ y = local.Outer(x) }}
+        <domain: "local", opset_import: ["local" : 1]> Outer (a) => (b) {{ h = local.Layer(a) b = local.Layer(h) }}
+        <domain: "local", opset_import: ["" : {opset}]> Layer (a) => (b) {{ b = MatMul(a, w) }}"""
+    )
+    x, w = rng.random((2, 64), dtype=np.float32), rng.normal(0, 0.1, (64, 64)).astype(np.float32)
+    model.functions[1].node.insert(
+        0, onnx.helper.make_node("Constant", [], ["w"], value=onnx.numpy_helper.from_array(w))
+    )
+    onnx.save(model, tmp_path / "in.onnx", save_as_external_data=external, convert_attribute=True)
+    precision.convert_file(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    result = onnxruntime.InferenceSession(tmp_path / "out.onnx").run(None, {"x": x})[0]
+    np.testing.assert_allclose(result, x @ w @ w, atol=3e-3)
+
+
+def drop_weights(model):
+    model.graph.initializer[0].raw_data = model.graph.initializer[0].raw_data[:-2]
+
+
+def drop_operator(model):
+    model.graph.node[-1].domain = "local"
+
+
+@pytest.mark.parametrize(("spoil", "message"), [(drop_weights, "incomplete"), (drop_operator, "can't load")])
+def test_a_result_that_is_damaged_never_appears(model, tmp_path, monkeypatch, spoil, message):
+    source, write = save(model, tmp_path / "in.onnx", external=False), onnx.save
+    monkeypatch.setattr(onnx, "save", lambda half, *rest, **options: spoil(half) or write(half, *rest, **options))
+    with pytest.raises(WorkbenchError, match=message):
+        precision.convert_file(source, tmp_path / "out.onnx")
+    assert contents(tmp_path).keys() == {"in.onnx"}
+
+
+def test_a_model_that_onnx_runtime_never_could_load_is_written_with_a_warning(build, tmp_path):
+    onnx.save(build("g (float[2] x) => (float[2] y) { y = local.Mystery(x) }"), tmp_path / "in.onnx")
+    with pytest.warns(UserWarning, match="loads neither.*Mystery"):
+        precision.convert_file(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").exists()
+
+
+def test_the_command_measures_and_reports(tmp_path, run):
     model = precision.ltx_video_model()
     model.graph.node[1].name = "=1+1"
     onnx.save(model, tmp_path / "in.onnx")
@@ -142,7 +175,7 @@ def test_the_command_measures_and_reports(tmp_path):
         ("--report", "no/r.csv", "folder"),
     ],
 )
-def test_the_command_checks_its_other_files_first(model, tmp_path, option, name, message):
+def test_the_command_checks_its_other_files_first(model, tmp_path, run, option, name, message):
     source = save(model, tmp_path / "in.onnx", external=False)
     before = contents(tmp_path)
     with pytest.raises(WorkbenchError, match=message):

@@ -63,9 +63,3 @@ def test_the_quick_products_round_as_onnx_reference_does(build, rng, op):
 def test_bad_samples(inputs, message):
     with pytest.raises(WorkbenchError, match=message):
         precision.report(precision.ltx_video_model(), inputs)
-
-
-def test_an_operator_that_cant_be_measured_is_named(build):
-    model = build("g (float[2] x) => (float[2] y) { y = com.microsoft.Gelu(x) }")
-    with pytest.raises(WorkbenchError, match="Gelu"):
-        precision.report(model, {"x": [1.0, 2.0]})

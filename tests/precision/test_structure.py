@@ -193,7 +193,7 @@ def test_a_model_that_fails_shape_inference_converts_with_a_warning(build):
 
 
 def test_keep_takes_nodes_and_operator_types(build, convert):
-    model = build("g (float[2] x) => (float[2] y) { a = Exp(x) b = Sqrt(a) c = Log(b) y = Neg(c) }")
+    model = build("g (float[2] x) => (float[2] y) { a = Exp(x) b = Div(a, k) c = Softsign(b) y = Neg(c) }", k=1000.0)
     assert convert(model, {"x": [15.0, 1.0]}).error == np.inf
     kept = convert(model, {"x": [15.0, 1.0]}, keep=["Exp", "b"])
     assert kept.f32_nodes == {"a", "b"}

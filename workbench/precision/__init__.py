@@ -5,15 +5,26 @@ from typing import NoReturn
 
 from workbench.kernel.errors import WorkbenchError
 
-__all__ = ["POLICIES", "convert_file", "evaluate", "ltx_video_inputs", "ltx_video_model", "report", "to_fp16"]
+__all__ = [
+    "POLICIES",
+    "ToleranceError",
+    "convert_file",
+    "evaluate",
+    "ltx_video_inputs",
+    "ltx_video_model",
+    "report",
+    "spectral_error",
+    "to_fp16",
+]
 
 if find_spec("onnx"):
-    from workbench.precision.convert import to_fp16
-    from workbench.precision.files import convert_file
+    from workbench.precision.convert import convert_file, to_fp16
     from workbench.precision.ltx_video import ltx_video_inputs, ltx_video_model
     from workbench.precision.measure import evaluate
+    from workbench.precision.metrics import spectral_error
     from workbench.precision.policies import POLICIES
     from workbench.precision.report import report
+    from workbench.precision.search import ToleranceError
 else:
     # Using it fails, but not importing it, which `help(workbench)` and tab completion do.
     def __getattr__(name: str) -> NoReturn:

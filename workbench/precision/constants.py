@@ -28,7 +28,11 @@ class Extent:
 
     largest: float = 0.0
     smallest: float = np.inf
-    signed: bool = False
+    lowest: float = np.inf  # the least element, with its sign; zeros and infinities count here
+
+    @property
+    def signed(self) -> bool:
+        return self.lowest < 0
 
     @property
     def too_large(self) -> bool:
@@ -42,7 +46,7 @@ class Extent:
 
 def extent_of(array: np.ndarray) -> Extent:
     flat = array.reshape(-1)
-    largest, smallest, signed = 0.0, np.inf, False
+    largest, smallest, lowest = 0.0, np.inf, np.inf
     for start in range(0, flat.size, _CHUNK_ELEMENTS):
         chunk = flat[start : start + _CHUNK_ELEMENTS]
         sizes = np.abs(chunk if chunk.dtype.kind == "f" else chunk.astype(np.float64))
@@ -50,8 +54,8 @@ def extent_of(array: np.ndarray) -> Extent:
             sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         largest = max(largest, float(sizes.max(initial=0)))
         smallest = min(smallest, float(sizes.min(initial=np.inf)))
-        signed = signed or bool((chunk < 0).any())
-    return Extent(largest, smallest, signed)
+        lowest = min(lowest, float(chunk.min()))
+    return Extent(largest, smallest, lowest)
 
 
 def measure_constants(graph: Graph, weights: Weights) -> dict[Node, Extent]:

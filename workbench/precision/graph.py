@@ -126,7 +126,18 @@ class Graph:
 
 
 def upstream(starts: Iterable[Node], passes: Callable[[Node], object]) -> set[Node]:
-    """The starts that pass, and every node that feeds them through nodes that pass."""
+    """Returns the starts that pass the test, and every node that feeds them through nodes that pass."""
+    return _reached(starts, passes, lambda node: node.sources)
+
+
+def downstream(starts: Iterable[Node], passes: Callable[[Node], object]) -> set[Node]:
+    """Returns the starts that pass the test, and every node that they feed through nodes that pass."""
+    return _reached(starts, passes, lambda node: node.sinks)
+
+
+def _reached(
+    starts: Iterable[Node], passes: Callable[[Node], object], neighbours: Callable[[Node], list[Node]]
+) -> set[Node]:
     found: set[Node] = set()
     seen: set[Node] = set()
     stack = list(starts)
@@ -136,7 +147,7 @@ def upstream(starts: Iterable[Node], passes: Callable[[Node], object]) -> set[No
             seen.add(node)
             if passes(node):
                 found.add(node)
-                stack += node.sources
+                stack += neighbours(node)
     return found
 
 

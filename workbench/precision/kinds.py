@@ -46,6 +46,10 @@ NORMALISATIONS = _names(
 )
 # Whatever goes in, the result fits f16.
 BOUNDED = _names("Softmax Hardmax Sigmoid HardSigmoid Tanh Softsign Erf Sign Atan Sin Cos Log")
+COMPARISONS = _names("Less LessOrEqual Greater GreaterOrEqual Equal")
+# These have no weights of their own, so keeping them in f32 adds nothing to the model's size.
+LIGHT = MOVERS | ARITHMETIC | SUMS | BOUNDED | _names("Relu LeakyRelu Elu Softplus ReduceMax ReduceMin ReduceProd")
+RANDOM = _names("RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial Dropout")
 
 # The schema allows f16, but it would change what these mean: bit patterns and quantization steps.
 TYPE_BOUND = _names("BitCast QuantizeLinear DequantizeLinear QLinearMatMul")

@@ -11,9 +11,12 @@ from workbench.kernel.errors import WorkbenchError
 from . import kinds, schemas
 from .angles import angle_nodes, upstream_rule_nodes
 from .constants import Extent
-from .graph import F16, F32, Graph, Node, Value, is_matrix, upstream
+from .counts import count_nodes
+from .graph import F16, F32, Graph, Node, Value, is_matrix
+from .poles import pole_nodes
 from .ranges import out_of_range_nodes
-from .roles import ACTIVATION, COUNT, DATA, find_roles
+from .roles import find_roles
+from .spectra import spectrum_nodes
 from .statistics import find_statistics
 from .weights import SMALL_ELEMENTS
 
@@ -29,6 +32,8 @@ NO_F16_FORM = "no f16 form"
 STATISTIC = "normalisation statistic"
 RANGE = "outside f16's range"
 INTEGERS = "size, position or index"
+SPECTRUM = "signal, spectrum or phase"
+POLE = "division, root or logarithm near zero"
 BETWEEN = "moves data between f32 nodes"
 READ_AS_F32 = "read as f32"
 
@@ -72,6 +77,7 @@ def is_large(node: Node) -> bool:
 
 
 def decide(graph: Graph, extents: Mapping[Node, Extent], policy: Policy, keep: Collection[str]) -> Plan:
+    """Applies a policy's rules. The types of constants are left to `settled`."""
     plan = Plan(graph)
     inputs = (value.producer for value in graph.main.inputs)
     plan.keep((node for node in inputs if node.tensor is not None), OVERRIDABLE)
@@ -84,9 +90,8 @@ def decide(graph: Graph, extents: Mapping[Node, Extent], policy: Policy, keep: C
     if policy == "safe":
         _keep_what_needs_f32(plan, extents)
         _keep_moves_between_f32(plan)
-    _settle_sources(plan)
-    if policy != "safe":
-        _warn_of_lost_constants(plan, extents, policy)
+    else:
+        _warn_of_lost_constants(settled(plan, {}), extents, policy)
     return plan
 
 
@@ -106,12 +111,9 @@ def _keep_what_needs_f32(plan: Plan, extents: Mapping[Node, Extent]) -> None:
     statistics = find_statistics(graph, roles)
     plan.keep(statistics.nodes, STATISTIC)
     plan.keep(out_of_range_nodes(graph, extents, statistics.normalised), RANGE)
-
-    # f16 counts exactly only to 2,048.
-    plan.keep((node for node, role in roles.items() if role & COUNT and not role & DATA), INTEGERS)
-    exact = [node.inputs[at].producer for node in graph.nodes for at in schemas.f32_only_inputs(node, graph.opset)]
-    exact += [node for node in graph.nodes if node.op == "Cast" and not node.outputs[0].real]
-    plan.keep(upstream(exact, lambda node: not roles[node] & ACTIVATION), INTEGERS)
+    plan.keep(count_nodes(graph, roles), INTEGERS)
+    plan.keep(spectrum_nodes(graph, extents), SPECTRUM)
+    plan.keep(pole_nodes(graph, extents, roles, statistics.spreads), POLE)
 
 
 def _keep_moves_between_f32(plan: Plan) -> None:
@@ -129,23 +131,27 @@ def _keep_moves_between_f32(plan: Plan) -> None:
             plan.reasons[node] = BETWEEN
 
 
-def _settle_sources(plan: Plan) -> None:
-    """Gives constants and casts the type that their readers need."""
+def settled(rules: Plan, further: Mapping[Node, str]) -> Plan:
+    """Returns the plan with further nodes in f32, and with each constant and cast in the type that its readers need."""
+    plan = Plan(rules.graph, {**rules.reasons, **further})
     readers = plan.readers_by_type()
     for node in plan.graph.nodes:
-        if node.op not in kinds.SOURCES or plan.reasons.get(node) in (ASKED, NO_F16_FORM):
+        if node.op not in kinds.SOURCES or node in further or plan.reasons.get(node) in (ASKED, NO_F16_FORM):
             continue
         value = node.outputs[0]
         if value.dtype != F32 or not value.readers:
             continue
-        needs = {plan.reasons.get(reader, READ_AS_F32) for reader in readers.get((value, F32), [])}
-        # These need f32's range for their other operand, so their weights can still be stored small.
+        needing = readers.get((value, F32), [])
+        # These need f32 for the range of their other operand, so their weights can still be stored in f16.
         if is_large(node) and is_matrix(node) and node not in plan.reasons:
-            needs -= {RANGE, STATISTIC}
-        if needs:
+            needing = [
+                it for it in needing if it not in further and plan.reasons.get(it) not in (RANGE, STATISTIC, POLE)
+            ]
+        if needing:
             plan.reasons.setdefault(node, READ_AS_F32)
         else:
             plan.reasons.pop(node, None)
+    return plan
 
 
 def _warn_of_lost_constants(plan: Plan, extents: Mapping[Node, Extent], policy: Policy) -> None:

@@ -36,7 +36,7 @@ def out_of_range_nodes(graph: Graph, extents: Mapping[Node, Extent], normalised:
         """The operand at whose zero the node has a pole."""
         if node.op in ("Div", "Mod"):
             return node.inputs[1].producer
-        if node.op == "Pow" and not extents.get(node.inputs[1].producer, Extent(signed=True)).signed:
+        if node.op == "Pow" and not extents.get(node.inputs[1].producer, Extent(lowest=-1)).signed:
             return None
         return node.inputs[0].producer if node.op in ("Reciprocal", "Log", "Pow") else None
 

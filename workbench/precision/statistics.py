@@ -13,6 +13,7 @@ _ELEMENTWISE = (kinds.MOVERS | kinds.ARITHMETIC) - {kinds.CARRIED, kinds.PASSED}
 @dataclass(frozen=True)
 class Statistics:
     nodes: set[Node]
+    spreads: set[Node]  # variances and norms
     normalised: set[Node]  # scale data by its own spread, so the result is small whatever came in
 
 
@@ -57,4 +58,4 @@ def find_statistics(graph: Graph, roles: Mapping[Node, int]) -> Statistics:
 
     summed = (source for node in summaries if node.op in kinds.SUMS for source in node.sources)
     fused = {node for node in graph.nodes if node.op in kinds.NORMALISATIONS}
-    return Statistics(summaries | applied | fused | upstream(summed, products.__contains__), normalised)
+    return Statistics(summaries | applied | fused | upstream(summed, products.__contains__), spreads, normalised)

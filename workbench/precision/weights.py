@@ -40,13 +40,17 @@ def copy_except(source: Message, target: Message, skipped: Collection[str]) -> N
 
 
 def tensors_of(graph: GraphProto) -> Iterator[TensorProto]:
+    """Yields every tensor of a graph and its bodies, wherever the format can hold one."""
     yield from graph.initializer
+    sparse = list(graph.sparse_initializer)
     for node in graph.node:
         for attribute in node.attribute:
-            if attribute.HasField("t"):
-                yield attribute.t
-            elif attribute.HasField("g"):
-                yield from tensors_of(attribute.g)
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+            sparse += [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
+            for body in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                yield from tensors_of(body)
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)
 
 
 def to_half(array: np.ndarray) -> np.ndarray:
@@ -72,6 +76,10 @@ class Weights:
             copy_except(function, copy, ("node",))
             for node in function.node:
                 self._copy_node(node, copy.node.add())
+        for tensor in filter(uses_external_data, tensors_of(skeleton.graph)):
+            if not ExternalDataInfo(tensor).location.startswith(_HELD):  # sparse, or in a list attribute
+                self._note_data_file(tensor)
+                self._load(tensor)
         return skeleton
 
     def array(self, tensor: TensorProto) -> np.ndarray:
@@ -82,11 +90,14 @@ class Weights:
         except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
             raise WorkbenchError(f"The data of tensor {tensor.name!r} can't be read: {error}") from error
 
+    def converted(self, tensor: TensorProto) -> np.ndarray:
+        """Returns the values of a tensor of the skeleton, in the type that it now declares."""
+        array = self.array(tensor)
+        return to_half(array) if tensor.data_type == TensorProto.FLOAT16 else array
+
     def fill(self, tensor: TensorProto) -> None:
         """Replaces a reference by the data, in the type that the reference now declares."""
-        array = self.array(tensor)
-        if tensor.data_type == TensorProto.FLOAT16:
-            array = to_half(array)
+        array = self.converted(tensor)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
         if array.dtype.kind in "fiub" and array.dtype.isbuiltin == 1:
@@ -141,12 +152,15 @@ class Weights:
             return
         target.CopyFrom(source)
         if uses_external_data(target):
-            try:
-                load_external_data_for_tensor(target, str(self._folder))
-            except (OSError, ValueError, onnx.checker.ValidationError) as error:
-                raise WorkbenchError(f"The data of tensor {source.name!r} can't be read: {error}") from error
-            target.ClearField("external_data")
-            target.ClearField("data_location")
+            self._load(target)
+
+    def _load(self, tensor: TensorProto) -> None:
+        try:
+            load_external_data_for_tensor(tensor, str(self._folder))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise WorkbenchError(f"The data of tensor {tensor.name!r} can't be read: {error}") from error
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
 
     def _note_data_file(self, tensor: TensorProto) -> None:
         location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")

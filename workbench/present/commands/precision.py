@@ -27,20 +27,52 @@ def precision(
         list[str] | None, typer.Option(help="A node or an operator type to leave in f32. May be repeated.")
     ] = None,
     inputs: Annotated[
-        Path | None, typer.Option(help="An .npz file of sample inputs by name, to measure each node's error.")
+        list[Path] | None,
+        typer.Option(
+            help="An .npz file with an array for each input. May be repeated. Further nodes are kept in f32 until the "
+            "outputs on these samples are finite and within the tolerance."
+        ),
     ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(help="The largest relative error of an output. Default: 0.01, or from 0.05 up for audio."),
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(help="max (largest difference), spectral (ignores phase), or auto: spectral for audio.")
+    ] = "auto",
+    max_size: Annotated[
+        float, typer.Option(help="The share of their f32 size that the weights may grow to, to meet the tolerance.")
+    ] = 0.75,
     report: Annotated[Path | None, typer.Option(help="A .csv file for the report, a row per node.")] = None,
 ) -> None:
-    """Convert an ONNX model to f16, keeping angles, statistics and extreme constants in f32."""
-    from workbench.precision import convert_file
+    """Convert an ONNX model to f16, keeping in f32 the nodes that need it.
+
+    The exit status is 1 if the tolerance can't be met, and 2 for any other error. Nothing is written in either case.
+    """
+    from workbench.precision import ToleranceError, convert_file
 
     if report is not None:
         _check_report_path(report, model, output)
-    samples = None if inputs is None else _read_samples(inputs)
-    with warnings.catch_warnings(record=True) as caught:
-        frame = convert_file(model, output, policy=policy, keep=keep or (), inputs=samples)  # type: ignore[arg-type]
-    for warning in caught:
-        typer.echo(f"Warning: {warning.message}", err=True)
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs or ()):
+        raise WorkbenchError(f"Writing {output} would overwrite the sample inputs. Choose another name.")
+    samples = [_read_samples(path) for path in inputs] if inputs else None
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            frame = convert_file(
+                model,
+                output,
+                policy=policy,  # type: ignore[arg-type]
+                keep=keep or (),
+                inputs=samples,
+                tolerance=tolerance,
+                metric=metric,  # type: ignore[arg-type]
+                max_size=max_size,
+            )
+    except ToleranceError as error:
+        typer.echo(f"Nothing was written. {str(error).replace('max_size', '--max-size')}", err=True)
+        raise typer.Exit(1) from error
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        typer.echo(f"Warning: {message}", err=True)
     typer.echo(f"Wrote {output}, with {frame.bytes_saved.sum():,} fewer bytes of constants.")
     _print_summary(frame)
     if report is not None:
@@ -71,7 +103,15 @@ def _print_summary(frame: "pd.DataFrame") -> None:
     if "max_error" not in frame:
         return
     for row in frame[frame.op == "Output"].itertuples():
-        typer.echo(f"Output {row.node}: largest error {row.max_error:.3g}, relative {row.relative_error:.3g}")
+        line = f"Output {row.node}: largest error {row.max_error:.3g}, relative {row.relative_error:.3g}"
+        if "metric" in frame:
+            spectral = f" sample by sample; spectral error {row.output_error:.3g}" if row.metric == "spectral" else ""
+            line += f"{spectral}, within the tolerance of {row.tolerance:.3g}"
+        typer.echo(line)
+    if "evidence" in frame:
+        for row in frame[frame.evidence != ""].itertuples():
+            typer.echo(f"Kept {row.node} ({row.op}), which {row.reason}: {row.evidence}")
+        return
     for row in frame[frame.relative_error > _LOST].head(1).itertuples():
         typer.echo(f"First node off by more than {_LOST:.0%}: {row.node} ({row.op}, {row.precision})")
 

@@ -3,15 +3,20 @@
 import ctypes
 import os
 import sys
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from workbench.kernel.errors import WorkbenchError
 
 _FEWEST_EVICTION_BYTES = 64 << 20
 _MOST_EVICTION_BYTES = 1 << 30
 _MFD_CLOEXEC = 1
+_WATCH_S = 0.15
+_IDLE_SHARE = 0.8
 
 
 def require_linux() -> None:
@@ -49,6 +54,22 @@ def cpu_quota(membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("
                 quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
                 quotas += [max(1, quota // period)] if quota > 0 else []
     return min(quotas, default=None)
+
+
+def is_busy() -> bool:
+    """Watches the CPU for a moment, and returns whether other work holds a notable part of the cores we may use."""
+    allowed = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+
+    def ticks() -> np.ndarray:  # for each core: user, nice, system, idle, iowait, irq, softirq and steal
+        rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+        return np.array([row[1:9] for row in rows if row[0] in allowed], float).reshape(-1, 8)
+
+    before = ticks()
+    time.sleep(_WATCH_S)
+    spent = ticks() - before
+    spent = spent[spent.sum(axis=1) > 0]  # some sandboxes count nothing
+    idle_cores = (spent[:, 3:5].sum(axis=1) / spent.sum(axis=1)).sum()
+    return bool(idle_cores < _IDLE_SHARE * min(cores(), len(spent)))
 
 
 def memory_file(name: str) -> int:

@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral, Real
 from types import CellType, FunctionType
 from typing import Any
 
-from workbench.dispatch.formulas import Formula, Shape, both, evaluate
+from workbench.dispatch.formulas import Formula, Shape, both, either, evaluate
+from workbench.dispatch.rehearsal import legal_shapes
 from workbench.dispatch.shapes import shape_types
 from workbench.dispatch.tracing import Symbol, Untraceable, trace
 from workbench.kernel.constraints import Constraint
@@ -28,6 +29,9 @@ class Conditions:
             key: Symbol(("shape", key), int if kind is bool else kind) for key, kind in shape_types(shapes).items()
         }
         self.doubts: list[str] = []
+        self.untraced = ""
+        """Why `vouched` had to keep to the shapes that were seen, if it had to."""
+        self._stated = legal is not None
         self._tests: list[Constraint] | None = None
         if legal is not None:
             names = named_parameters(legal, [*self._symbols, *spaces[0].names], "legal=")
@@ -59,6 +63,33 @@ class Conditions:
                 self.doubts.append(f"the space at {describe(shape)} lacks {describe(config)}, which its tests allow")
                 return False
         return guard
+
+    def vouched(self, config: Config, make_kernel: Callable[..., Any], shape: Shape) -> Formula:
+        """Returns `of(config)`, narrowed to the shapes where `make_kernel` surely offers `config`.
+
+        Where the function can't be traced, those are just the shapes whose spaces were seen, unless `legal` was given.
+        `shape` is any one of them before it was flattened.
+        """
+        guard = self.of(config)
+        pairs = zip(self._shapes, self._spaces, strict=True)
+        seen = [each for each, space in pairs if config in space and evaluate(guard, each)]
+        try:
+            traced = legal_shapes(make_kernel, {key: self._stand_in(key, each) for key, each in shape.items()}, config)
+            reason = "its space, or whether it raises, depends on a value that a library computes from the shape"
+        except Untraceable as error:
+            traced, reason = False, str(error)
+        if guard is False or not (missed := [each for each in seen if not evaluate(traced, each)]):
+            return both(guard, traced)
+        if self._stated:
+            return guard
+        self.untraced = reason
+        exactly = (reduce(both, [("==", ("shape", key), value) for key, value in each.items()]) for each in missed)
+        return reduce(either, exactly, both(guard, traced))
+
+    def _stand_in(self, key: str, value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return tuple(self._stand_in(f"{key}_{position}", item) for position, item in enumerate(value))
+        return self._symbols[key] if isinstance(value, Real | str) else value
 
     def _generalize(self, label: str, versions: list[Any]) -> Any:
         """One value that stands for a variable, given its version at each shape."""

@@ -1,6 +1,7 @@
 """What `sweep.dispatch()` returns."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,8 @@ class Dispatch:
     swept_keys: tuple[str, ...]
     obstacle: str
     """Why the rule can't be exported, if it can't."""
+    untraced: str = ""
+    """Why an export has answers only for the shapes that were seen, if that is so."""
 
     @property
     def losses(self) -> pd.DataFrame:
@@ -82,12 +85,22 @@ class Dispatch:
         raise WorkbenchError(f"None of the tuned configurations is legal at {describe(shape)}. Add it to the sweep.")
 
     def pick(self, /, **shape: Any) -> Config:
+        """Returns the configuration for a shape."""
         return self.variant(**shape).config
 
     def export(self, path: FilePath) -> Path:
-        """Writes a C header (`.h`), a Python function (`.py`) or JSON (`.json`)."""
+        """Writes a C header (`.h`), a Python function (`.py`) or JSON (`.json`).
+
+        The export has no answer at a shape where it can't be sure that `pick` would allow its choice.
+        """
         if self.obstacle:
             raise WorkbenchError(self.obstacle)
+        if self.untraced:
+            warnings.warn(
+                f"The export may have no answer at shapes outside the sweep, as the kernel function can't be traced: "
+                f"{self.untraced}. Say where a configuration is legal, such as dispatch(legal=lambda n, WG: n >= WG).",
+                stacklevel=2,
+            )
         rule = self.rule.trimmed()
         writers = {".h": as_c_header, ".py": as_python_module, ".json": as_json}
         return write_by_suffix(path, {suffix: write(rule).encode for suffix, write in writers.items()})

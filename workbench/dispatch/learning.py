@@ -60,7 +60,8 @@ def learn_dispatch(
             )
 
     tree = fit_tree(features, slowdowns, max_leaves=max_leaves)
-    rule = Rule(kernels[0].name, types, tree, tuple(configs), tuple(map(guards.of, configs)))
+    conditions = tuple(guards.vouched(config, make_kernel, shapes[0]) for config in configs)
+    rule = Rule(kernels[0].name, types, tree, tuple(configs), conditions)
     by_tree, by_fixed = held_out_slowdowns(features, slowdowns, proposed, max_leaves=max_leaves, seed=seed)
     scores = {TREE: by_tree, FIXED: by_fixed} | {
         name: slowdown_table(timed, choices, untried=np.inf).diagonal() for name, choices in by_hand.items()
@@ -72,6 +73,7 @@ def learn_dispatch(
         device=device,
         swept_keys=swept_keys,
         obstacle=_obstacle(rule, features, slowdowns, guards.doubts),
+        untraced=guards.untraced,
     )
 
 

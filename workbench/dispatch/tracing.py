@@ -18,6 +18,10 @@ _MAX_BRANCHES = 64
 
 _decided: ContextVar[dict[Formula, bool]] = ContextVar("decided")
 
+UNKNOWN_TEXT = "\0"
+text_allowed = ContextVar("text_allowed", default=False)
+"""Whether a symbol may be formatted, as for a message or a kernel's name. It then reads as `UNKNOWN_TEXT`."""
+
 
 class Untraceable(Exception):
     """The condition can't be written as a formula of the shape."""
@@ -67,6 +71,8 @@ def _formula(value: Any) -> Formula:
 
 def _operator(symbol: str, *, mirrored: bool = False) -> Callable[["Symbol", Any], Any]:
     def apply(self: "Symbol", other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:  # it handles all arithmetic itself
+            return NotImplemented
         left, right = (other, self) if mirrored else (self, other)
         kinds = {each.kind if isinstance(each, Symbol) else type(_formula(each)) for each in (left, right)}
         if str in kinds and (symbol not in ("==", "!=") or kinds != {str}):
@@ -118,5 +124,15 @@ class Symbol:
     def __rshift__(self, bits: int) -> "Symbol":
         return self // (1 << bits)
 
+    def __pow__(self, power: int) -> "Symbol":
+        if type(power) is not int or not 1 <= power <= 4:
+            raise TypeError("a shape is raised to a power")
+        return self if power == 1 else self * self ** (power - 1)
+
     def __repr__(self) -> str:
-        raise TypeError("a shape is turned into text")
+        if not text_allowed.get():
+            raise TypeError("a shape is turned into text")
+        return UNKNOWN_TEXT
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)

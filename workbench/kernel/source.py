@@ -88,6 +88,12 @@ class Source:
 
         return self._gather(self.name, self.language, self.path, old.main, old.text, search, reader)
 
+    def read_again(self, reader: Reader) -> "Source":
+        """Returns the source with its file, if it has one, and its headers as `reader` gives them. @private"""
+        main = self.snapshot.main
+        code = source_text(main, reader(main) or b"") if self.path else self.snapshot.text
+        return self._gather(self.name, self.language, self.path, main, code, self.search, reader)
+
     @classmethod
     def _gather(
         cls,

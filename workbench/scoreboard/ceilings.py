@@ -1,14 +1,16 @@
 """A device's measured copy bandwidth and f32 arithmetic rate: the two lines of a roofline."""
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.backends.backend import backend_for
+from workbench.backends.host import is_busy
 from workbench.devices.discovery import devices, find_device
 from workbench.devices.environment import environment
 from workbench.kernel.device import Device
@@ -17,6 +19,10 @@ from workbench.store.frames import require_frame
 from workbench.tuning.tune import tune
 
 CEILING_COLUMNS = ("ceiling_gb_per_s", "ceiling_gflop_per_s")
+_UNDER_LOAD = "ceiling_under_load"
+# If the median sample is this much slower than the fastest, something else was running.
+_STEADY_LEAD = 1.5
+_MOST_ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -26,41 +32,67 @@ class Ceilings:
     Attributes:
         gb_per_s: The bandwidth of a copy, counting bytes read and bytes written.
         gflop_per_s: The rate of f32 multiply-adds, each counting as two.
+        under_load: Other work disturbed the measurement, so the true ceilings may be higher.
     """
 
     gb_per_s: float
     gflop_per_s: float
+    under_load: bool = False
 
     def floor_ms(self, bytes_moved: float | None, flops: float | None) -> float:
-        """The least time in which the device could do this work."""
+        """Returns the least time in which the device could do this work."""
         return max((bytes_moved or 0) / self.gb_per_s, (flops or 0) / self.gflop_per_s) / 1e6
 
 
+_measured: dict[Device, Ceilings] = {}
+_attempts: Counter[Device] = Counter()
+
+
 def ceilings(device: "str | Device | None" = None) -> Ceilings:
-    """Measures a device's copy bandwidth and arithmetic rate, once in a process. `device` is as for `tune`."""
-    return _measure(find_device(device))
+    """Measures a device's copy bandwidth and arithmetic rate.
+
+    A result is reused within the process. One measured under load comes with a warning, and is measured again by the
+    next call that finds the machine quiet.
+
+    Args:
+        device: As for `tune`.
+    """
+    found = find_device(device)
+    known = _measured.get(found)
+    if known and (not known.under_load or _attempts[found] >= _MOST_ATTEMPTS or _is_loaded(found)):
+        return known
+    _attempts[found] += 1
+    new = _measure(found)
+    if known:
+        new = Ceilings(max(new.gb_per_s, known.gb_per_s), max(new.gflop_per_s, known.gflop_per_s), new.under_load)
+    if new.under_load:
+        warnings.warn(f"The ceilings of {found.name} were measured under load, and may be too low.", stacklevel=2)
+    _measured[found] = new
+    return new
 
 
 def with_ceilings(frame: pd.DataFrame, given: Mapping[str, Ceilings] | None = None) -> pd.DataFrame:
     """Adds each row's device ceilings to a frame, as two columns that a saved table keeps.
 
     Args:
-        frame: Results. A row that has its ceilings already keeps them.
+        frame: Results. A row that has its ceilings keeps them, unless its `ceiling_under_load` is true.
         given: Ceilings by device name. Without them, a device of this machine is measured, and any other gets NaN.
     """
     require_frame(frame)
     values = frame.reindex(columns=list(CEILING_COLUMNS)).to_numpy(float, copy=True)
+    loaded = frame.reindex(columns=[_UNDER_LOAD])[_UNDER_LOAD].eq(True).to_numpy(bool, copy=True)
     facts = frame.reindex(columns=["device", "driver", "origin", "environment"])
     facts["cores"] = [each.get("cores") if isinstance(each, dict) else None for each in facts.pop("environment")]
     for (name, driver, origin, cores), rows in facts.groupby(list(facts), dropna=False).indices.items():
-        lacking = rows[np.isnan(values[rows]).any(axis=1)]
+        lacking = rows[np.isnan(values[rows]).any(axis=1) | loaded[rows]]
         if len(lacking) and (found := (given or {}).get(name) or _measured_here(name, driver, origin, cores)):
-            values[lacking] = astuple(found)
-    return frame.assign(**dict(zip(CEILING_COLUMNS, values.T, strict=True)))
+            values[lacking], loaded[lacking] = (found.gb_per_s, found.gflop_per_s), found.under_load
+    frame = frame.assign(**dict(zip(CEILING_COLUMNS, values.T, strict=True)))
+    return frame.assign(**{_UNDER_LOAD: loaded}) if loaded.any() or _UNDER_LOAD in frame else frame
 
 
 def device_at_hand(name: str, driver: str, origin: object = "", cores: float | None = None) -> Device | None:
-    """The device that such rows were measured on, if this machine has it."""
+    """Returns the device that such rows were measured on, if this machine has it."""
     if str(origin).startswith("recorded"):
         return None
     same_cores = pd.isna(cores) or cores == environment()["cores"]
@@ -73,13 +105,20 @@ def _measured_here(*facts: Any) -> Ceilings | None:
     return ceilings(device) if device else None
 
 
-@cache
+def _is_loaded(device: Device) -> bool:
+    return not device.is_gpu and is_busy()
+
+
 def _measure(device: Device) -> Ceilings:
     if (kernels := backend_for(device.language).ceiling_kernels(device)) is None:
         raise WorkbenchError(f"The ceilings of {device.name} can't be measured.")
-    copying, computing = (tune(kernel, device=device, store=None, progress=False) for kernel in kernels)
-    _ = copying.best, computing.best  # each raises if nothing passed
-    return Ceilings(
-        float(copying.frame.query("best")["gb_per_s"].item()),
-        float(computing.frame.query("best")["gflop_per_s"].item()),
-    )
+    disturbed, rates = _is_loaded(device), []
+    for kernel, column in zip(kernels, ("gb_per_s", "gflop_per_s"), strict=True):
+        run = tune(kernel, device=device, store=None, progress=False)
+        _ = run.best  # raises if nothing passed
+        best = run.frame.query("best").iloc[0]
+        # Interference only ever slows a sample, so the fastest is the nearest to what the device can do.
+        lead = best["time_ms"] / min(best["samples_ms"])
+        rates.append(float(best[column] * lead))
+        disturbed = disturbed or lead > _STEADY_LEAD or _is_loaded(device)
+    return Ceilings(rates[0], rates[1], under_load=bool(disturbed))

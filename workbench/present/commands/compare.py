@@ -1,7 +1,7 @@
 """`workbench compare`."""
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +25,7 @@ def compare(
     target: options.Target,
     a: Annotated[str, typer.Option("--a", help=f"Before: {_SIDE}")] = "",
     b: Annotated[str, typer.Option("--b", help=f"After: {_SIDE}")] = "",
-    rev: Annotated[str | None, typer.Option(help="Take a's source from this git revision.")] = None,
+    rev: Annotated[str | None, typer.Option(help="Take a, Python and sources, from this git revision.")] = None,
     config: Annotated[str, typer.Option(help="Parameters for both sides. The rest are tuned ones or defaults.")] = "",
     shape: options.Shapes = None,
     device: options.DeviceName = None,
@@ -39,15 +39,28 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Time b against a. Exits with 1 if b is slower at any shape, and with 2 if either side is wrong."""
+    from workbench.cluster.opening import matching_devices
+    from workbench.dispatch.tuned import stored_config
     from workbench.kernel.lambdas import describe
-    from workbench.present.commands.targets import find_subjects
+    from workbench.present.commands.targets import at_revision, find_subjects
 
     if not (a or b or rev):
         raise wb.WorkbenchError("Say what differs, with --a and --b or with --rev.")
     subject = find_subjects(target, device, scheduler)[0]
+
+    @cache
+    def find_device(language: str) -> wb.Device:
+        return matching_devices(subject.device, language, scheduler)[0]
+
+    def find_tuned(kernel: wb.Kernel) -> tuple[wb.Device, dict[str, Any] | None]:
+        found = find_device(kernel.source.language)
+        return found, stored_config(kernel, found, store)
+
+    make_before = at_revision(subject, target, rev, a if _is_file(a) else None) if rev else subject.make_kernel
+    before, after = _sides(subject, make_before, (a, b), config, find_tuned)
     result = wb.compare(
-        _side(subject, a, config, rev, store, scheduler, at_revision=True),
-        _side(subject, b, config, rev, store, scheduler, at_revision=False),
+        before,
+        after,
         shapes=subject.shapes(shape),
         margin=margin,
         limit_s=limit,
@@ -84,45 +97,34 @@ def _origin(side: str) -> str:
     return f" from {side}" if _is_file(side) else ""
 
 
-def _side(
-    subject: "Subject",
-    side: str,
-    shared: str,
-    revision: str | None,
-    store: Path,
-    scheduler: str | None,
-    *,
-    at_revision: bool,
-) -> Callable[..., "wb.Variant"]:
-    from workbench.cluster.opening import matching_devices
-    from workbench.comparing.revisions import source_at
-    from workbench.dispatch.tuned import stored_config
+def _sides(
+    subject: "Subject", make_before: Callable[..., "wb.Kernel"], sides: tuple[str, str], shared: str, find_tuned: Any
+) -> list[Callable[..., "wb.Variant"]]:
+    """Returns a function from a shape to a variant, for a and for b."""
 
-    given = options.parse_values(shared) | ({} if _is_file(side) else options.parse_values(side))
-
-    @cache
-    def find_device(language: str) -> wb.Device:
-        return matching_devices(subject.device, language, scheduler)[0]
-
-    @wraps(subject.make_kernel)
-    def make_variant(**shape: Any) -> wb.Variant:
-        kernel = subject.make_kernel(**shape).with_shape(shape)
-        device = find_device(kernel.source.language)
-        stored = stored_config(kernel, device, store)
-        if stored is None and revision:  # it may have been tuned before the edit
-            stored = stored_config(kernel.with_source(source_at(kernel.source, revision)), device, store)
-        if _is_file(side):
-            kernel = kernel.with_source(side)
-        if revision and at_revision:
-            kernel = kernel.with_source(source_at(kernel.source, revision))
-        config = kernel.completed((stored or {}) | given)
+    def make_variant(position: int, /, **shape: Any) -> wb.Variant:
+        side = sides[position]
+        after = subject.make_kernel(**shape).with_shape(shape)
+        before = after if make_before is subject.make_kernel else make_before(**shape).with_shape(shape)
+        kernel, other = (before, after) if position == 0 else (after, before)
+        device, stored = find_tuned(after)
+        stored = stored or find_tuned(before)[1] or {}  # it may have been tuned before the edit
+        # A default that the change itself moved is what is being compared, so no tuned value may hide it.
+        old, new = before.completed({}), after.completed({})
+        stored = {name: value for name, value in stored.items() if old.get(name, value) == new.get(name, value)}
+        stored = {name: value for name, value in stored.items() if value in kernel.space.values.get(name, ())}
+        given = options.parse_values(shared) | ({} if _is_file(side) else options.parse_values(side))
+        only_other = set(other.space.names) - set(kernel.space.names)
+        config = kernel.completed(stored | {name: value for name, value in given.items() if name not in only_other})
         if missing := [name for name in kernel.space.names if name not in config]:
             raise wb.WorkbenchError(
                 f"There is no value for {', '.join(missing)}: give --config {missing[0]}=..., or tune this shape first."
             )
+        if _is_file(side) and (position == 1 or before is after):  # at a revision, a has its file already
+            kernel = kernel.with_source(side)
         return kernel.variant(**config).on(device)
 
-    return make_variant
+    return [wraps(subject.make_kernel)(partial(make_variant, position)) for position in (0, 1)]
 
 
 def _row(label: str, result: "wb.Comparison | wb.Comparisons") -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """What a command works on: a bundled operator, or a user's Python file."""
 
 import contextlib
+import importlib
 import inspect
 import runpy
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 import workbench as wb
 from workbench.cluster.opening import matching_devices
+from workbench.comparing.revisions import Revision, repository_of
 from workbench.kernel.language import source_suffixes
 from workbench.operators.catalog import find_operator
 from workbench.present.commands.options import parse_values
@@ -20,8 +22,11 @@ from workbench.present.commands.options import parse_values
 
 @dataclass(frozen=True)
 class Subject:
+    """A function from a shape to a kernel, with the device to run it on and the Python file that defines it."""
+
     make_kernel: Callable[..., wb.Kernel]
     device: "str | wb.Device | None"
+    file: Path
     budget: int | None = None
 
     def shapes(self, texts: list[str] | None) -> list[dict[str, Any]]:
@@ -30,15 +35,68 @@ class Subject:
 
 
 def find_subjects(target: str, device: str | None, scheduler: str | None) -> list[Subject]:
-    """An operator's kernel depends on the device, so on a cluster there is one for each different device."""
+    """Returns what `target` names. An operator's kernel depends on the device, so each different device gets one."""
     path, _, name = target.partition(".py:")
     if name or target.endswith(".py"):
-        return [Subject(_kernel_function(Path(f"{path}.py" if name else target), name), device)]
+        file = Path(f"{path}.py" if name else target)
+        return [Subject(_kernel_function(file, name), device, file.absolute())]
     if target.endswith(tuple(source_suffixes())):
         raise wb.WorkbenchError(f"'{target}' needs arguments and sizes: pass a .py file that makes a wb.Kernel of it.")
     operator = find_operator(target)
     found = matching_devices(device, None, scheduler)
-    return [Subject(partial(operator.make_kernel, each), each, operator.budget) for each in found]
+    file = Path(inspect.getfile(find_operator))
+    return [Subject(partial(operator.make_kernel, each), each, file, operator.budget) for each in found]
+
+
+def at_revision(subject: Subject, target: str, name: str, source: str | None = None) -> Callable[..., wb.Kernel]:
+    """Returns the subject's kernel function as it was at a git revision, sources included.
+
+    If its Python file wasn't committed then, today's function is used with the sources of that time.
+    `source` is a file to use in place of the kernel's own.
+    """
+    revisions: dict[Path, Revision] = {}
+
+    def revision_of(file: Path) -> Revision | None:
+        root = repository_of(file)
+        if root and root not in revisions:
+            revisions[root] = Revision(root, name)
+        return revisions[root] if root else None
+
+    own = revision_of(subject.file)
+    make, old_code = subject.make_kernel, own if own and own.had(subject.file) else None
+    if old_code:
+        with _as_of(old_code):
+            if target.endswith(".py") or ".py:" in target:
+                make = _kernel_function(old_code.path(subject.file), target.partition(".py:")[2])
+            else:
+                catalog = importlib.import_module(find_operator.__module__)
+                make = partial(catalog.find_operator(target).make_kernel, subject.device)
+
+    def make_kernel(**shape: Any) -> wb.Kernel:
+        with _as_of(old_code) if old_code else contextlib.nullcontext():
+            kernel = make(**shape)
+        kernel = kernel.with_source(source) if source else kernel
+        path = kernel.source.path
+        if old_code and (path is None or old_code.holds(path)):
+            return kernel.with_source(old_code.source(kernel.source))
+        if path is None:
+            raise wb.WorkbenchError(f"{subject.file.name} wasn't committed at '{name}', so its kernel has no history.")
+        if (revision := revision_of(path)) is None and old_code:
+            return kernel
+        if revision is None:
+            raise wb.WorkbenchError(f"'{path}' is not in a git repository.")
+        return kernel.with_source(revision.source(kernel.source))
+
+    return make_kernel
+
+
+@contextlib.contextmanager
+def _as_of(revision: Revision) -> Iterator[None]:
+    try:
+        with revision.importing():
+            yield
+    except (wb.WorkbenchError, AttributeError, ImportError, TypeError) as error:
+        raise wb.WorkbenchError(f"At '{revision.name}': {error}") from None
 
 
 def _kernel_function(file: Path, name: str) -> Callable[..., wb.Kernel]:
@@ -64,7 +122,7 @@ def _kernel_function(file: Path, name: str) -> Callable[..., wb.Kernel]:
 
 
 def _choose(defined: dict[str, Any], file: Path, name: str) -> Any:
-    """The one function that makes a kernel, or else the one kernel."""
+    """Returns what `name` names; or else the file's only function that makes a kernel, or its only kernel."""
     if name:
         if not (callable(defined.get(name)) or isinstance(defined.get(name), wb.Kernel)):
             raise wb.WorkbenchError(f"{file.name} defines no kernel or function called '{name}'.")
@@ -85,7 +143,7 @@ def _choose(defined: dict[str, Any], file: Path, name: str) -> Any:
 
 @contextlib.contextmanager
 def _running(file: Path) -> Iterator[None]:
-    """A user's code runs in its own folder, where its sources and modules are, and fails in one line."""
+    """Runs a user's code in its own folder, where its sources and modules are, and reports its error in one line."""
     sys.path.insert(0, str(file.parent))
     try:
         with contextlib.chdir(file.parent):

@@ -53,6 +53,9 @@ class FakeDriver:
     def prepare(self):
         pass
 
+    def poison_working_memory(self, byte):
+        pass
+
     def evict_caches(self):
         pass
 
@@ -63,6 +66,7 @@ class Fake(Backend):
     suffixes = (".fake",)
     kinds = ("fake",)
     has_device_clock = True
+    has_static_variables = True
     install_advice = "There is no fake device."
 
     def list_devices(self):

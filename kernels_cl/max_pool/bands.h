@@ -161,6 +161,8 @@ INLINE void pool_bands(Pooling job, size_t begin, size_t end, size_t thread) {
         for (int at = 0; at < PAD_LEFT; at++) line[at] = LOWEST_KEY;
         for (int at = PAD_LEFT + sizes.width; at < sizes.pitch; at++) line[at] = LOWEST_KEY;
     }
+    // A vector may reach past the last row. Those lanes are dropped, but should not be uninitialized.
+    for (int at = 0; at < SCRATCH_SLACK; at++) job.scratch[(size_t)sizes.scratch_rows * sizes.pitch + at] = LOWEST_KEY;
     int plane = begin / bands_in_a_plane(sizes), first = begin % bands_in_a_plane(sizes) * ROWS;
     for (size_t band = begin; band < end; band++) {
         int last = smaller(first + ROWS, sizes.out_height);

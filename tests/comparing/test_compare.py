@@ -78,12 +78,16 @@ def test_a_wrong_side_is_refused_before_any_timing(twice, requests):
 
 
 def test_two_kernels_without_references_are_checked_against_each_other(twice):
-    right, also_right, zeros = (
-        twice(f"y[i] = {value};", y=wb.Out(shape=1003, dtype=np.float32)) for value in ("2 * x[i]", "x[i] + x[i]", "0")
+    right, also_right, zeros, thrice = (
+        twice(f"y[i] = {value};", y=wb.Out(shape=1003, dtype=np.float32))
+        for value in ("2 * x[i]", "x[i] + x[i]", "0", "3 * x[i]")
     )
     assert not wb.compare(right, also_right, **QUICK).checked
+    for a, b in ((right, thrice), (thrice, right)):
+        with pytest.raises(wb.WorkbenchError, match="no majority"):
+            wb.compare(a, b, **QUICK)
     for a, b in ((right, zeros), (zeros, right)):
-        with pytest.raises(wb.WorkbenchError, match="It is wrong beside"):
+        with pytest.raises(wb.WorkbenchError, match="It is wrong: Its output stays the same"):
             wb.compare(a, b, **QUICK)
 
 

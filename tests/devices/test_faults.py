@@ -128,7 +128,7 @@ def test_with_no_pass_best_names_the_commonest_failure(twice):
 
 def test_a_launch_that_the_clock_cannot_see_never_wins(write):
     source = write("k.cl", "__kernel void k(__global int *y) { y[0] = y[0]; }")
-    args = {"y": wb.InOut(np.int32([1]), expect=np.int32([1]))}
+    args = {"y": wb.InOut(np.int32([1]))}
     run = wb.tune(wb.Kernel(source, "k", args=args, space=wb.Space(ITEMS=[0, 1]), global_size=lambda ITEMS: ITEMS))
     assert (run.frame["status"].tolist(), run.best) == (["launch_error", "ok"], {"ITEMS": 1})
 

@@ -53,3 +53,34 @@ def test_restrict_in_an_inlined_helper_does_not_stop_the_simulator(write):
     """
     kernel = wb.Kernel(write("k.cl", source), "k", args={"y": wb.Out(np.int32([1])), "x": np.int32([1])}, global_size=1)
     assert wb.sanitize(kernel)[["kind", "line"]].values.tolist() == [["out-of-bounds read", 1]]
+
+
+@pytest.mark.parametrize("unset", ["staged[1]", "scratch[0]", "y[0]", "own[x[0]]"])
+def test_uninitialized_memory_of_each_kind_is_found(write, unset):
+    source = f"""
+        __kernel void k(__global int *y, __global const int *x, __global int *scratch) {{
+            __local int staged[2];
+            int own[2];
+            staged[0] = own[0] = x[0];
+            y[0] = staged[0] + {unset};
+        }}
+    """
+    args = {"y": wb.Out(np.int32([1])), "x": np.int32([1]), "scratch": wb.Scratch(4)}
+    found = wb.sanitize(wb.Kernel(write("k.cl", source), "k", args=args, global_size=1))
+    assert found[["kind", "line"]].values.tolist() == [["uninitialized", 5]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#pragma OPENCL EXTENSION cl_khr_subgroups : enable\n"
+        "__kernel void k(__global int *y) { *y = sub_group_reduce_add(1); }",
+        "__kernel void k(__global int *y) { *y = get_sub_group_size(); }",
+        "__kernel void k(__global int *y) { *y = intel_sub_group_shuffle(1, 0); }",
+        "__kernel void k(__global int *y) { *y = work_group_reduce_add(1); }",
+    ],
+)
+def test_what_the_simulator_lacks_is_not_blamed_on_the_kernel(write, text):
+    kernel = wb.Kernel(write("k.cl", text), "k", args={"y": wb.Out(np.int32([1]))}, global_size=1)
+    with pytest.raises(wb.WorkbenchError, match=r"Oclgrind can't simulate.*_group_"):
+        wb.sanitize(kernel)

@@ -60,6 +60,7 @@ def assert_faults_show_after_right_kernels(twice, device, n):
 @pytest.mark.parametrize("right_value", [0.0, np.nan, np.frombuffer(b"\x3c" * 4, np.float32)[0] / 2])
 def test_an_unwritten_element_fails_whatever_its_right_value(twice, each_backend, right_value):
     x = np.full(40, right_value, np.float32)
+    x[0] = 1
     kernel = twice("if (i != 33) y[i] = 2 * x[i];", language=each_backend.language, x=x, n=40)
     assert wb.tune(kernel).frame["message"][0].startswith("y[33] was never written")
 

@@ -31,9 +31,10 @@ class Finding:
 
 
 class Sanitizer(Protocol):
-    """A tool that watches a kernel's memory accesses."""
+    """One run of a tool that watches a kernel's memory accesses."""
 
     name: str
+    looks_for: str
 
     def adapt(self, variant: Variant) -> Variant:
         """The variant as the tool can run it. Raises `WorkbenchError` if it can't."""
@@ -45,6 +46,9 @@ class Sanitizer(Protocol):
         """The device to run on. It is called in such a worker."""
 
     def findings(self, log: str) -> list[Finding]: ...
+
+    def obstacle(self, log: str) -> str | None:
+        """What in the kernel the tool couldn't handle, if its log or a failure's message says so."""
 
 
 class Backend(Language, ABC):
@@ -58,7 +62,10 @@ class Backend(Language, ABC):
     """The environment variables that change which devices it finds."""
     result_variables = ""
     """A pattern for the names of the environment variables that change its builds or runs."""
-    sanitizer: Sanitizer | None = None
+    has_static_variables = False
+    """Whether a loaded build can keep values from one launch to the next."""
+    sanitizers: tuple[Sanitizer, ...] = ()
+    """They run in turn. A kernel that the first can't handle is refused; for a later one, a warning says so."""
 
     @abstractmethod
     def list_devices(self) -> list[Device]:

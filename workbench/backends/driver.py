@@ -59,4 +59,7 @@ class Driver(Protocol):
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         """`buffers` has an entry for each slot. The launcher is valid until the next `bind`."""
 
+    def poison_working_memory(self, byte: int) -> None:
+        """Fills what the last bound plan may find left over at its next launch: local memory, the stack, the heap."""
+
     def evict_caches(self) -> None: ...

@@ -1,7 +1,7 @@
 """Says whether a change helped, by timing both versions in interleaved pairs. It never uses the store."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -10,7 +10,9 @@ from typing import Any, cast
 from workbench.cluster.opening import open_pool
 from workbench.comparing.comparison import Comparison, Comparisons
 from workbench.comparing.function import Function
-from workbench.comparing.sides import FunctionSide, KernelSide, require_agreement
+from workbench.comparing.function_side import FunctionSide
+from workbench.comparing.sides import KernelSide, refusal, require_close
+from workbench.devices.cross_check import Candidate, Disputed, try_derived_inputs
 from workbench.devices.discovery import find_device
 from workbench.devices.pool import DevicePool, Wanted
 from workbench.devices.progress import progress_bar
@@ -29,6 +31,7 @@ from workbench.measuring.trial import Clock, Timing, require_timing
 Contender = Variant | Kernel | Function
 Side = KernelSide | FunctionSide
 _Entry = tuple[str, Job] | Function
+_ToVerify = Sequence[tuple[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -102,10 +105,12 @@ def _compare_once(given: list[Any], device: str | Device | None, options: _Optio
     planner = Planner()
     entries: list[_Entry] = []
     wanted: list[Wanted] = []
+    kernels: list[Candidate] = []
     for contender in given:
         side = contender.variant() if isinstance(contender, Kernel) else contender
         if isinstance(side, Variant):
-            entries.append((side.label, planner.job(side)))
+            kernels.append(Candidate(side, planner.job(side)))
+            entries.append((side.label, kernels[-1].job))
             wanted.append((side.device or device, side.kernel.source.language))
         elif not isinstance(side, Function):
             raise WorkbenchError(
@@ -116,11 +121,54 @@ def _compare_once(given: list[Any], device: str | Device | None, options: _Optio
             raise WorkbenchError("A wb.Function runs in the caller, so it can't be compared on a cluster.")
         else:
             entries.append(side)
-    jobs = [entry[1] for entry in entries if not isinstance(entry, Function)]
-    return pool.run_on(wanted, options.timeout, partial(_compare_on, entries, options), jobs)
+    _check_kernels(kernels, wanted, planner, pool, options.timeout)
+    jobs = [each.job for each in kernels]
+    comparison, to_verify = pool.run_on(wanted, options.timeout, partial(_compare_on, entries, options), jobs)
+    for kernel, outputs in zip(kernels, to_verify, strict=True):
+        _verify(kernel, outputs, planner)
+    return comparison
 
 
-def _compare_on(entries: list[_Entry], options: _Options, sessions: list[DeviceSession]) -> Comparison:
+def _check_kernels(
+    kernels: list[Candidate], wanted: list[Wanted], planner: Planner, pool: DevicePool, timeout_s: float
+) -> None:
+    """Checks and cross-checks the kernels as `tune` would. Those on one device are also set against each other."""
+    for place in dict.fromkeys(wanted):
+
+        def on_device(work: Callable[[DeviceSession], Any], jobs: Sequence[Job], place: Wanted = place) -> Any:
+            return pool.run_on([place], timeout_s, partial(_on_first, work), jobs)
+
+        here = [kernel for kernel, its_place in zip(kernels, wanted, strict=True) if its_place == place]
+        for kernel in here:
+            _verify(kernel, on_device(partial(_check_alone, kernel.variant.label, kernel.job), [kernel.job]), planner)
+        key = (place, *((each.job.plan.key, each.job.plan.reference_key) for each in here))
+        if key not in pool.cross_checked:
+            try:
+                try_derived_inputs(here, planner, on_device)
+            except Disputed as dispute:
+                raise WorkbenchError(f"Can't compare them. {dispute}") from None
+            for kernel in here:
+                if kernel.fault:
+                    raise refusal(kernel.variant.label, kernel.job, "wrong", kernel.fault.text)
+            pool.cross_checked.add(key)
+
+
+def _on_first(work: Callable[[DeviceSession], Any], sessions: list[DeviceSession]) -> Any:
+    return work(sessions[0])
+
+
+def _check_alone(label: str, job: Job, session: DeviceSession) -> _ToVerify:
+    return KernelSide(label, job, session).check()
+
+
+def _verify(kernel: Candidate, outputs: _ToVerify, planner: Planner) -> None:
+    if fault := planner.verdict(kernel.variant, outputs):
+        raise refusal(kernel.variant.label, kernel.job, "wrong", fault)
+
+
+def _compare_on(
+    entries: list[_Entry], options: _Options, sessions: list[DeviceSession]
+) -> tuple[Comparison, list[_ToVerify]]:
     with DevicePool() as spare:
 
         def evictor() -> DeviceSession:
@@ -128,11 +176,16 @@ def _compare_on(entries: list[_Entry], options: _Options, sessions: list[DeviceS
             return next(on_cpu, None) or spare.session(find_device("native"), options.timeout)
 
         first, second = _sides(entries, sessions, evictor)
-        return _judge(first, second, options)
+        for side in (first, second):
+            if isinstance(side, FunctionSide):
+                side.check()
+        comparison = _time(first, second, options, checked=_agree(first, second))
+        to_verify = [side.check(after_timing=True) for side in (first, second)]
+        _agree(first, second)
+        return comparison, [each for each in to_verify if each is not None]
 
 
-def _judge(first: Side, second: Side, options: _Options) -> Comparison:
-    checked = _check(first, second)
+def _time(first: Side, second: Side, options: _Options, *, checked: bool) -> Comparison:
     clock: Clock = "device" if first.has_device_clock and second.has_device_clock else "host"
     if isinstance(first, KernelSide) and isinstance(second, KernelSide) and first.session is second.session:
         samplers = [partial(side.sample, options.timing, clock) for side in (first, second)]
@@ -171,17 +224,26 @@ def _sides(entries: list[_Entry], sessions: list[DeviceSession], evictor: Callab
     ]
 
 
-def _check(first: Side, second: Side) -> bool:
-    """A side with no reference of its own must agree with the other."""
-    has_reference = {side: side.check() for side in (first, second)}
-    if all(has_reference.values()):
+def _agree(first: Side, second: Side) -> bool:
+    """Raises if a side with no reference differs from the other. Returns whether both are then known to be right."""
+    if first.has_reference and second.has_reference:
         return True
     trusted, doubted = sorted(
-        (first, second), key=lambda side: (not has_reference[side], isinstance(side, FunctionSide))
+        (first, second), key=lambda side: (not side.has_reference, isinstance(side, FunctionSide))
     )
     actual, expected = doubted.answers(), trusted.answers()
     if not actual or not expected:
         return False
+
+    def difference() -> str | None:
+        if isinstance(doubted, KernelSide):
+            mismatch = doubted.differs_from(expected, strictly=isinstance(trusted, KernelSide))
+            return mismatch.text if mismatch else None
+        # Another library's rounding can't be probed, so the kernel's stands in for it, with some room.
+        mismatch = cast(KernelSide, trusted).differs_from(actual, strictly=False)
+        return mismatch.reverse_text if mismatch else None
+
     function = doubted.function if isinstance(doubted, FunctionSide) else None
-    require_agreement(doubted.label, actual, expected, trusted.label, function)
-    return has_reference[trusted]
+    has_kernel = isinstance(first, KernelSide) or isinstance(second, KernelSide)
+    require_close(doubted.label, actual, expected, trusted.label, function, difference if has_kernel else None)
+    return trusted.has_reference

@@ -14,10 +14,18 @@ class Function:
     It receives those of the other side's arguments that it names. What it returns, an array or a sequence of
     them, is checked against `expect`, or else against the other side's outputs in order.
 
-    rtol, atol: replace the other side's tolerances.
-    read: turns what `fn` returns into NumPy arrays, outside the timing.
-    timer: for work on a GPU. `timer(fn, timing)` calls `fn` once, having evicted the caches if `timing` is
-        "cold", and returns the milliseconds between device events round the call.
+    Work that PyTorch, CuPy or JAX only queues is waited for. An array that it updates in place, among those that it
+    names or closes over, is set back before each call, outside the timing.
+
+    Attributes:
+        fn: The function.
+        name: Its label in the result.
+        expect: What it should return.
+        rtol: Replaces the other side's relative tolerance.
+        atol: Replaces the other side's absolute tolerance.
+        read: Turns what `fn` returns into NumPy arrays, outside the timing.
+        timer: Gives it a device clock. `timer(fn, timing)` calls `fn` once, having evicted the caches if `timing` is
+            "cold", and returns the milliseconds between device events round the call.
     """
 
     fn: Callable[..., Any]
@@ -31,4 +39,5 @@ class Function:
 
     @property
     def label(self) -> str:
+        """Its name, or else the function's."""
         return self.name or getattr(self.fn, "__name__", "function").strip("<>")

@@ -1,32 +1,29 @@
-"""The two kinds of side in a comparison: each can be checked and sampled."""
+"""A kernel as one side of a comparison, and the test that two sides give the same answers."""
 
-import math
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from workbench.comparing.function import Function
+from workbench.devices.cross_check import by_digest
 from workbench.devices.executor import Executor
 from workbench.devices.idleness import wait_until_idle
 from workbench.devices.session import DeviceSession
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.lambdas import named_parameters
-from workbench.kernel.plan import ArrayRef, Job, Role
-from workbench.measuring.tolerances import deviation, explain, tolerance_for
-from workbench.measuring.trial import BATCH_MS, Clock, Failure, Timing
+from workbench.kernel.plan import Job, Role
+from workbench.measuring.tolerances import deviation, strict_rtol, tolerance_for
+from workbench.measuring.trial import Clock, Failure, Mismatch, Timing
+from workbench.measuring.wrong_elements import explain
 
 # Between processes, a turn is a short burst: each side is timed with its own threads awake and the other's
 # asleep, and waiting for that costs more than a few calls do.
 _BURST_SAMPLES = 5
 _BURST_S = 0.02
-_MAX_REPEATS = 10_000
 
 
 @dataclass(frozen=True)
@@ -47,41 +44,45 @@ class KernelSide:
         self.label = label
         self.where = session.device.name
         self.has_device_clock = session.backend.has_device_clock
+        self.has_reference = job.plan.checked
         self.session = session
         self.job = job
+        self._results = [slot for slot in job.plan.slots if slot.is_result]
 
-    def check(self) -> bool:
-        """Whether there was a reference to check against."""
+    def check(self, *, after_timing: bool = False) -> Sequence[tuple[str, np.ndarray]]:
+        """Raises if it is wrong. Returns the outputs that the user's own tests have yet to see."""
         with self._reported():
-            self.session.check(self.job)
-        return self.job.plan.checked
+            return self.session.check(self.job, after_timing=after_timing).to_verify
 
     def answers(self) -> list[Answer]:
         """The references or, where there are none, what the kernel gives."""
-        results = [slot for slot in self.job.plan.slots if slot.is_result]
         with self._reported():
-            given = {} if self.job.plan.checked else Executor(self.session).run(self.job)
+            given = {} if all(slot.expect for slot in self._results) else Executor(self.session).run(self.job)
+        values = (slot.expect.among(self.job.arrays) if slot.expect else given[slot.name] for slot in self._results)
         return [
-            Answer(
-                slot.name,
-                self._array(slot.expect) if slot.expect else given[slot.name],
-                slot.dtype,
-                slot.rtol,
-                slot.atol,
-            )
-            for slot in results
+            Answer(slot.name, each, slot.dtype, slot.rtol, slot.atol)
+            for slot, each in zip(self._results, values, strict=True)
         ]
+
+    def differs_from(self, answers: Sequence[Answer], *, strictly: bool) -> Mismatch | None:
+        """Judges its outputs against `answers` in the worker, which can see how much rounding explains."""
+        own = self.answers()
+        refs, arrays = by_digest({a.name: b.values.reshape(a.values.shape) for a, b in zip(own, answers, strict=True)})
+        job = replace(self.job, arrays=self.job.arrays | arrays)
+        with self._reported():
+            names = None if strictly else ()
+            return self.session.ask([job], "check", "probe", "against_reference", [job.plan], names, None, refs)[0]
 
     def inputs(self, names: Sequence[str]) -> dict[str, Any]:
         """Private copies of the named arguments."""
         values: dict[str, Any] = {}
-        for slot in self.job.plan.slots:
-            if slot.name in names and slot.role is Role.SCALAR:
+        for slot in (slot for slot in self.job.plan.slots if slot.name in names):
+            if slot.role is Role.SCALAR:
                 values[slot.name] = np.frombuffer(slot.scalar, slot.dtype)[0]
-            elif slot.name in names:
-                values[slot.name] = (
-                    self._array(slot.content).copy() if slot.content else np.empty(slot.shape, slot.dtype)
-                )
+            elif slot.content:
+                values[slot.name] = slot.content.among(self.job.arrays).copy()
+            else:
+                values[slot.name] = np.empty(slot.shape, slot.dtype)
         return values
 
     def sample(self, timing: Timing, clock: Clock, *, disturbed: bool = False) -> float:
@@ -89,100 +90,53 @@ class KernelSide:
             return self.session.sample(self.job, timing, clock, disturbed=disturbed)
 
     def turn(self, timing: Timing, clock: Clock) -> float:
-        elapsed_ms = _burst(lambda first: self.sample(timing, clock, disturbed=first))
+        elapsed_ms = burst(lambda first: self.sample(timing, clock, disturbed=first))
         wait_until_idle(self.session.worker.pid)
         return elapsed_ms
-
-    def _array(self, ref: ArrayRef) -> np.ndarray:
-        return self.job.arrays[ref.digest].reshape(-1).view(ref.dtype).reshape(ref.shape)
 
     @contextmanager
     def _reported(self) -> Iterator[None]:
         try:
             yield
         except Failure as failure:
-            source = self.job.build.source.name
-            raise WorkbenchError(f"Can't compare {self.label} in {source}. It is {failure.status}: {failure}") from None
+            raise refusal(self.label, self.job, failure.status, failure.message) from None
 
 
-class FunctionSide:
-    def __init__(self, function: Function, other: KernelSide | None, evictor: Callable[[], DeviceSession]) -> None:
-        self.label = function.label
-        self.where = "Python"
-        self.has_device_clock = function.timer is not None
-        self.function = function
-        known = [slot.name for slot in other.job.plan.slots] if other else []
-        names = named_parameters(function.fn, known, f"The function {self.label}")
-        self._call = partial(function.fn, **other.inputs(names)) if other and names else function.fn
-        self._evictor = evictor
-        self._repeats = 1
-        self._answers: list[Answer] = []
-
-    def check(self) -> bool:
-        returned = self._call()
-        self._answers = self._as_answers(self.function.read(returned) if self.function.read else returned)
-        if self.function.expect is None:
-            return False
-        expected = self._as_answers(self.function.expect)
-        require_agreement(self.label, self._answers, expected, "its expect", self.function)
-        return True
-
-    def answers(self) -> list[Answer]:
-        return self._answers
-
-    def turn(self, timing: Timing, clock: Clock) -> float:
-        def sample(first: bool) -> float:
-            if first:
-                self._time_calls(1)
-            if clock == "device" and self.function.timer:
-                return self.function.timer(self._call, timing)
-            if timing == "cold":
-                self._evictor().request("time", "evict")
-                wait_until_idle(self._evictor().worker.pid)
-            return self._time_calls(self._repeats if timing == "warm" else 1)
-
-        elapsed_ms = _burst(sample)
-        wait_until_idle(os.getpid())
-        return elapsed_ms
-
-    def _time_calls(self, repeats: int) -> float:
-        call = self._call
-        start_ns = time.perf_counter_ns()
-        for _ in range(repeats):
-            call()
-        elapsed_ms = (time.perf_counter_ns() - start_ns) / 1e6 / repeats
-        self._repeats = math.ceil(BATCH_MS / max(elapsed_ms, BATCH_MS / _MAX_REPEATS))
-        return elapsed_ms
-
-    def _as_answers(self, returned: Any) -> list[Answer]:
-        values = returned if isinstance(returned, list | tuple) else [returned]
-        # A PyTorch tensor may be on a GPU.
-        values = [value.detach().cpu().numpy() if hasattr(value, "detach") else value for value in values]
-        arrays = [np.array(value) for value in values if hasattr(value, "__array__")]
-        return [Answer("result", array, array.dtype) for array in arrays]
+def refusal(label: str, job: Job, status: str, message: str) -> WorkbenchError:
+    return WorkbenchError(f"Can't compare {label} in {job.build.source.name}. It is {status}: {message}")
 
 
-def require_agreement(
+def require_close(
     label: str,
     actual: Sequence[Answer],
     expected: Sequence[Answer],
     against: str,
     function: Function | None = None,
+    by_default: Callable[[], str | None] | None = None,
 ) -> None:
+    """Raises unless the answers agree. Where nobody gave a tolerance, `by_default` says how they differ, if they do."""
     if [each.values.size for each in actual] != [each.values.size for each in expected]:
         got, wanted = ([each.values.shape for each in answers] for answers in (actual, expected))
         raise WorkbenchError(f"Can't compare {label}: it gives arrays of {got}, but {against} has {wanted}.")
-    for ours, theirs in zip(actual, expected, strict=True):
-        rtol = theirs.rtol if function is None or function.rtol is None else function.rtol
-        atol = theirs.atol if function is None or function.atol is None else function.atol
-        coarser = min(ours.dtype, theirs.dtype, key=lambda dtype: dtype.itemsize)
-        found = deviation(ours.values, theirs.values, tolerance_for(theirs.values, coarser, rtol=rtol, atol=atol))
-        if found.wrong:
-            cause = explain(theirs.name, ours.values, theirs.values, found)
-            raise WorkbenchError(f"Can't compare {label}. It is wrong beside {against}: {cause}.")
+    given = {name: value for name in ("rtol", "atol") if (value := getattr(function, name, None)) is not None}
+    expected = [replace(each, **given) for each in expected]
+    if by_default and all((each.rtol, each.atol) == (None, None) for each in expected):
+        cause = by_default()
+    else:
+        cause = next(filter(None, map(_difference, actual, expected)), None)
+    if cause:
+        raise WorkbenchError(f"Can't compare {label}. It is wrong beside {against}: {cause}.")
 
 
-def _burst(sample: Callable[[bool], float]) -> float:
+def _difference(ours: Answer, theirs: Answer) -> str | None:
+    coarser = max(ours.dtype, theirs.dtype, key=strict_rtol)
+    tolerance = tolerance_for(theirs.values, coarser, rtol=theirs.rtol, atol=theirs.atol)
+    wrong = deviation(ours.values, theirs.values, tolerance).wrong
+    return explain(theirs.name, ours.values, theirs.values, wrong) if wrong.size else None
+
+
+def burst(sample: Callable[[bool], float]) -> float:
+    """The median of a few samples in a row. `sample` is told whether it is the first."""
     start = time.monotonic()
     samples = [sample(True)]
     while len(samples) < _BURST_SAMPLES and time.monotonic() - start < _BURST_S:

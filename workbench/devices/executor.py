@@ -45,9 +45,7 @@ class Executor:
 
     def job(self, variant: Variant) -> Job:
         """Plans a variant. Each of its `Constant`s stays on the device for as long as that object lives."""
-        # Other arrays are numbered, not hashed, since nothing is looked up by their content.
-        numbers = itertools.count()
-        planner = Planner(identify=lambda array: str(next(numbers)))
+        planner = Planner(checking=False)
         job = planner.job(variant)
         with self._lock:
             for constant in planner.constants:

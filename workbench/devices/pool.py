@@ -71,6 +71,8 @@ class DevicePool:
     """Whether the devices are in other processes, where the caller's own functions can't run."""
 
     def __init__(self) -> None:
+        self.cross_checked: set[tuple[Any, ...]] = set()
+        """The sides of comparisons that need no second cross-check. @private"""
         self._sessions: dict[tuple[Device, float], DeviceSession] = {}
         self._spare_workers: deque[WorkerProcess] = deque()
 

@@ -2,10 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
+
+import numpy as np
 
 from workbench.devices.session import DeviceSession, phase_limit_s
 from workbench.kernel.plan import Job
@@ -38,6 +42,7 @@ class Outcome:
     cached: bool = False
     bad_arguments: bool = False
     """The arguments don't fit the entry point."""
+    to_verify: Sequence[tuple[str, np.ndarray]] = ()
 
 
 class FinalistFailed(Exception):
@@ -56,9 +61,10 @@ class Screener:
     def screen(self, task: Task) -> Outcome:
         trial = task.trial if task.recheck else replace(task.trial, measured_at=f"{datetime.now(UTC):%FT%TZ}")
         try:
-            trial = replace(trial, build_log=_storable(self.session.built(task.job).log, MAX_LOG_CHARACTERS))
+            trial = replace(trial, build_log=storable(self.session.built(task.job).log, MAX_LOG_CHARACTERS))
             if task.recheck or self.session.device.emulated:
-                return Outcome(self._passed(trial, self.session.check(task.job)), cached=task.recheck)
+                screening = self.session.check(task.job)
+                return Outcome(self._passed(trial, screening), cached=task.recheck, to_verify=screening.to_verify)
             for _ in range(MAX_SCREENINGS):
                 leader_ms = self._leader.trial.time_ms if self._leader else None
                 screening = self.session.screen(task.job, task.timing, leader_ms)
@@ -68,28 +74,42 @@ class Screener:
                     break
         except Failure as failure:
             return Outcome(self._failed(trial, failure), bad_arguments=failure.bad_arguments)
-        return Outcome(replace(trial, outpaced=paired_lag > CLOSE))
+        return Outcome(replace(trial, outpaced=paired_lag > CLOSE), to_verify=screening.to_verify)
 
     def time_again(
         self, finalists: Sequence[Task], rounds: Callable[[list[str], Callable[[str], float]], _Result]
     ) -> _Result:
-        """Calls `rounds` with the finalists' ids and a function that times one of them once."""
+        """Calls `rounds` with the finalists' ids and a function that times one of them once.
+
+        Those that lasted to the end are then checked again, for a fault that takes many launches to show.
+        """
         by_id = {task.trial.id: task for task in finalists}
         builds = [task.job.build for task in finalists]
         self.session.prebuild(builds)
         self.session.make_room(builds)
 
+        launched: Counter[str] = Counter()
+
         def sample(trial_id: str) -> float:
-            task = by_id[trial_id]
-            try:
+            launched[trial_id] += 1
+            with self._as_finalist(by_id[trial_id]) as task:
                 return self.session.sample(task.job, task.timing)
-            except Failure as failure:
-                raise FinalistFailed(self._failed(task.trial, failure)) from None
 
         # Some drivers compile at the first launch, which must not use up the confirmation's time.
         for trial_id in by_id:
             sample(trial_id)
-        return rounds(list(by_id), sample)
+        result = rounds(list(by_id), sample)
+        for trial_id in (each for each, count in launched.items() if count == max(launched.values())):
+            with self._as_finalist(by_id[trial_id]) as task:
+                self.session.check(task.job, after_timing=True)
+        return result
+
+    @contextmanager
+    def _as_finalist(self, task: Task) -> Iterator[Task]:
+        try:
+            yield task
+        except Failure as failure:
+            raise FinalistFailed(self._failed(task.trial, failure)) from None
 
     def _lags(self, task: Task) -> tuple[float, float]:
         """The trial's time over the leader's screening, and over the leader's time right now.
@@ -113,18 +133,19 @@ class Screener:
             _with_accuracy(trial, failure.accuracy),
             status=failure.status,
             phase=failure.phase,
-            message=_storable(failure.message, MAX_MESSAGE_CHARACTERS),
+            message=storable(failure.message, MAX_MESSAGE_CHARACTERS),
             samples_ms=(),
-            build_log=_storable(failure.build_log, MAX_LOG_CHARACTERS) or trial.build_log,
+            wrong_map=failure.wrong_map,
+            build_log=storable(failure.build_log, MAX_LOG_CHARACTERS) or trial.build_log,
             limit_s=phase_limit_s(failure.phase, self.session.timeout_s) if failure.status == "timeout" else 0.0,
         )
 
     def _passed(self, trial: Trial, screening: Screening) -> Trial:
-        notes = [] if trial.checked else ["Unchecked: there is no expect= to compare with."]
+        notes = [] if trial.checked else ["Unchecked: there is no expect= or reference= to compare with."]
         if printed := self.session.worker.take_output():
             notes.append(f"The kernel printed: {printed[-200:]}")
-        message = _storable(" ".join(notes), MAX_MESSAGE_CHARACTERS)
-        return replace(_with_accuracy(trial, screening.accuracy), message=message)
+        message = storable(" ".join(notes), MAX_MESSAGE_CHARACTERS)
+        return replace(_with_accuracy(trial, screening.accuracy), message=message, answer=screening.answer)
 
 
 def _with_accuracy(trial: Trial, accuracy: Accuracy) -> Trial:
@@ -136,6 +157,6 @@ def _with_accuracy(trial: Trial, accuracy: Accuracy) -> Trial:
     return replace(trial, max_error=max_error, rms_error=rms_error)
 
 
-def _storable(text: str, limit: int) -> str:
+def storable(text: str, limit: int) -> str:
     """Shortens text, and takes the folders out of its paths: they name the user and differ between machines."""
     return _FOLDERS.sub("", text[: 2 * limit])[:limit]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from workbench.devices.worker_process import WorkerProcess
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.plan import Build, Built, Job
-from workbench.measuring.trial import Clock, Failure, Screening, Timing
+from workbench.measuring.trial import AFTER_TIMING, Clock, Failure, Screening, Timing
 
 DEFAULT_TIMEOUT_S = 10.0
 MIN_BUILD_LIMIT_S = 60.0
@@ -63,15 +64,15 @@ class DeviceSession:
         self._closed = False
         self.stop_worker()
 
-    def check(self, job: Job) -> Screening:
+    def check(self, job: Job, *, after_timing: bool = False) -> Screening:
         """Launches the job and checks what it did, without timing it."""
-        return self.ask(job, "check", "check")
+        return self.ask([job], "time" if after_timing else "check", "check", job.plan, AFTER_TIMING * after_timing)
 
     def screen(self, job: Job, timing: Timing, leader_ms: float | None) -> Screening:
         """Checks the job, takes a few samples of its time, and checks it again."""
 
         def attempt() -> Screening:
-            self._prepare(job)
+            self._prepare([job])
             self.request("check", "check", job.plan)
             return self.request("time", "screen", job.plan, timing, leader_ms)
 
@@ -79,22 +80,27 @@ class DeviceSession:
 
     def sample(self, job: Job, timing: Timing, clock: Clock = "device", *, disturbed: bool = False) -> float:
         """Times the job once, in milliseconds. `disturbed` says that another process has just used the device."""
-        return self.ask(job, "time", "sample", timing, clock, disturbed)
+        return self.ask([job], "time", "sample", job.plan, timing, clock, disturbed)
 
-    def ask(self, job: Job, phase: str, name: str, *arguments: object) -> Any:
-        """Makes a request about the job's plan, having given the worker its build and arrays."""
+    def ask(self, jobs: Sequence[Job], phase: str, name: str, *arguments: object) -> Any:
+        """Makes a request, having given the worker the builds and arrays of `jobs`."""
 
         def attempt() -> Any:
-            self._prepare(job)
-            return self.request(phase, name, job.plan, *arguments)
+            self._prepare(jobs)
+            return self.request(phase, name, *arguments)
 
         return self.with_retry(attempt)
 
-    def _prepare(self, job: Job) -> None:
-        self.load(job)
-        for digest, array in job.arrays.items():
+    def _prepare(self, jobs: Sequence[Job]) -> None:
+        if len(jobs) > 1:
+            self.prebuild([replace(job.build, instance="") for job in jobs])
+            self.make_room([job.build for job in jobs])
+        for job in jobs:
+            self.load(job)
+        arrays = {digest: array for job in jobs for digest, array in job.arrays.items()}
+        for digest, array in arrays.items():
             self.map(digest, self.shared.share(digest, array))
-        self.shared.drop_idle(job.arrays)
+        self.shared.drop_idle(arrays)
         for digest in self._mapped - self.shared.files.keys():
             self.unmap(digest)
         self.worker.take_output()  # what was printed before is not this kernel's
@@ -127,7 +133,7 @@ class DeviceSession:
 
     def built(self, job: Job) -> Built:
         """Returns the job's build, after checking that its arguments fit the entry points."""
-        built = self._builders.result(job.build, self)
+        built = self._builders.result(replace(job.build, instance="") if job.build.instance else job.build, self)
         if problem := self.backend.argument_mismatch(job.plan, built):
             raise Failure("launch_error", problem, phase="build", bad_arguments=True)
         return built

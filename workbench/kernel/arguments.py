@@ -11,6 +11,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.keys import digest_of
 from workbench.kernel.padding import Padding
 
@@ -19,7 +20,7 @@ Tunable: TypeAlias = _Value | Callable[..., _Value]
 
 
 def as_kernels_read_it(array: np.ndarray) -> np.ndarray:
-    """Row-major, in this machine's byte order: the array itself if it already is."""
+    """Returns the array in row-major order and this machine's byte order. It is copied only if it has to be."""
     return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
 
 
@@ -27,9 +28,15 @@ def as_kernels_read_it(array: np.ndarray) -> np.ndarray:
 class Out:
     """An output, which the kernel must write in full.
 
-    An element passes within `atol + rtol * abs(expect)`; both follow the type and the data if left out.
-    Without `expect`, give `shape` and `dtype`: the values go unchecked. The error columns are taken against
-    `truth` if there is one, else against `expect`. The kernel must leave `padding` untouched.
+    Attributes:
+        expect: The right values. Without them, the kernel's `reference=` gives them, or else they go unchecked.
+        rtol: With `atol`, replaces the default tolerance: an element passes within `atol + rtol * abs(expect)`.
+        atol: See `rtol`. If only one is given, the other follows the type and the data.
+        shape: By default, that of the reference.
+        dtype: By default, that of the reference.
+        truth: A more exact result, against which the error columns are taken.
+        padding: Unused elements round the tensor, which the kernel must leave untouched.
+        verify: Your own test, which gets the output as an array. It fails by returning false or raising an exception.
     """
 
     expect: Tunable[np.ndarray] | None = None
@@ -40,11 +47,17 @@ class Out:
     dtype: DTypeLike | None = None
     truth: Tunable[np.ndarray] | None = None
     padding: Tunable[Padding] | None = None
+    verify: Callable[[np.ndarray], object] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class InOut:
-    """An array that is updated in place. It is set to `initial` before each launch, outside the timing."""
+    """An array that is updated in place. It is set to `initial` before each launch, outside the timing.
+
+    Attributes:
+        initial: Its values before the launch.
+        expect: The right values afterwards. The keywords are as for `Out`.
+    """
 
     initial: Tunable[np.ndarray]
     expect: Tunable[np.ndarray] | None = None
@@ -52,39 +65,47 @@ class InOut:
     rtol: Tunable[float] | None = None
     atol: Tunable[float] | None = None
     truth: Tunable[np.ndarray] | None = None
+    verify: Callable[[np.ndarray], object] | None = None
 
 
 @dataclass(frozen=True)
 class Local:
-    """OpenCL local memory for each work-group."""
+    """OpenCL local memory, of `nbytes` for each work-group."""
 
     nbytes: Tunable[int]
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """Device memory whose content is undefined at the start and unchecked at the end."""
+    """Device memory of `nbytes`, whose content is undefined at the start and unchecked at the end."""
 
     nbytes: Tunable[int]
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """An input, such as weights, that `execute` keeps on the device for as long as this object lives.
+    """An input that never changes, such as weights. `execute` keeps it on the device for as long as this object lives.
 
-    It takes the array over: writing to the array afterwards is an error.
+    The workbench derives no other inputs from it, so a kernel may keep a packed copy between launches.
+
+    Attributes:
+        array: A read-only copy of the given array. The given one is made read-only too, to show a later write.
     """
 
     array: np.ndarray
 
     def __post_init__(self) -> None:
-        # The owner of a view's memory could still write to it.
-        owned = np.require(as_kernels_read_it(np.asarray(self.array)), requirements=["OWNDATA"])
-        owned.flags.writeable = False
-        object.__setattr__(self, "array", owned)
+        given = as_kernels_read_it(np.asarray(self.array))
+        if given.dtype.hasobject:
+            raise WorkbenchError("A wb.Constant holds Python objects; a kernel needs numbers.")
+        # An earlier view could still write to the array itself. Nothing can write to a `bytes`.
+        object.__setattr__(self, "array", np.frombuffer(given.tobytes(), given.dtype).reshape(given.shape))
+        if given.flags.owndata:
+            given.flags.writeable = False
 
     @cached_property
     def digest(self) -> str:
+        """A hash of its bytes."""
         return digest_of(self.array)
 
 

@@ -1,14 +1,16 @@
 """A kernel with its arguments and its space of parameters, and one configuration of it."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from workbench.kernel import registry
-from workbench.kernel.arguments import Argument, Tunable
+from workbench.kernel.arguments import Argument, InOut, Out, Tunable
 from workbench.kernel.columns import COLUMNS
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
@@ -53,6 +55,8 @@ class Kernel:
         source: A file's path, or a `Source`. It is read now, with its includes.
         entry: The function to call. Leave it out if there are `launches`.
         args: Each argument's name and value, in the entry point's order.
+        reference: Computes the right outputs from the inputs and parameters that it names. It returns the output, or
+            a dict of them. With it, the kernel is also checked on inputs that the workbench derives.
         space: The parameters, which reach the source as defines.
         global_size: Work-items in one to three dimensions, rounded up to the local size.
         local_size: The work-group size. None leaves it to the driver.
@@ -73,6 +77,7 @@ class Kernel:
         entry: str | None = None,
         *,
         args: Mapping[str, Tunable[Argument]],
+        reference: Callable[..., Any] | None = None,
         space: Space | None = None,
         global_size: Tunable[Size] | None = None,
         local_size: Tunable[Size | None] = None,
@@ -95,6 +100,8 @@ class Kernel:
         for option, value in (("defines", defines), ("default", default), ("shape", shape)):
             if not isinstance(value, Mapping | None):
                 raise WorkbenchError(f"{option} must be a dict from names to values, not {value!r}.")
+        if not (reference is None or callable(reference)):
+            raise WorkbenchError("reference must be a function of the inputs. An array goes in wb.Out(expect=...).")
         if not isinstance(space, Space | None):
             raise WorkbenchError("space must be a wb.Space, such as wb.Space(WG=[32, 64]).")
         self.entry, self.global_size, self.local_size = entry, global_size, local_size
@@ -103,6 +110,7 @@ class Kernel:
         self.source = _as_source(source, from_flags + self._searches["include_dirs"])
         self.launches = tuple(launches) or (Launch(str(entry), global_size=global_size, local_size=local_size),)
         self.args = dict(args)
+        self.reference = reference
         self.space = Space() if space is None else space
         self.defines = dict(defines or {})
         self.default = dict(default or {})
@@ -110,7 +118,7 @@ class Kernel:
         self.flops = flops
         self.name = name or entry or self.source.name.partition(".")[0]
         self.shape = dict(shape or {})
-        self._results: dict[Callable[..., Any], tuple[tuple[str, ...], dict[tuple[Any, ...], Any]]] = {}
+        self._results: dict[tuple[Any, ...], Any] = {}
         self.space.require_names(self.default)
         self._check_names()
         for launch in self.launches:
@@ -135,6 +143,7 @@ class Kernel:
         source: FilePath | Source = _UNCHANGED,
         entry: str | None = _UNCHANGED,
         args: Mapping[str, Tunable[Argument]] = _UNCHANGED,
+        reference: Callable[..., Any] | None = _UNCHANGED,
         space: Space | None = _UNCHANGED,
         global_size: Tunable[Size] | None = _UNCHANGED,
         local_size: Tunable[Size | None] = _UNCHANGED,
@@ -170,8 +179,7 @@ class Kernel:
             values = space.values if space else {}
             kept["default"] = {each: value for each, value in self.default.items() if value in values.get(each, ())}
         copy = Kernel(**kept | changes)
-        if copy.space.names == self.space.names:
-            copy._results = self._results
+        copy._results = self._results
         return copy
 
     def where(self, test: Callable[..., Any]) -> "Kernel":
@@ -186,26 +194,32 @@ class Kernel:
         """Returns the same arguments and space for another source, such as an edited copy."""
         return self.replace(source=source)
 
-    def evaluate(self, value: Any, config: Mapping[str, Any], role: str) -> Any:
+    def evaluate(
+        self, value: Any, config: Mapping[str, Any], role: str, arrays: MutableMapping[Any, Any] | None = None
+    ) -> Any:
         """Returns `value`, or if it is a function, its result for `config`. `role` names it in an error.
 
-        A function is called once for each distinct value of the parameters that it names.
+        A function is called once for each distinct value of the parameters that it names. A result that may be made
+        from the user's arrays is remembered in `arrays` only, since those can change while the kernel lives.
         """
         if not callable(value) or isinstance(value, type):
             return value
-        if value not in self._results:
-            self._results[value] = (named_parameters(value, self.space.names, role), {})
-        names, results = self._results[value]
-        given = {name: config[name] for name in names}
-        point = tuple(map(repr, given.values()))
-        if point not in results:
+        given = {name: config[name] for name in named_parameters(value, self.space.names, role)}
+        point = (value, *given, *map(repr, given.values()))
+        if point in self._results:
+            return self._results[point]
+        arrays = {} if arrays is None else arrays
+        if point not in arrays:
             try:
-                results[point] = value(**given)
+                result = value(**given)
             except WorkbenchError:
                 raise
             except Exception as error:
                 raise WorkbenchError(f"{role} failed for {describe(given)}: {error!r}") from error
-        return results[point]
+            if not isinstance(result, np.ndarray | np.floating | Out | InOut):
+                return self._results.setdefault(point, result)
+            arrays[point] = result
+        return arrays[point]
 
     def _check_names(self) -> None:
         """Refuses names that would shadow each other, in the source or in a frame."""

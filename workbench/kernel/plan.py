@@ -1,6 +1,7 @@
 """A variant with every function evaluated: all that a worker needs to build, check and time it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -29,6 +30,10 @@ class ArrayRef:
     dtype: np.dtype
     shape: tuple[int, ...]
 
+    def among(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The array itself, from arrays or their bytes by digest."""
+        return arrays[self.digest].reshape(-1).view(self.dtype).reshape(self.shape)
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -46,6 +51,8 @@ class Slot:
     rtol: float | None = None
     atol: float | None = None
     padding: Padding | None = None
+    verified: bool = False
+    """The user's own test judges it, so its values go back to the caller."""
 
     @property
     def nbytes(self) -> int:
@@ -81,10 +88,12 @@ class Build:
     flags: tuple[str, ...]
     defines: tuple[tuple[str, str], ...]
     epilogue: str = ""
+    instance: str = ""
+    """Set for a second loaded copy of a build, whose static variables start afresh."""
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.source.digest, self.flags, self.defines, self.epilogue)
+        return key_of(self.source.digest, self.flags, self.defines, self.epilogue) + self.instance
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,8 @@ class Plan:
     build_key: str
     slots: tuple[Slot, ...]
     calls: tuple[Call, ...]
+    reference_code: str = ""
+    """A hash of the code of the kernel's `reference=`."""
 
     @property
     def arrays(self) -> list[ArrayRef]:
@@ -117,9 +128,9 @@ class Plan:
 
     @property
     def checked(self) -> bool:
-        """Whether every result has a reference."""
+        """Whether every result has a reference, or the user's own test."""
         results = [slot for slot in self.slots if slot.is_result]
-        return bool(results) and all(slot.expect for slot in results)
+        return bool(results) and all(slot.expect or slot.verified for slot in results)
 
     @cached_property
     def key(self) -> str:
@@ -141,8 +152,9 @@ class Plan:
 
     @property
     def reference_key(self) -> str:
-        """A change here calls for a new check but no new timing: NumPy's last bits vary between runs."""
-        return key_of([ref and ref.digest for slot in self.slots for ref in (slot.expect, slot.truth)])
+        """Changes with whatever calls for a new check but no new timing. NumPy's last bits vary between runs."""
+        references = [ref and ref.digest for slot in self.slots for ref in (slot.expect, slot.truth)]
+        return key_of(references, self.reference_code, [(slot.resident, slot.verified) for slot in self.slots])
 
 
 @dataclass(frozen=True)

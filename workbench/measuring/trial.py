@@ -1,6 +1,7 @@
 """What measuring a configuration gives."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -22,8 +23,14 @@ BATCH_MS = 0.1
 # Drivers report the size of some inner cache; the outermost holds up to about 100 MB.
 GPU_EVICTION_BYTES = 256 << 20
 
-# Part of every key: raise it when a change to checking or timing makes stored trials incomparable.
-METHOD_VERSION = 1
+# Raise this when checking or confirming changes: stored trials are then checked and confirmed again.
+METHOD_VERSION = 2
+# Raise this when stored times can't be compared with new ones: every trial is then measured again.
+TIMING_VERSION = 1
+
+
+WORKER_ERROR = "The worker itself failed, which may be no fault of the kernel's:"
+AFTER_TIMING = "After repeated launches, "
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,22 @@ class Screening:
 
     accuracy: Accuracy
     samples_ms: tuple[float, ...] = ()
+    answer: str = ""
+    """A hash of the outputs, where some have no reference."""
+    to_verify: Sequence[tuple[str, np.ndarray]] = ()
+    """Each distinct value that an output with a `verify=` took, with the output's name."""
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How one result differs from another: in words from its own side, in words from the other's, and as a map."""
+
+    text: str
+    reverse_text: str = ""
+    wrong_map: dict[str, Any] | None = None
+
+    def swapped(self) -> "Mismatch":
+        return Mismatch(self.reverse_text, self.text, self.wrong_map)
 
 
 class Failure(Exception):
@@ -62,6 +85,7 @@ class Failure(Exception):
         self.bad_arguments = bad_arguments
         self.build_log = ""
         self.accuracy = Accuracy()
+        self.wrong_map: dict[str, Any] | None = None
 
     def __str__(self) -> str:
         return self.message
@@ -83,6 +107,11 @@ class Trial:
     outpaced: bool = False
     """It was clearly slower than the fastest configuration so far, which was timed again right after it."""
     checked: bool = False
+    cross_checked: bool = False
+    """It was also tried on derived inputs, and set against other configurations."""
+    answer: str = ""
+    """A hash of its outputs, where some have no reference."""
+    wrong_map: dict[str, Any] | None = None
     max_error: float | None = None
     rms_error: float | None = None
     bytes_moved: float | None = None
@@ -141,4 +170,4 @@ def require_timing(timing: object) -> None:
 
 
 def trial_key(plan: Plan, config: dict[str, Any], device: Device, timing: Timing) -> str:
-    return key_of(METHOD_VERSION, plan.key, config, device.key, timing)
+    return key_of(TIMING_VERSION, plan.key, config, device.key, timing)

@@ -14,7 +14,7 @@ from workbench.measuring.trial import Confirmation, Trial
 from workbench.store.records import StoredRun
 
 _FLOATS = ("time_ms", "screen_ms", "timing_noise", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
-_FLAGS = ("best", "tie", "unresolved", "confirmed", "cached", "checked", "emulated")
+_FLAGS = ("best", "tie", "unresolved", "confirmed", "cached", "checked", "cross_checked", "emulated")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +102,8 @@ def cells(row: Row) -> dict[str, Any]:
         "phase": trial.phase,
         "cached": row.cached,
         "checked": trial.checked,
+        "cross_checked": trial.cross_checked,
+        "wrong_map": trial.wrong_map,
         "emulated": problem.emulated,
         "max_error": trial.max_error,
         "rms_error": trial.rms_error,

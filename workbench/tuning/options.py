@@ -1,6 +1,6 @@
 """The options of `tune` and `sweep`, which `tune` describes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
@@ -29,6 +29,7 @@ class TuneOptions:
     fresh: bool
     client: Any
     progress: bool
+    on_trial: Callable[[Any], object] | None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:

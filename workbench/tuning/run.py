@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from workbench.devices.cross_check import NO_MAJORITY
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel
@@ -100,6 +101,8 @@ class Run:
 
     def _why_no_winner(self) -> str:
         failed = self.frame[self.frame["status"] != "ok"]
+        for message in self.frame["message"][self.frame["message"].str.contains(NO_MAJORITY)]:
+            return f"There is no best. {message[message.index(NO_MAJORITY) :]}"
         if len(failed) < len(self.frame):
             return "There is no best: emulated rows are checked but not timed. Tune on real hardware."
         if failed.empty:
@@ -123,6 +126,8 @@ class Run:
         if self.parts:
             return "\n".join(map(repr, self.parts))
         counts = ", ".join(f"{count} {status}" for status, count in Counter(self.frame["status"]).most_common())
+        if self.kernel and (resumed := self.frame["cached"].sum()):
+            counts += f"; {resumed} from the store"
         names = self.frame[["kernel", "device"]].head(1).to_numpy().flatten()
         title = " on ".join(filter(None, map(str, names))) or "A recorded run"
         heading = f"{title}{f' ({describe(self.shape)})' if self.shape else ''}: {counts}."

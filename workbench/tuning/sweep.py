@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,7 @@ class Sweep:
 
     def _time_at_each_shape(self, wanted: Sequence[Sequence[Config]]) -> list[ShapeTimes]:
         """Times each shape's winner beside those of its `wanted` configurations that are legal there."""
-        options, times = replace(self.options, budget_s=None, strategy="exhaustive", fresh=False), []
+        options, times = replace(self.options, budget_s=None, strategy="exhaustive", fresh=False, on_trial=None), []
         with (
             open_pool(options.client) as pool,
             progress_bar("dispatch", len(self.runs), "shapes", shown=options.progress) as bar,
@@ -147,6 +148,7 @@ def sweep(
     fresh: bool = False,
     client: Any = None,
     progress: bool = True,
+    on_trial: Callable[[pd.DataFrame], object] | None = None,
 ) -> Sweep:
     """Tunes a kernel at each of several shapes, sharing builds between them.
 
@@ -160,16 +162,23 @@ def sweep(
     options = TuneOptions.among(locals())
     shapes = checked_shapes(shapes, make_kernel)
     runs: list[Run] = []
+    stopped = False
+
+    def watched(row: pd.DataFrame) -> bool:
+        nonlocal stopped
+        stopped = stopped or (on_trial is not None and on_trial(row) is True)
+        return stopped
+
     with open_pool(client) as pool, progress_bar("sweep", len(shapes), "shapes", shown=progress) as bar:
-        pooled = replace(options, client=pool)
-        for shape in shapes:
+        pooled = replace(options, client=pool, on_trial=on_trial and watched)
+        for shape in takewhile(lambda _: not stopped, shapes):
             kernel = make_kernel(**shape)
             if not isinstance(kernel, Kernel):
                 raise WorkbenchError(f"A sweep's function must return a wb.Kernel, not a {type(kernel).__name__}.")
             kernel = kernel.with_shape(shape)
             runs.append(tune_each_device(kernel, pooled, partial(_from_neighbours, pooled, kernel, runs)))
             bar.update()
-    return Sweep(tuple(runs), tuple(shapes), make_kernel, options)
+    return Sweep(tuple(runs), tuple(shapes[: len(runs)]), make_kernel, options)
 
 
 def _times(run: Run) -> ShapeTimes:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import pandas as pd
+
 from workbench.cluster.opening import open_pool
 from workbench.devices.session import DEFAULT_TIMEOUT_S
 from workbench.kernel.device import Device
@@ -36,6 +38,7 @@ def tune(
     fresh: bool = False,
     client: Any = None,
     progress: bool = True,
+    on_trial: Callable[[pd.DataFrame], object] | None = None,
 ) -> Run:
     """Builds, checks and times a kernel's configurations, and confirms the fastest. Calling it again resumes.
 
@@ -55,6 +58,8 @@ def tune(
         fresh: Measure again what the store already has.
         client: Where to measure: a Dask client, a Dask scheduler's address, or a `DevicePool`.
         progress: Show a bar on a long run.
+        on_trial: Gets each configuration's row, as a frame, once it is screened. If it returns True the search stops,
+            and the best so far is confirmed.
     """
     return tune_each_device(kernel, TuneOptions.among(locals()))
 

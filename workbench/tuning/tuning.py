@@ -8,6 +8,7 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
+from workbench.devices.cross_check import Disputed
 from workbench.devices.pool import Result, TrialQueue
 from workbench.devices.progress import progress_bar
 from workbench.devices.screener import FinalistFailed, Outcome, Task
@@ -22,6 +23,7 @@ from workbench.measuring.screening import finalists
 from workbench.measuring.trial import METHOD_VERSION, Confirmation, Trial
 from workbench.store.frames import Row, cells, frame_of
 from workbench.store.store import Journal, open_store
+from workbench.tuning.cross_checking import CrossChecking
 from workbench.tuning.options import TuneOptions
 from workbench.tuning.run import Run
 from workbench.tuning.search.strategies import make_search
@@ -57,20 +59,26 @@ class Tuning:
         total = None if options.budget_s and not options.budget else self._total
         label = f"{kernel.name} {describe(kernel.shape)}"
         with progress_bar(label, total, "configurations", shown=options.progress) as bar:
-            self._screen(bar)
-            self._refuse_mismatches()
-            bar.set_description(f"{kernel.name}: confirming", refresh=False)
-            confirmation = self._confirm()
-        outcomes = (self._outcomes[key] for key in self._asked if key in self._outcomes)
-        environments = self._journal.environments
-        rows = [
-            Row(self._problem, environments[each.trial.run_id], each.trial, confirmation, each.cached)
-            for each in outcomes
-        ]
+            try:
+                self._screen(bar)
+                self._refuse_mismatches()
+                bar.set_description(f"{kernel.name}: confirming", refresh=False)
+                confirmation = self._confirm()
+            except KeyboardInterrupt:
+                kept = f"{len(self._outcomes)} of {self._total} configurations are in '{options.store}'"
+                kept = (
+                    "nothing is kept, as store=None" if options.store is None else f"{kept}, and the same call resumes"
+                )
+                raise KeyboardInterrupt(f"Stopped: {kept}.") from None
+        rows = [self._row(self._outcomes[key], confirmation) for key in self._asked if key in self._outcomes]
         frame = frame_of(rows)
         if options.objective is not None:
             frame["objective"] = [self._objective.value(row) for row in frame.to_dict("records")]
         return Run(frame, tuple(row.trial.config for row in rows), kernel, self._queue.device, self._problem.shape)
+
+    def _row(self, outcome: Outcome, confirmation: Confirmation | None) -> Row:
+        environment = self._journal.environments[outcome.trial.run_id]
+        return Row(self._problem, environment, outcome.trial, confirmation, outcome.cached)
 
     def _screen(self, bar: Any) -> None:
         options, queue = self._options, self._queue
@@ -85,10 +93,12 @@ class Tuning:
         deadline = time.monotonic() + (options.budget_s or math.inf)
         while (remaining := self._total - len(self._asked)) or queue.busy:
             for outcome in self._measure(search.ask(min(remaining, queue.room(remaining, adaptive=adaptive)))):
+                outcome = self._tasks.verified(outcome)
                 self._keep(outcome)
                 search.tell(outcome.trial.config, self._cost(outcome.trial))
                 bar.update()
-                if time.monotonic() > deadline:
+                stop = options.on_trial and options.on_trial(frame_of([self._row(outcome, None)])) is True
+                if stop or time.monotonic() > deadline:
                     return
 
     def _measure(self, configs: Sequence[dict[str, Any]]) -> Iterator[Outcome]:
@@ -123,13 +133,27 @@ class Tuning:
             raise WorkbenchError(f"{self._kernel.source.name}: {self._mismatches[0].message}")
 
     def _confirm(self) -> Confirmation | None:
-        """Confirms a winner. A finalist that fails becomes a failed row, and the rest start again without it."""
-        while timed := [each.trial for each in self._outcomes.values() if each.trial.time_ms]:
+        """Cross-checks the best trials and confirms a winner. One that fails becomes a row, and the rest go on."""
+        cross_checking = CrossChecking(self._kernel, self._tasks, self._queue, self._revise)
+        confirmation = None
+        while passed := [each.trial for each in self._outcomes.values() if each.trial.status == "ok"]:
+            winner = confirmation and confirmation.best
+            costs = {trial.id: self._cost(trial) for trial in passed}
+            passed.sort(key=lambda trial: (trial.id != winner, costs[trial.id] is None, costs[trial.id] or 0))
             try:
-                return self._fastest(timed) if self._options.objective is None else self._cheapest(timed)
+                if not cross_checking.settled(passed):
+                    continue
+                if self._queue.device.emulated or (confirmation and {*confirmation.ties} <= costs.keys()):
+                    return confirmation
+                confirmation = self._fastest(passed) if self._options.objective is None else self._cheapest(passed)
             except FinalistFailed as failed:
                 self._keep(Outcome(failed.trial))
+            except Disputed:
+                break
         return None
+
+    def _revise(self, trial: Trial) -> None:
+        self._keep(replace(self._outcomes[trial.key], trial=trial))
 
     def _fastest(self, trials: list[Trial]) -> Confirmation:
         chosen = finalists(trials)

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import traceback
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
@@ -27,7 +28,7 @@ def import_numpy_quietly() -> None:
 
 def serve(channel: Connection, backend_module: str) -> None:
     from workbench.kernel.errors import WorkbenchError
-    from workbench.measuring.trial import Failure
+    from workbench.measuring.trial import WORKER_ERROR, Failure
     from workbench.worker.requests import Requests
 
     if backend_module:
@@ -43,6 +44,8 @@ def serve(channel: Connection, backend_module: str) -> None:
                 reply = getattr(requests, name)(*arguments)
             except (Failure, WorkbenchError) as error:
                 reply = error
+            except Exception:
+                reply = Failure("crashed", f"{WORKER_ERROR} {traceback.format_exc(-2)}", damaging=True)
             libc.fflush(None)  # what a kernel printed belongs to this request
         channel.send(reply)
 

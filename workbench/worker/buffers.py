@@ -83,8 +83,8 @@ class Buffers:
 
     def _allocate(self, slot: Slot) -> Buffer:
         try:
-            if slot.nbytes > self._max_buffer_bytes:
-                raise MemoryError(f"the device's limit is {self._max_buffer_bytes:,}")
+            if slot.nbytes > (most := self._max_buffer_bytes - 2 * self.guard_bytes):
+                raise MemoryError(f"the device's limit, less the guard zones, is {most:,}")
             return self._driver.allocate(slot.nbytes, self.guard_bytes)
         except (MemoryError, OSError) as error:
             message = f"Can't allocate {slot.nbytes:,} bytes for '{slot.name}': {error}."

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from workbench.kernel.floats import float_info
 from workbench.kernel.plan import Slot
-from workbench.measuring.tolerances import element_name
+from workbench.measuring.wrong_elements import element_name
 
 # One for each of the two checked launches. The first is NaN in every float type. No element can be right
 # under both by luck.
@@ -15,13 +16,13 @@ POISON = (0xFF, 0x3C)
 
 @lru_cache(maxsize=256)
 def guard_pattern(nbytes: int, dtype: np.dtype, slot_index: int, round_number: int, is_input: bool) -> np.ndarray:
-    """Differs by buffer and round, so that copying one guard into another, or clamping one, still shows.
+    """The bytes of a guard zone. They differ by buffer and round, so that copying one zone into another shows.
 
     Conditions that might be updated in place hold ordinary numbers, which change under arithmetic as NaN would
     not. Those of inputs are NaN in the first round, so that a stray read spoils the result.
     """
     random = np.random.default_rng([slot_index, round_number])
-    if dtype.kind != "f":
+    if not float_info(dtype) or dtype.kind == "c":
         return random.integers(1, 255, nbytes, np.uint8)
     count = nbytes // dtype.itemsize
     if is_input and round_number == 0:
@@ -30,7 +31,7 @@ def guard_pattern(nbytes: int, dtype: np.dtype, slot_index: int, round_number: i
 
 
 def guard_damage(slot: Slot, whole: np.ndarray, guard: np.ndarray) -> str | None:
-    """`whole` is the buffer's bytes with both guard zones."""
+    """Describes a write into either guard zone of the buffer's bytes, `whole`, if there was one."""
     count = math.prod(slot.shape)
     zones = (
         ("before the start", whole[: guard.size], -guard.size),
@@ -72,7 +73,7 @@ def padding_damage(slot: Slot, inner: np.ndarray, poison: int) -> str | None:
 
 
 def holds_poison(array: np.ndarray, poison: int) -> np.ndarray:
-    """For each element of a contiguous array, flat."""
+    """Which elements of a contiguous array, taken flat, consist of the poison byte."""
     word = np.dtype(f"u{min(array.itemsize, 8)}")
     words = array.reshape(-1).view(word).reshape(array.size, array.itemsize // word.itemsize)
     return (words == np.full(word.itemsize, poison, np.uint8).view(word)).all(axis=1)

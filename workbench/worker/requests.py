@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from workbench.measuring.trial import Clock, Failure, Screening, Timing
 from workbench.worker.buffers import GUARD_BYTES, Buffers
 from workbench.worker.checker import Checker
 from workbench.worker.guard_zones import POISON
+from workbench.worker.input_probes import InputProbes
 from workbench.worker.stopwatch import Bound, Stopwatch
 
 _MAX_BAD_READINGS = 10
@@ -33,8 +35,9 @@ class Requests:
         guard_bytes = GUARD_BYTES if guarded else 0
         self._driver = backend.open(device)
         self._buffers = Buffers(self._driver, device.max_buffer_bytes, guard_bytes)
-        self._checker = Checker(self._arrays, guard_bytes)
         self._stopwatch = Stopwatch(self._driver, timeout_s)
+        self._checker = Checker(self._driver, self._stopwatch, self._arrays, guard_bytes)
+        self._probes = InputProbes(self._checker, self._bind, self._arrays)
 
     def prepare(self) -> None:
         """Does now what the first check would have to wait for."""
@@ -65,10 +68,12 @@ class Requests:
     def release(self, digest: str) -> None:
         self._buffers.release(digest)
 
-    def check(self, plan: Plan) -> Screening:
-        bound = self._bind(plan)
-        self._accuracy = self._checker.check(plan, bound.binding, lambda: self._stopwatch.launch(bound))
-        return Screening(self._accuracy)
+    def check(self, plan: Plan, when: str = "") -> Screening:
+        return self._checker.check(self._bind(plan), when)
+
+    def probe(self, name: str, *arguments: object) -> object:
+        """Calls a method of `InputProbes`."""
+        return getattr(self._probes, name)(*arguments)
 
     def screen(self, plan: Plan, timing: Timing, leader_ms: float | None) -> Screening:
         """Follows `check` of the same plan. Samples until the stopping rule is met, then checks once more."""
@@ -76,8 +81,7 @@ class Requests:
         samples: list[float] = []
         while not screened_enough(samples, leader_ms):
             samples.append(self._positive_sample(bound, timing, "device", disturbed=False))
-        self._checker.recheck(plan, bound.binding)
-        return Screening(self._accuracy, tuple(samples))
+        return replace(self._checker.check_after_timing(bound), samples_ms=tuple(samples))
 
     def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
         return self._positive_sample(self._bind(plan), timing, clock, disturbed)
@@ -97,10 +101,10 @@ class Requests:
     def execute(self) -> None:
         start = self._buffers.guard_bytes
         for slot, buffer, shared in self._crossing:
-            if slot.role is Role.OUTPUT:
-                buffer.fill(POISON[0])  # never an earlier call's result
-            else:
+            if slot.role is not Role.OUTPUT:
                 buffer.write(start, shared)
+            elif start:  # A sanitizer, which has no guard zones, must see an output as uninitialized.
+                buffer.fill(POISON[0])  # never an earlier call's result
         self._stopwatch.launch(self._staged)
         for slot, buffer, shared in self._crossing:
             if slot.is_result:

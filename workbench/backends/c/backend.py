@@ -33,6 +33,7 @@ class C(Backend):
     kinds = ("native",)
     has_device_clock = False
     resolves_includes = True
+    has_static_variables = True
     discovery_variables = ("CC", "PATH")
     result_variables = (
         r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|QEMU|NIX_CFLAGS)_.*"

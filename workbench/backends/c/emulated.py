@@ -89,6 +89,9 @@ class EmulatedDriver:
 
         return launch
 
+    def poison_working_memory(self, byte: int) -> None:
+        pass  # each build has a process of its own
+
     def evict_caches(self) -> None:
         pass
 

@@ -24,6 +24,8 @@ from workbench.kernel.plan import Build, Built, Plan
 from workbench.kernel.source import Source
 from workbench.measuring.trial import Clock, Failure
 
+_FLOAT_MODE_BYTES = 64  # room for a fenv_t
+
 
 def native_devices() -> list[Device]:
     compiler = find_compiler()
@@ -55,7 +57,9 @@ class NativeDriver:
         if compiler is None:
             raise WorkbenchError(f"The C compiler for {device.name} has gone.")
         self._compiler = compiler
-        self._callers: dict[str, ctypes.c_void_p] = {}
+        self._libraries: dict[str, tuple[ctypes.CDLL, Any]] = {}
+        self._last_launched = ""
+        self._poison = 0
 
     def prepare(self) -> None:
         pass
@@ -64,9 +68,10 @@ class NativeDriver:
         return self._compiler.shared_library(build)
 
     def load(self, build: Build, built: Built) -> None:
-        _ = self._runtime  # kernels link against it as they load
-        caller = _open_library(built.binary, os.RTLD_LOCAL)[CALLER_NAME]
-        self._callers[build.key] = ctypes.cast(caller, ctypes.c_void_p)
+        runtime = self._runtime  # kernels link against it as they load
+        mode = ctypes.create_string_buffer(_FLOAT_MODE_BYTES)
+        self._libraries[build.key] = _open_library(built.binary, os.RTLD_LOCAL), mode
+        runtime.wb_take_mode(mode)
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
         return self._compiler.assembly(build, self._compiler.native_options(build))
@@ -75,16 +80,24 @@ class NativeDriver:
         return HostBuffer(nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
-        caller = self._callers[plan.build_key]
+        library, mode = self._libraries[plan.build_key]
+        caller, on_openmp_threads = getattr(library, CALLER_NAME), getattr(library, "GOMP_parallel", None)
         # A ctypes array keeps the byte strings that it points to alive.
         arguments: Any = (ctypes.c_char_p * len(buffers))()
         for index, (slot, buffer) in enumerate(zip(plan.slots, buffers, strict=True)):
             arguments[index] = cast(HostBuffer, buffer).address if buffer else slot.scalar
 
         def launch(clock: Clock, repeats: int) -> float:
-            return self._runtime.wb_time_calls(caller, arguments, repeats) / repeats / 1e6
+            poison, self._poison = self._poison, 0
+            # OpenMP's threads are woken only when there is something to reset, since that warms them up.
+            reset = on_openmp_threads if poison or self._last_launched != plan.build_key else None
+            self._last_launched = plan.build_key
+            return self._runtime.wb_time_calls(caller, arguments, repeats, mode, poison, reset) / repeats / 1e6
 
         return launch
+
+    def poison_working_memory(self, byte: int) -> None:
+        self._poison = byte
 
     def evict_caches(self) -> None:
         self._runtime.wb_evict(self._ballast.ctypes.data, self._ballast.size)
@@ -105,7 +118,8 @@ class NativeDriver:
         except Failure as failure:
             raise WorkbenchError(f"The C compiler can't build the thread pool: {failure.message}") from None
         runtime = _open_library(built.binary, os.RTLD_GLOBAL)
-        runtime.wb_time_calls.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
+        pointer = ctypes.c_void_p
+        runtime.wb_time_calls.argtypes = [pointer, pointer, ctypes.c_int64, pointer, ctypes.c_int, pointer]
         runtime.wb_time_calls.restype = ctypes.c_int64
         runtime.wb_evict.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
         return runtime

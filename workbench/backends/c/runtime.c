@@ -1,10 +1,13 @@
 // The thread pool behind workbench.h, and the loop that times C kernels. Loaded once in each worker.
 #define _GNU_SOURCE
+#include <fenv.h>
 #include <linux/futex.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +18,7 @@
 #define SPIN_NS 1000000
 #define SPINS_PER_YIELD 64
 #define CACHE_LINE 64
+#define POISONED_STACK_BYTES (256 << 10)
 
 // The caller offers work and takes the offer back if it finishes first, so it never waits for a helper
 // that the system has not scheduled.
@@ -35,6 +39,34 @@ static struct {
     size_t count, grain;
     int threads, caller_core;
 } job;
+
+// What every thread starts a launch with, so that it inherits nothing from the kernel before.
+static struct {
+    unsigned number;
+    const fenv_t *mode;  // rounding and flush-to-zero
+    int poison;          // a byte for the stack and the heap, or 0 for none
+} launch;
+static fenv_t default_mode;
+
+__attribute__((constructor)) static void remember_default_mode(void) { fegetenv(&default_mode); }
+
+// Loading a library can change the mode, as one built with -ffast-math does. That holds for its own launches only.
+void wb_take_mode(fenv_t *mode) {
+    fegetenv(mode);
+    fesetenv(&default_mode);
+}
+
+__attribute__((noinline)) static void poison_stack(void) {
+    char below[POISONED_STACK_BYTES];
+    memset(below, launch.poison, sizeof below);
+    __asm__ volatile("" : : "r"(below) : "memory");
+}
+
+// Also called in each thread of an OpenMP pool.
+void wb_enter_launch(void *unused) {
+    if (launch.mode) fesetenv(launch.mode);
+    if (launch.poison) poison_stack();
+}
 
 static int64_t now_ns(void) {
     struct timespec now;
@@ -93,8 +125,10 @@ static void leave_core(int core) {
 
 static void *help(void *seat) {
     int thread = (int)((Seat *)seat - seats);
-    for (;;) {
+    for (unsigned entered = 0;;) {
         await_offer(&seats[thread].state);
+        if (entered != launch.number) wb_enter_launch(NULL);
+        entered = launch.number;
         leave_core(job.caller_core);
         take_pieces(thread);
         atomic_store(&seats[thread].state, IDLE);
@@ -144,11 +178,26 @@ void wb_parallel_for(int threads, size_t count, size_t grain, wb_body body, void
     atomic_flag_clear(&pool_in_use);
 }
 
-// Nanoseconds for `repeats` calls in a row.
-int64_t wb_time_calls(void (*call)(void **), void **arguments, int64_t repeats) {
+// Nanoseconds for `repeats` calls in a row. `on_openmp_threads` is GOMP_parallel, or NULL to leave those as they are.
+int64_t wb_time_calls(void (*call)(void **), void **arguments, int64_t repeats, const fenv_t *mode, int poison,
+                      void (*on_openmp_threads)(void (*)(void *), void *, unsigned, unsigned)) {
+    launch = (__typeof__(launch)){launch.number + 1, mode, poison};
+    if (on_openmp_threads) on_openmp_threads(wb_enter_launch, NULL, 0, 0);
+#ifdef M_PERTURB
+    // glibc fills new blocks with the complement of the low byte.
+    if (poison) mallopt(M_PERTURB, 0x100 | (~poison & 0xFF));
+#endif
+    wb_enter_launch(NULL);
+
     int64_t start = now_ns();
     while (repeats--) call(arguments);
-    return now_ns() - start;
+    int64_t elapsed = now_ns() - start;
+
+#ifdef M_PERTURB
+    if (poison) mallopt(M_PERTURB, 0);
+#endif
+    fesetenv(&default_mode);
+    return elapsed;
 }
 
 static void read_lines(void *bytes, size_t begin, size_t end, int thread) {

@@ -26,6 +26,8 @@ from workbench.kernel.plan import Build, Built, Call, Parameter, Plan, Role
 from workbench.measuring.trial import Clock, Failure
 
 _LAUNCH_GRACE_S = 5.0
+# NVIDIA's driver reports this much for a kernel that has no local memory.
+_DRIVERS_OWN_LOCAL_BYTES = 1
 
 
 class OpenCLDriver:
@@ -97,6 +99,7 @@ class OpenCLDriver:
             return OpenCLBuffer(self._queue, self._support if self._device.is_gpu else None, nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
+        self._local_bytes = 0
         with reported("launch_error"):
             bound = [(self._bound_kernel(plan, position, buffers), call) for position, call in enumerate(plan.calls)]
 
@@ -134,6 +137,7 @@ class OpenCLDriver:
                 kernel.set_arg(number, cast(OpenCLBuffer, buffers[index]).handle if slot.in_buffer else slot.scalar)
         reported = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
         self._refuse_oversized(call, max(local_bytes, reported))
+        self._local_bytes = max(self._local_bytes, local_bytes, reported)
         return kernel
 
     def _refuse_oversized(self, call: Call, local_bytes: int) -> None:
@@ -152,6 +156,11 @@ class OpenCLDriver:
 
     def _enqueue(self, kernel: cl.Kernel, call: Call) -> cl.Event:
         return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size)
+
+    def poison_working_memory(self, byte: int) -> None:
+        if self._local_bytes > _DRIVERS_OWN_LOCAL_BYTES * self._device.is_gpu:
+            with reported("launch_error"):
+                self._support.poison_local_memory(self._local_bytes, byte)
 
     def evict_caches(self) -> None:
         self._support.evict_caches()

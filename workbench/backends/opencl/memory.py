@@ -16,7 +16,7 @@ _READ_WRITE = cl.mem_flags.READ_WRITE
 
 
 class OpenCLBuffer:
-    """`gpu` is None on a processor, where the buffer is fenced host memory and is read in place."""
+    """A buffer with guard zones. `gpu` is None on a CPU, where it is host memory between pages that fault."""
 
     def __init__(self, queue: cl.CommandQueue, gpu: Support | None, nbytes: int, guard_bytes: int) -> None:
         self._queue = queue
@@ -25,8 +25,9 @@ class OpenCLBuffer:
         self._guard_bytes = guard_bytes
         self._total = nbytes + 2 * guard_bytes
         size = max(self._total, 1)
-        if gpu:
-            self._whole = cl.Buffer(queue.context, _READ_WRITE, size + -size % PIECE_BYTES)
+        # Only a sanitizer does without guard zones, and it would take the host's memory for initialized.
+        if gpu or not guard_bytes:
+            self._whole = cl.Buffer(queue.context, _READ_WRITE, size + -size % (PIECE_BYTES if gpu else 1))
         else:
             self._whole = cl.Buffer(queue.context, _READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=fenced_bytes(size))
         self.handle = self._whole.get_sub_region(guard_bytes, max(nbytes, 1)) if guard_bytes else self._whole

@@ -1,8 +1,9 @@
-"""Oclgrind, a simulator of OpenCL that reports stray accesses and races."""
+"""Oclgrind, a simulator of OpenCL that reports stray accesses, races and the use of uninitialized memory."""
 
 import math
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,14 +23,21 @@ _KINDS = {
     "Invalid read": "out-of-bounds read",
     "Invalid write": "out-of-bounds write",
     "data race": "race",
+    "ninitialized": "uninitialized",
     "divergence": "divergence",
     "Unaligned": "unaligned access",
 }
+_UNSUPPORTED = re.compile(r"(Undefined external function|Unsupported \w+|Unhandled \w+|\b(sub|work)_group_\w+).*")
 _PLACE = re.compile(r"At line (\d+) \(column \d+\) of (.*):")
 
 
 class Oclgrind:
     name = "Oclgrind"
+    looks_for = "stray accesses and races"
+    _check = "OCLGRIND_DATA_RACES"
+    _flags: tuple[str, ...] = ()
+    # It fails on `restrict` in an inlined function.
+    _defines: Mapping[str, str] = dict.fromkeys(["restrict", "__restrict", "__restrict__"], "")
 
     def adapt(self, variant: Variant) -> Variant:
         items = sum(math.prod(call.global_size) for call in Planner().job(variant).plan.calls)
@@ -37,16 +45,16 @@ class Oclgrind:
             raise WorkbenchError(
                 f"{items:,} work-items are past sanitize's limit of {MAX_WORK_ITEMS:,}. Use a small shape."
             )
-        # It fails on a flag that asks for a later standard than 1.2, and on `restrict` in an inlined function.
+        # It fails on a flag that asks for a later standard than 1.2.
         kernel = variant.kernel.replace(
-            flags=[flag for flag in variant.kernel.flags if not flag.startswith("-cl-std=")],
-            defines=variant.kernel.defines | dict.fromkeys(["restrict", "__restrict", "__restrict__"], ""),
+            flags=[*(flag for flag in variant.kernel.flags if not flag.startswith("-cl-std=")), *self._flags],
+            defines={**variant.kernel.defines, **self._defines},
         )
         return replace(variant, kernel=kernel)
 
     def environment(self, log: Path) -> dict[str, str]:
         environment = {
-            "OCLGRIND_DATA_RACES": "1",
+            self._check: "1",
             "OCLGRIND_LOG": str(log),
             "OCLGRIND_MAX_ERRORS": str(_MAX_REPORTS),
             "OCLGRIND_GLOBAL_MEM_SIZE": str(MAX_BUFFER_BYTES),
@@ -73,6 +81,23 @@ class Oclgrind:
     def findings(self, log: str) -> list[Finding]:
         # A report is an unindented line, with its details indented below it.
         return list(map(_finding, re.findall(r"^\S.*(?:\n\t.*)+", log, re.MULTILINE)))
+
+    def obstacle(self, log: str) -> str | None:
+        found = _UNSUPPORTED.search(log)
+        return found[0].strip() if found else None
+
+
+class OclgrindUninitialized(Oclgrind):
+    """A run of its own, on unoptimized code: the optimizer makes undefined values that this check would report."""
+
+    looks_for = "reads of uninitialized memory"
+    _check = "OCLGRIND_UNINITIALIZED"
+    _flags = ("-cl-opt-disable",)
+    # Without the optimizer, it fails on a function that must be inlined.
+    _defines: Mapping[str, str] = {**Oclgrind._defines, "inline": "", "always_inline": "noinline"}
+
+    def findings(self, log: str) -> list[Finding]:
+        return [each for each in super().findings(log) if each.kind == "uninitialized"]
 
 
 def _finding(report: str) -> Finding:

@@ -24,3 +24,14 @@ __kernel void fingerprint(__global uint4 *states, __global const uint4 *pieces, 
     }
     states[get_global_id(0)] = state;
 }
+
+// Fills local memory, which keeps what the last kernel left there. Each group first waits a little for `units` groups
+// to have begun, so that on a CPU no thread takes them all and leaves another thread's memory as it was.
+__kernel void poison_local(volatile __global uint *arrived, volatile __local uint *words, uint count, uint word,
+                           uint units) {
+    if (get_local_id(0) == 0) {
+        atomic_inc(arrived);
+        for (uint turn = 0; turn < 1u << 20 && atomic_or(arrived, 0) < units; turn++) {}
+    }
+    for (uint at = get_local_id(0); at < count; at += get_local_size(0)) words[at] = word;
+}

@@ -36,7 +36,7 @@ def test_a_damaged_line_is_named_and_the_rest_loads(write, old, new, cause, kept
     [
         ("log.jsonl", b'{"loss": 1}\n' * 50, r"^Line 1 of \S+log.jsonl' is not a workbench record: [^:]*$"),
         ("new.jsonl", TEXT.replace('"version":1', '"version":3').encode(), "newer kernel-workbench.*Upgrade"),
-        ("cut.jsonl.gz", gzip.compress(b"")[:5], "Can't read .*cut.jsonl.gz"),
+        ("cut.jsonl.gz", gzip.compress(b"", mtime=0)[:5], "Can't read .*cut.jsonl.gz"),
     ],
 )
 def test_an_unreadable_file_is_an_error_alone_and_a_warning_among_others(write, name, content, cause):

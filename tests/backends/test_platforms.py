@@ -131,6 +131,11 @@ def test_an_accelerator_is_no_gpu_and_is_used_only_by_name(monkeypatch):
     assert [wb.find_device(None, "opencl").kind, wb.find_device("accelerator").kind] == ["cpu", "accelerator"]
 
 
+def test_a_tls_scheduler_without_settings_is_a_clear_error(twice):
+    with pytest.raises(wb.WorkbenchError, match="needs Dask's TLS settings"):
+        wb.tune(twice(), client="tls://127.0.0.1:1")
+
+
 def test_cards_without_a_uuid_are_told_apart(monkeypatch):
     from workbench.backends.opencl import devices
 

@@ -1,4 +1,4 @@
-"""Reaching a cluster, and making sure that its workers run this very code."""
+"""Connects to a cluster, and checks that its workers run the same code as the caller."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,9 +17,9 @@ _SHARED_LAYERS = ("kernel", "measuring", "backends", "worker", "devices", "clust
 
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
-    """`client` as it is, or a client of the scheduler at that address for as long as the block lasts."""
+    """Yields `client` itself, or for an address, a new client that is closed after the block."""
     try:
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError:
         raise WorkbenchError('A cluster needs the `cluster` extra: pip install ".[cluster]" in a clone.') from None
     if isinstance(client, Client):
@@ -27,10 +27,13 @@ def connected(client: Any) -> Iterator[Any]:
         return
     if not isinstance(client, str):
         raise WorkbenchError(f"client must be a Dask client or a scheduler's address, not a {type(client).__name__}.")
+    if client.startswith("tls://") and not Security().tls_ca_file:
+        raise WorkbenchError(f"'{client}' needs Dask's TLS settings, and this machine has none. See docs/cluster.md.")
     try:
         own = Client(client, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise WorkbenchError(f"Can't reach a Dask scheduler at '{client}': {error}. Is it running there?") from None
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        advice = "Is it running there, and are any TLS settings in place here?"
+        raise WorkbenchError(f"Can't reach a Dask scheduler at '{client}': {error}. {advice}") from None
     with own:
         yield own
 
@@ -46,7 +49,7 @@ def living_workers(client: Any) -> list[str]:
 
 @cache
 def code_version() -> tuple[str, str]:
-    """The release and a digest of the code, since two checkouts can differ under one release's number."""
+    """Returns the release and a digest of the code, since two checkouts of one release can differ."""
     package = Path(__file__).parents[1]
     files = (file for layer in _SHARED_LAYERS for file in (package / layer).rglob("*"))
     sources = sorted(file for file in files if file.suffix in (".py", *source_suffixes()))

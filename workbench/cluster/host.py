@@ -1,4 +1,4 @@
-"""What lives in a Dask worker: sessions on its devices, and the locks that keep timings apart."""
+"""The part that runs inside a Dask worker: sessions on its devices, and locks that keep timings apart."""
 
 import fcntl
 import os

@@ -20,6 +20,6 @@ def open_pool(client: Any) -> AbstractContextManager[DevicePool]:
 
 
 def matching_devices(wanted: str | Device | None, language: str | None, client: Any) -> list[Device]:
-    """This host's device, or each different one on a cluster."""
+    """Returns this machine's matching device, or each different one on a cluster."""
     with open_pool(client) as pool:
         return [queue.device for queue in pool.queues((wanted, language), DEFAULT_TIMEOUT_S)]

@@ -1,4 +1,4 @@
-"""A Dask cluster as a place to measure: which workers it has now, and which devices they offer."""
+"""Tracks a Dask cluster's workers and the devices that they offer."""
 
 import threading
 import time
@@ -69,7 +69,7 @@ class ClusterPool(DevicePool):
         return self.despite_losses(attempt)
 
     def offers(self, wanted: Wanted) -> list[tuple[DaskWorker, Offer]]:
-        """Every matching device of every worker. Raises if there are none."""
+        """Returns every matching device of every worker. Raises if there are none."""
         if offers := self._current_offers(wanted):
             return offers
         if not self._nodes:

@@ -1,4 +1,4 @@
-"""Identical devices across a cluster, sharing one problem."""
+"""Shares one problem's trials among identical devices across a cluster."""
 
 import queue
 import secrets

@@ -1,4 +1,4 @@
-"""Arrays on their way to a worker: nameless files in memory, which vanish with the last process to hold them."""
+"""Shares arrays with a worker through in-memory files, which vanish when the last process closes them."""
 
 import mmap
 import os

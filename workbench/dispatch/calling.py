@@ -64,7 +64,7 @@ def _arrays(arguments: list[object]) -> list[np.ndarray]:
 
 
 def _traits(argument: Any) -> Hashable:
-    """The part of an argument that a plan may depend on."""
+    """Returns the part of an argument that a remembered plan depends on, as a cache key."""
     match argument:
         case np.ndarray():
             return argument.shape, argument.dtype

@@ -34,7 +34,7 @@ class ShapeTimes:
 
     @classmethod
     def of(cls, rows: Iterable[tuple[Config, Mapping[Any, Any]]]) -> Self:
-        """From each configuration and its row of a frame. One row must be the best; of repeats, the last counts."""
+        """Collects the times from configurations and their rows. One row must be the best; the last repeat counts."""
         listed = list(rows)
         best_ms = next(row["time_ms"] for _, row in reversed(listed) if row["best"])
         latest = {key(config): row for config, row in listed}
@@ -47,12 +47,12 @@ class ShapeTimes:
 
 
 def wrong_anywhere(times: Sequence[ShapeTimes]) -> set[Key]:
-    """The configurations with a wrong answer at any shape. They lack some constraint, so no shape is safe."""
+    """Returns the configurations that were wrong at any shape. They lack a constraint, so they're safe at none."""
     return set().union(*(each.wrong for each in times))
 
 
 def slowdown_table(times: Sequence[ShapeTimes], configs: Sequence[Config], untried: float) -> np.ndarray:
-    """`table[shape, configuration]`, as `fit_tree` takes it."""
+    """Returns `table[shape, configuration]` for `fit_tree`, with `untried` where there is no time."""
     return np.array([[each.slowdowns.get(key(config), untried) for config in configs] for each in times], float)
 
 

@@ -18,7 +18,7 @@ from workbench.kernel.space import Config, Space
 
 
 class Conditions:
-    """Conditions from the constraints of the `spaces` seen at flat `shapes`, or else from the user's `legal`.
+    """Derives each configuration's guard from the constraints of `spaces`, seen at flat `shapes`, or from `legal`.
 
     A guard errs towards false where it can't follow the constraints. `doubts` collects the reasons.
     """
@@ -92,7 +92,7 @@ class Conditions:
         return self._symbols[key] if isinstance(value, Real | str) else value
 
     def _generalize(self, label: str, versions: list[Any]) -> Any:
-        """One value that stands for a variable, given its version at each shape."""
+        """Returns a constant or a symbol to stand for a captured variable, given its value at each shape."""
         first = versions[0]
         if label in self._symbols and all(map(_same, versions, (shape[label] for shape in self._shapes))):
             return self._symbols[label]
@@ -108,7 +108,7 @@ class Conditions:
         return Symbol(("unknown", len(self.doubts)), kind)
 
     def _remade(self, versions: list[Any]) -> FunctionType:
-        """A function that was made anew for each shape, around stand-ins for what it captured."""
+        """Rebuilds a closure that was made anew for each shape, with symbols for the values that it captured."""
         first, captured = versions[0], [_captured(each) for each in versions]
         general = {name: self._generalize(name, [each[name] for each in captured]) for name in captured[0]}
         cells = tuple(CellType(general[name]) for name in first.__code__.co_freevars)

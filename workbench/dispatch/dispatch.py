@@ -1,4 +1,4 @@
-"""What `sweep.dispatch()` returns."""
+"""A fitted dispatch rule, with its losses and exports."""
 
 import inspect
 import warnings
@@ -28,11 +28,16 @@ TREE, FIXED = "tree", "fixed"
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Dispatch:
-    """A decision tree from shape to configuration.
+    """A decision tree from shape to configuration, as `sweep.dispatch()` returns it.
 
-    `frame` has a row for each shape and each way of choosing (`rule`). Its `slowdown` is the time of that choice
-    over the shape's best, infinite if the choice fails. The tree and the fixed configuration were fitted without
-    the shape that they are scored on.
+    Attributes:
+        frame: A row for each shape and each way of choosing (`rule`). `slowdown` is that choice's time over the
+            shape's best, and infinite if it fails. The tree and the fixed configuration are scored on shapes that
+            they weren't fitted to.
+        rule: The tree, its configurations, and the condition under which each is legal.
+        make_kernel: The function that was swept.
+        device: Where the times were measured.
+        swept_keys: The keys of the swept shapes.
     """
 
     frame: pd.DataFrame
@@ -47,7 +52,7 @@ class Dispatch:
 
     @property
     def losses(self) -> pd.DataFrame:
-        """For each way of choosing: the geometric mean and the worst of the time lost, and the failed shapes."""
+        """A row for each way of choosing: its mean and worst slowdown, and the number of shapes where it fails."""
         slowdowns = self.frame["slowdown"].where(np.isfinite).groupby(self.frame["rule"], sort=False)
         return pd.DataFrame(
             {
@@ -59,22 +64,26 @@ class Dispatch:
 
     @property
     def loss(self) -> float:
-        """The tree's, on shapes that it wasn't fitted on: 0.03 is 3 % more time than each shape's best."""
+        """The tree's geometric mean slowdown on shapes that it wasn't fitted to: 0.03 is 3 % slower than the best."""
         return float(self.losses["loss"][TREE])
 
     @property
     def findings(self) -> list[str]:
+        """The losses, as sentences."""
         count = (self.frame["rule"] == TREE).sum()
-        names = {TREE: "The tree", FIXED: "One fixed configuration"}
+        names = {TREE: "the dispatch rule", FIXED: "one fixed configuration"}
         sentences = []
         for rule, loss, worst, failures in self.losses.itertuples():
             failed = f"; it has no working choice at {failures} of them" if failures else ""
-            lost = f"loses {loss:.1%} on average and {worst:.1%} at worst" if failures < count else "isn't scored"
-            sentences.append(f"{names.get(rule, f'The rule {rule!r}')} {lost}{failed}.")
-        return [*sentences, f"Losses are against the best at each of {count} shapes, on shapes left out of the fit."]
+            slower = f"is {loss:.1%} slower than the best configuration on average, and {worst:.1%} at worst"
+            subject = names.get(rule, f"the baseline {rule!r}")
+            sentences.append(
+                f"Over {count} shapes, {subject} {slower if failures < count else 'has no score'}{failed}."
+            )
+        return [*sentences, "The rule and the fixed configuration are scored on shapes that they weren't fitted to."]
 
     def variant(self, /, **shape: Any) -> Variant:
-        """The kernel at this shape, in the first of the tree's choices that is in its space."""
+        """Returns the kernel at this shape, in the first of the tree's choices that is in its space."""
         kernel = self.make_kernel(**shape)
         features = flat(with_defaults(shape, self.swept_keys, self.make_kernel))
         if missing := [key for key, kind in self.rule.shape_types.items() if kind is not str and key not in features]:
@@ -107,7 +116,7 @@ class Dispatch:
 
     @property
     def text(self) -> str:
-        """The tree, as people read it."""
+        """The tree, written as `if` and `else` lines."""
         rule = self.rule
         lines = list(outline(rule.tree.root, lambda leaf: [describe(rule.configs[leaf]) or "the only one"]))
         if any(rule.guards[leaf] is not True for leaf in leaves(rule.tree.root)):
@@ -119,7 +128,7 @@ class Dispatch:
 
 
 def with_defaults(shape: Mapping[str, Any], keys: tuple[str, ...], make_kernel: Callable[..., Any]) -> dict[str, Any]:
-    """The shape's value for each of `keys`, or else the kernel function's default."""
+    """Returns the shape's value for each of `keys`, or else the kernel function's default."""
     parameters = inspect.signature(make_kernel).parameters.values()
     whole = {each.name: each.default for each in parameters if each.default is not each.empty} | dict(shape)
     return {key: whole[key] for key in keys if key in whole}

@@ -1,4 +1,4 @@
-"""A dispatch rule as a header for C99 and C++."""
+"""Writes a dispatch rule as a header for C99 and C++."""
 
 from collections.abc import Iterator
 from typing import Any

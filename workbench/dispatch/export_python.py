@@ -1,4 +1,4 @@
-"""A dispatch rule as a Python function and as JSON."""
+"""Writes a dispatch rule as a Python function or as JSON."""
 
 import json
 from typing import Any

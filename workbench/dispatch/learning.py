@@ -1,4 +1,4 @@
-"""From a sweep to a dispatch rule and its losses."""
+"""Fits a dispatch rule to a sweep, and scores it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -111,7 +111,7 @@ def _frame(features: list[Any], scores: dict[str, np.ndarray], device: str) -> p
 
 
 def _obstacle(rule: Rule, features: list[Any], slowdowns: np.ndarray, doubts: list[str]) -> str:
-    """An export must make the choices that were measured, though it has only the guards to go by."""
+    """Returns why an export's guards would not reproduce the measured choices, or "" if they would."""
     for shape, row in zip(features, slowdowns, strict=True):
         choice = next(choice for choice in rule.tree.choices(shape) if not np.isnan(row[choice]))
         if np.isinf(row[choice]):

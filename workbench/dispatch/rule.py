@@ -1,4 +1,4 @@
-"""A dispatch rule that stands alone: a tree, its configurations, and the guard of each."""
+"""A self-contained dispatch rule: a tree, its configurations, and the condition (guard) under which each is legal."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from workbench.kernel.space import Config
 
 @dataclass(frozen=True)
 class Rule:
-    """`shape_types` maps each key of a shape to int, float, bool or str."""
+    """All that an export holds. `shape_types` maps each key of a shape to int, float, bool or str."""
 
     name: str
     shape_types: dict[str, type]
@@ -19,7 +19,7 @@ class Rule:
     guards: tuple[Formula, ...]
 
     def trimmed(self) -> "Rule":
-        """Without the configurations that no shape can reach."""
+        """Returns the rule without the configurations that no shape can reach."""
         tree, guards = self.tree, self.guards
         fallbacks: list[int] = []
         if any(guards[leaf] is not True for leaf in leaves(tree.root)):
@@ -44,7 +44,7 @@ class Rule:
         )
 
     def pick(self, shape: Shape) -> Config | None:
-        """What the exports answer."""
+        """Returns what an export would: the first choice whose guard holds, or None."""
         legal = (choice for choice in self.tree.choices(shape) if evaluate(self.guards[choice], shape))
         return next((self.configs[choice] for choice in legal), None)
 
@@ -58,7 +58,7 @@ class Rule:
 def outline(
     node: Branch | int, leaf_lines: Callable[[int], list[str]], name_of: Callable[[str], str] = str
 ) -> Iterator[str]:
-    """A tree as Python's `if`, `elif` and `else`."""
+    """Yields a tree as lines of Python's `if`, `elif` and `else`."""
     keyword = "if"
     while isinstance(node, Branch):
         yield f"{keyword} {as_python(node.test, name_of)}:"

@@ -9,7 +9,7 @@ from workbench.measuring.problem import plain_labels
 
 
 def flat(shape: Shape) -> dict[str, Any]:
-    """A tuple becomes a key for each item: `size=(3, 5)` is `size_0=3, size_1=5`."""
+    """Gives each item of a tuple its own key: `size=(3, 5)` becomes `size_0=3, size_1=5`."""
     items: dict[str, Any] = {}
     for key, value in plain_labels(shape).items():
         if isinstance(value, tuple):
@@ -20,7 +20,7 @@ def flat(shape: Shape) -> dict[str, Any]:
 
 
 def shape_types(shapes: Sequence[Shape]) -> dict[str, type]:
-    """Of flat shapes. A key that is sometimes missing, None or text counts as text."""
+    """Returns the type of each key of flat shapes. One that is sometimes missing, None or text counts as text."""
     types: dict[str, type] = {}
     for key in dict.fromkeys(key for shape in shapes for key in shape):
         seen = {type(shape.get(key)) for shape in shapes}

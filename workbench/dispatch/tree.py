@@ -30,13 +30,13 @@ class Branch:
 
 @dataclass(frozen=True)
 class Tree:
-    """Leaves and fallbacks are numbers of configurations. The first fallback is the best fixed choice."""
+    """A decision tree whose leaves and fallbacks are indices of configurations, the best fallback first."""
 
     root: Branch | int
     fallbacks: tuple[int, ...]
 
     def choices(self, shape: Shape) -> tuple[int, ...]:
-        """In order of preference: take the first that is legal at `shape`."""
+        """Returns the configurations for `shape` in order of preference. The caller takes the first legal one."""
         node = self.root
         while isinstance(node, Branch):
             node = node.then if evaluate(node.test, shape) else node.otherwise
@@ -48,7 +48,10 @@ def leaves(node: Branch | int) -> list[int]:
 
 
 def fit_tree(shapes: Sequence[Shape], slowdowns: np.ndarray, *, max_leaves: int = MAX_LEAVES) -> Tree:
-    """`slowdowns[shape, configuration]` is time over that shape's best: NaN if illegal, infinite if it fails."""
+    """Fits a tree that minimizes the total log slowdown.
+
+    `slowdowns[shape, configuration]` is the time over that shape's best: NaN if illegal, infinite if it fails.
+    """
     legal = ~np.isnan(slowdowns)
     losses = np.where(np.isfinite(slowdowns), np.log(slowdowns), _FAILURE)
     fallbacks = _fallbacks(losses, legal)
@@ -79,7 +82,7 @@ def fit_tree(shapes: Sequence[Shape], slowdowns: np.ndarray, *, max_leaves: int 
 
 
 def _fallbacks(losses: np.ndarray, legal: np.ndarray) -> tuple[int, ...]:
-    """Every configuration, each being the best for the shapes at which those before it are illegal."""
+    """Orders all configurations so that each is the best for the shapes where those before it are illegal."""
     order: list[int] = []
     uncovered = np.ones(len(losses), bool)
     while len(order) < losses.shape[1]:
@@ -103,7 +106,7 @@ def _best_split(shapes: Sequence[Shape], losses: np.ndarray, rows: np.ndarray) -
 
 
 def _tests(shapes: list[Shape]) -> Iterator[tuple[Formula, np.ndarray, float]]:
-    """Each way to part the shapes: the test, who passes it, and a cost for being harder to read."""
+    """Yields each possible split: its test, which shapes pass it, and a penalty for being harder to read."""
     sizes = {}
     for key in shapes[0]:
         column = [shape[key] for shape in shapes]
@@ -127,7 +130,7 @@ def _tests(shapes: list[Shape]) -> Iterator[tuple[Formula, np.ndarray, float]]:
 
 
 def _bands(key: Formula, values: np.ndarray) -> Iterator[tuple[Formula, np.ndarray, float]]:
-    """Ranges of two values or more. Neither cut around a middle regime gains anything alone."""
+    """Yields tests for a range of values, as neither single cut around a middle regime gains anything alone."""
     cuts = list(_cuts(values))
     cuts = cuts[:: 1 + len(cuts) // _MOST_BAND_EDGES]
     for position, low in enumerate(cuts):
@@ -136,7 +139,7 @@ def _bands(key: Formula, values: np.ndarray) -> Iterator[tuple[Formula, np.ndarr
 
 
 def _cuts(values: np.ndarray) -> Iterator[float]:
-    """A round number near the middle of each gap between the values; for sizes, the geometric middle."""
+    """Yields a round number near the middle of each gap between the values; for sizes, the geometric middle."""
     for low, high in itertools.pairwise(np.unique(values).tolist()):
         middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
         rounded = (float(f"{middle:.{digits}g}") for digits in range(2, 18))

@@ -123,7 +123,7 @@ def _type_and_count(description: str) -> object:
 
 
 def _learned(kernel: Kernel, runs: list[StoredRun], required: Mapping[str, Any]) -> Config | None:
-    """A tree's choice, from two or more stored shapes that differ from the kernel's only in their sizes."""
+    """Returns a tree's choice, fitted to two or more stored shapes that differ from the kernel's only in size."""
     shape = plain_labels(kernel.shape)
     sizes = {name: value for name, value in shape.items() if is_size(value)}
     others = {item for item in shape.items() if item[0] not in sizes}

@@ -1,4 +1,4 @@
-"""What a way of choosing loses on shapes that it wasn't fitted on."""
+"""Cross-validation: how slow a rule's choices are on shapes that it wasn't fitted to."""
 
 from collections.abc import Sequence
 

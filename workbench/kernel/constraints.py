@@ -14,10 +14,13 @@ from workbench.kernel.errors import WorkbenchError
 
 @dataclass(frozen=True)
 class Constraint:
-    """`test` takes the parameters in `names` by keyword.
+    """A test that configurations must pass.
 
-    text: its wording, if it came from a file.
-    test_columns: the same test on an array of values for each parameter, if there is one.
+    Attributes:
+        test: Takes the parameters in `names` by keyword.
+        names: The parameters that it depends on.
+        text: Its wording, if it came from a file.
+        test_columns: The same test on an array of values for each parameter, if there is one.
     """
 
     test: Callable[..., Any]

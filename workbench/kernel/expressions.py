@@ -54,7 +54,7 @@ class Expression:
             return _items(self._tree)
 
     def holds_for(self, columns: Columns) -> np.ndarray:
-        """Whether it is true in each row. With no columns there is one row."""
+        """Returns whether the expression is true in each row. With no columns there is one row."""
         with self._explained():
             count = len(next(iter(columns.values()), [None]))
             return _evaluate(self._tree, columns, count).astype(bool)

@@ -23,7 +23,7 @@ Columns = dict[str, np.ndarray]
 
 
 def list_codes(values: Values, constraints: Sequence[Constraint], among: Columns) -> np.ndarray:
-    """The legal configurations in grid order: a row for each, a column for each parameter.
+    """Returns the legal configurations in grid order: a row for each, holding the index of each parameter's value.
 
     `among` holds the rows to start from; if it is empty, that is the whole grid.
     """

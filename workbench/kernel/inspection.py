@@ -1,4 +1,4 @@
-"""What a compiler made of one configuration."""
+"""A compiler's output for one configuration: its log, code and resource use."""
 
 import re
 from dataclasses import dataclass
@@ -8,10 +8,14 @@ _PREVIEW_LINES = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """What one entry point takes. None where the driver doesn't say.
+    """The resources that one entry point uses. Each is None if the driver doesn't report it.
 
-    local_bytes: what the source declares, without `wb.Local` arguments.
-    spill_bytes: stored by each work-item for lack of registers.
+    Attributes:
+        registers: For each work-item.
+        spill_bytes: What each work-item stores to memory for lack of registers.
+        local_bytes: The local memory that the source declares, without `wb.Local` arguments.
+        private_bytes: The private memory of each work-item.
+        max_group_size: The largest work-group that the driver says it can launch.
     """
 
     registers: int | None = None
@@ -23,7 +27,13 @@ class Resources:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Inspection:
-    """`code` is PTX or assembly, and empty where the driver gives neither."""
+    """The compiler's output for one configuration, as `wb.inspect` returns it.
+
+    Attributes:
+        build_log: The compiler's warnings and notes.
+        code: PTX or assembly. It is empty if the driver gives neither.
+        resources: Each entry point's use of registers and memory.
+    """
 
     build_log: str
     code: str
@@ -41,7 +51,7 @@ class Inspection:
 
 
 def registers_and_spills(log: str, entry: str) -> tuple[int | None, int | None]:
-    """From what NVIDIA's assembler writes to the build log."""
+    """Returns an entry point's registers and spilled bytes, as NVIDIA's assembler logged them."""
     section = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
     registers = re.search(r"Used (\d+) registers", section)
     spills = re.search(r"(\d+) bytes spill stores", section)

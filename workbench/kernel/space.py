@@ -34,6 +34,14 @@ class Space:
     (3, {'WG': 128, 'WPT': 1})
 
     Nothing is listed until it is counted, indexed or iterated over.
+
+    Args:
+        values: Each parameter's name, with its list of values or its only value: numbers, bools or text.
+
+    Attributes:
+        values: Each parameter's values.
+        names: The parameters, in order.
+        constraints: The tests that `where` added.
     """
 
     def __init__(self, /, **values: Iterable[Any] | Value) -> None:
@@ -47,13 +55,21 @@ class Space:
 
     @classmethod
     def from_t1(cls, path: str | PathLike[str]) -> "Space":
-        """The search space of a T1 problem file. Its expressions are interpreted, never run as Python."""
+        """Reads the search space of a T1 problem. Its expressions are interpreted, never run as Python.
+
+        Args:
+            path: The JSON file, plain or gzipped.
+        """
         values, constraints = read_t1(path)
         return cls(**values)._narrowed(*constraints)
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Sequence[Value]]) -> "Space":
-        """Just the configurations in these rows, however large the grid that they lie in."""
+        """Returns a space of just the listed configurations, however large the grid that they lie in.
+
+        Args:
+            columns: For each parameter, its value in each configuration.
+        """
         if len(set(map(len, columns.values()))) > 1:
             raise WorkbenchError("The columns of a space must all have the same length.")
         space = cls(**{name: set(column) for name, column in columns.items()})
@@ -67,7 +83,11 @@ class Space:
         return space._narrowed(is_row)
 
     def where(self, test: Callable[..., Any]) -> "Space":
-        """The configurations for which `test` is true. It receives the parameters that it names."""
+        """Returns the space without the configurations for which `test` is false.
+
+        Args:
+            test: A function that receives the parameters that it names, such as `lambda WG: WG <= 256`.
+        """
         if not callable(test):
             raise WorkbenchError(f"where() takes a function such as `lambda WG: WG <= 256`, not {test!r}.")
         return self._narrowed(Constraint(test, named_parameters(test, self.names, "A constraint")))
@@ -84,7 +104,7 @@ class Space:
         return list_codes(self.values, self.constraints, self._among)
 
     def require(self, config: Mapping[str, Any]) -> Config:
-        """`config` in the space's order and with the listed values; an error if it isn't in the space."""
+        """Returns `config` with its parameters in the space's order, or raises if it isn't in the space."""
         listed = self._listed(config)
         for constraint in self.constraints:
             if not constraint.holds(listed):
@@ -92,10 +112,12 @@ class Space:
         return listed
 
     def index(self, config: Mapping[str, Any]) -> int:
+        """Returns a configuration's position in the space."""
         wanted = [self._code_of[name][value] for name, value in self.require(config).items()]
         return bisect.bisect_left(range(len(self)), wanted, key=lambda row: self.codes[row].tolist())
 
     def require_names(self, names: Iterable[str]) -> None:
+        """Raises `WorkbenchError` if a name is not one of the parameters."""
         for name in names:
             if name not in self.values:
                 choices = f"the parameters are {', '.join(self.names)}" if self.names else "there are none"

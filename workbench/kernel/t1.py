@@ -10,7 +10,7 @@ from workbench.kernel.expressions import Expression
 
 
 def read_t1(path: str | PathLike[str]) -> tuple[dict[str, list[Any]], list[Constraint]]:
-    """Each parameter's values, and the conditions."""
+    """Returns each parameter's values, and the constraints."""
 
     def field(parent: Any, key: str, kinds: Any, owner: str) -> Any:
         value = parent.get(key) if isinstance(parent, dict) else None
@@ -38,5 +38,5 @@ def read_t1(path: str | PathLike[str]) -> tuple[dict[str, list[Any]], list[Const
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    """Joined ranges often overlap."""
+    """Removes repeated values, as joined ranges often overlap."""
     return list(dict.fromkeys(values))

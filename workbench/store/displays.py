@@ -1,4 +1,4 @@
-"""How runs, sweeps and comparisons show themselves in a notebook."""
+"""Renders runs, sweeps and comparisons as HTML for a notebook."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ _HEADINGS = {"time_ms": "time (ms)", "gb_per_s": "GB/s", "gflop_per_s": "GFLOP/s
 
 
 def card(sentences: Iterable[str], table: pd.DataFrame | None = None) -> str:
-    """HTML in which all text stays text. The classes keep dollar signs from being read as mathematics."""
+    """Returns escaped sentences and a table as HTML. Its CSS classes stop MathJax from reading dollar signs."""
     parts = [f"<p style='margin: 0.3em 0'>{html.escape(each)}</p>" for each in sentences]
     if table is not None and len(table):
         shown = table.dropna(axis="columns", how="all").rename(columns=_HEADINGS)

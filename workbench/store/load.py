@@ -1,4 +1,4 @@
-"""Stored results as DataFrames, and DataFrames into the store."""
+"""Loads stored results as DataFrames, and saves DataFrames in the store."""
 
 from pathlib import Path
 

@@ -119,7 +119,7 @@ class _NotJson(ValueError):
 
 
 def _may_be_torn(line: str, *, first: bool) -> bool:
-    """An editor may have added a newline to a torn line, but not the braces that close it."""
+    """Whether a line looks cut short. An editor may have added its newline, but not its closing braces."""
     if first:
         return line.startswith(('{"type":'[: len(line.rstrip())], "\0"))
     return not line.endswith("\n") or line.count("{") > line.count("}")

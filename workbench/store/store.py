@@ -44,7 +44,7 @@ class Store:
         self._parsed: dict[str, tuple[tuple[int, int], list[StoredRun]]] = {}
 
     def state(self) -> int | None:
-        """Changes whenever the results do. None if they have only just changed, as file times are coarse."""
+        """Returns a number that changes with the results, or None if they changed too recently to tell."""
         try:
             changed_ns = self.folder.stat().st_mtime_ns if self.folder else 0
         except OSError:
@@ -52,7 +52,7 @@ class Store:
         return changed_ns if time.time_ns() - changed_ns > _SETTLED_NS else None
 
     def family(self, family: str) -> list[StoredRun]:
-        """The runs of one source on one device, oldest first. A file is read again only if it changed."""
+        """Returns the runs of one source on one device, oldest first. A file is read again only if it changed."""
         if self.folder is None:
             return []
         try:
@@ -108,7 +108,7 @@ def _summary(damage: list[str]) -> str:
 
 
 class Journal:
-    """One run's view of a store: what earlier runs know of its problem, and its own file."""
+    """Looks up what earlier runs stored for a problem, and appends this run's records to a file of its own."""
 
     def __init__(self, store: Store, problem: Problem, measured_in: dict[str, Any] | None = None) -> None:
         self.run = StoredRun(problem, timestamp(), measured_in or environment())

@@ -97,7 +97,7 @@ class EmulatedDriver:
 
 
 class _Runner:
-    """The program is in the worker's process group, so whatever ends the worker ends it too."""
+    """The emulated program. It is in the worker's process group, so it ends with the worker."""
 
     def __init__(self, device: Device, program: Path) -> None:
         self.program = program

@@ -46,7 +46,7 @@ def platforms() -> list[cl.Platform]:
 
 
 def _announce_intel_runtime() -> None:
-    """The `cpu` extra's runtime doesn't register itself. This variable adds to the system's drivers."""
+    """Adds the `cpu` extra's runtime, which doesn't register itself, to the drivers that the loader tries."""
     with suppress(importlib.metadata.PackageNotFoundError):
         for file in importlib.metadata.files("intel-opencl-rt") or ():
             if file.name == "libintelocl.so":
@@ -56,7 +56,7 @@ def _announce_intel_runtime() -> None:
 
 
 def opencl_devices() -> list[Device]:
-    """Each device once, though a driver may be registered twice. Oclgrind, a simulator, is left out."""
+    """Lists each device once, even if its driver is registered twice. Oclgrind, a simulator, is left out."""
     found: dict[object, Device] = {}
     for platform_number, platform in enumerate(platforms()):
         if platform.name == _SIMULATOR:

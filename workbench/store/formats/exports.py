@@ -1,4 +1,4 @@
-"""Frames as T4, CSV and Parquet files."""
+"""Writes frames as T4, CSV and Parquet files."""
 
 import gzip
 import json
@@ -20,7 +20,12 @@ _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 def export(frame: pd.DataFrame, path: FilePath) -> Path:
-    """Writes T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`), by the end of the name."""
+    """Writes a frame of results for other programs, and returns the file's path.
+
+    Args:
+        frame: Results, as `tune`, `sweep` and `load` give them.
+        path: Its suffix chooses the format: T4 (`.json`, `.json.gz`), CSV (`.csv`) or Parquet (`.parquet`).
+    """
     require_frame(frame)
     return write_by_suffix(
         path,
@@ -34,7 +39,7 @@ def export(frame: pd.DataFrame, path: FilePath) -> Path:
 
 
 def write_by_suffix(path: FilePath, contents: dict[str, Callable[[], bytes]]) -> Path:
-    """An earlier file of that name stays whole unless the new one is written whole."""
+    """Writes the content that matches the path's suffix. A failed write leaves any earlier file untouched."""
     file = Path(path).expanduser()
     content = next((make for suffix, make in contents.items() if file.name.lower().endswith(suffix)), None)
     if content is None:
@@ -53,7 +58,7 @@ def write_by_suffix(path: FilePath, contents: dict[str, Callable[[], bytes]]) ->
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Returns the frame as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def inert(cell: Any) -> Any:
         cell = _as_text(cell) if isinstance(cell, tuple | list | dict) else cell
@@ -67,7 +72,7 @@ def _t4(frame: pd.DataFrame) -> bytes:
 
 
 def _parquet(frame: pd.DataFrame) -> bytes:
-    """A Parquet column has one type, so one that mixes types or holds dicts is written as text."""
+    """Returns the frame as Parquet. A column that mixes types or holds dicts is written as text."""
     kinds = {name: set(map(type, frame[name].dropna())) for name in frame if frame[name].dtype == object}
     mixed = [name for name, types in kinds.items() if len(types) > 1 or dict in types]
     try:

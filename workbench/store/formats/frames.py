@@ -1,4 +1,4 @@
-"""Between results in other formats and our frames."""
+"""Converts between other tuners' results and frames."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from workbench.store.frames import frame_of
 
 
 def frame_of_results(results: Sequence[Result]) -> pd.DataFrame:
-    """With our columns, then the file's own. Unless the file names a winner, it is the lowest recorded time."""
+    """Returns a frame with the usual columns, then the file's own. If the file names no winner, the fastest is best."""
     blank = frame_of([])
     flags, floats = list(blank.select_dtypes(bool)), list(blank.select_dtypes(float))
     defaults = dict.fromkeys(blank, "") | dict.fromkeys(flags, False) | dict.fromkeys(floats)

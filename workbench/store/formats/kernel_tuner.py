@@ -1,4 +1,4 @@
-"""Kernel Tuner's cache files."""
+"""Reads Kernel Tuner's cache files."""
 
 import json
 import math
@@ -27,7 +27,7 @@ _BOOKKEEPING = {
 
 
 def parse_interrupted(text: str) -> Any:
-    """A cache that was never closed, less its last line if that was torn. None if `text` isn't one."""
+    """Parses a cache that was never closed, without a last line that was cut short. Returns None for other text."""
     if '"tune_params_keys"' in text:
         whole_lines = text.rstrip().rpartition("\n")[0]
         for body, closing in ((text, "}}"), (text, "}"), (whole_lines, "}}")):

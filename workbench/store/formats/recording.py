@@ -30,7 +30,7 @@ class Malformed(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`details` holds any further columns: the kernel, the device, the file's own metrics."""
+    """One configuration's result. `details` holds further columns: the kernel, the device, the file's own metrics."""
 
     config: dict[str, Any]
     status: Status
@@ -41,7 +41,7 @@ class Result:
 
 
 def labels(values: dict[str, Any]) -> dict[str, Any]:
-    """A configuration or a shape that fits a frame: no name is one of our columns, and no value is a list."""
+    """Adapts a configuration or a shape to a frame: renames what clashes with a column, and turns lists into text."""
     return {
         _own_name(name): value if isinstance(value, int | float | str) else json.dumps(value)
         for name, value in values.items()

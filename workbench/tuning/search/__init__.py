@@ -1,1 +1,1 @@
-"""Which configuration to try next: ask and tell, with no I/O."""
+"""Search strategies, which choose the next configuration to measure and do no I/O."""

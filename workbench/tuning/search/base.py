@@ -10,7 +10,7 @@ from workbench.kernel.space import Config, Space
 
 
 class Search(ABC):
-    """`ask` may be called again before earlier answers are told, so that several can be built at once."""
+    """Proposes configurations (`ask`) and learns their costs (`tell`). Several may be asked before any is told."""
 
     def __init__(self, space: Space, start: Sequence[Config] = ()) -> None:
         self._space = space
@@ -20,7 +20,7 @@ class Search(ABC):
         self._start = deque(dict.fromkeys(space.index(config) for config in start if config in space))
 
     def ask(self, count: int) -> list[Config]:
-        """Up to `count` new configurations: fewer, or none, once the space is used up."""
+        """Returns up to `count` untried configurations: fewer, or none, once the space is used up."""
         configs = []
         for _ in range(min(count, self._left)):
             index = self._start.popleft() if self._start else self._choose()
@@ -31,7 +31,7 @@ class Search(ABC):
 
     @abstractmethod
     def tell(self, config: Config, cost: float | None) -> None:
-        """Report a result. Lower is better, and None is a failure."""
+        """Records a result. Lower is better, and None is a failure."""
 
     @abstractmethod
     def _choose(self) -> int:

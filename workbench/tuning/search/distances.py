@@ -8,7 +8,7 @@ from workbench.kernel.space import Space, Value
 
 
 class Distances:
-    """For each parameter that varies: do two values differ, by how much, and is just one a power of two?"""
+    """Three distances for each parameter: whether values differ, by how much, and in being a power of two."""
 
     def __init__(self, space: Space) -> None:
         self._codes = space.codes
@@ -44,7 +44,7 @@ class Distances:
 
 
 def _scales(values: Sequence[Value]) -> np.ndarray:
-    """Rows that place each value between 0 and 1. Text and pairs of values get none: they only differ."""
+    """Returns rows that place each value between 0 and 1. Text and two-valued parameters need none."""
     scales = []
     if len(values) > 2 and not any(isinstance(value, str) for value in values):
         numbers = np.array(values, dtype=float)

@@ -85,7 +85,7 @@ class Posterior:
         self._variance = np.append(self._variance, 1 - np.einsum("ij,ij->j", projected, projected))
 
     def add_point(self, candidate: int) -> None:
-        """Make `candidates[candidate]` a point. That lowers the uncertainty near it even before its score."""
+        """Adds `candidates[candidate]` as a point, which lowers the uncertainty near it even before it has a score."""
         size = len(self.points)
         point = self.candidates[candidate : candidate + 1]
         row = self._projected[:size, candidate]

@@ -50,7 +50,7 @@ class ModelSearch(Search):
             return next(int(index) for index in self._shuffled if not self._asked[index])
         posterior = self._current_posterior()
         means, deviations, lowest = posterior.predict(self._scores(posterior.points))
-        # What an awaited result promises counts as had, or the next choices would all go after that same gain.
+        # Count a pending result's predicted gain as achieved, or the next choices would all chase that same gain.
         gain = _expected_improvement(min([lowest, *self._awaited.values()]) - means, deviations)
         gain[self._asked[posterior.candidates]] = -np.inf
         chosen = int(np.argmax(gain))
@@ -87,7 +87,7 @@ class ModelSearch(Search):
         return np.append(ranked[:half], self._random.choice(ranked[half:], half, replace=False))
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
-        """Costs as normal scores of their ranks, so that units and outliers don't matter. NaN if untold."""
+        """Returns the costs' ranks as normal scores, so that units and outliers don't matter. NaN if pending."""
         costs = np.array([self._costs.get(point, math.nan) for point in points.tolist()])
         ordered = np.sort(costs[~np.isnan(costs)])
         ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right")) / 2
@@ -99,7 +99,7 @@ class ModelSearch(Search):
         return self._random.choice(unasked, size, replace=False)
 
     def _near_new_leaders(self) -> np.ndarray:
-        """The configurations that differ in the fewest parameters from results that have joined the best."""
+        """Returns the nearest neighbours of the configurations that have newly joined the best."""
         near = [np.empty(0, int)]
         for leader in sorted(self._costs, key=self._costs.__getitem__)[:_LEADERS]:
             if leader not in self._surrounded:

@@ -15,7 +15,7 @@ STRATEGIES = ("exhaustive", "random", "model")
 
 
 def make_search(space: Space, *, strategy: str, seed: int, start: Sequence[Config] = ()) -> Search:
-    """A search of `space` that first tries those of `start` that are in it."""
+    """Returns a search of `space` that begins with those of the `start` configurations that are in it."""
     if strategy == "exhaustive":
         return OrderedSearch(space, iter(range(len(space))), start)
     if strategy == "model":

@@ -17,6 +17,7 @@ TEXT = (DATA / "store-version-1.jsonl").read_text()
     [
         ('"trial"', '"trial', "Line 2 .* not JSON", [1, 2, 3]),
         ('"status":"wrong"', '"status":"odd"', "Line 3 .* 'status' has 'odd'", [0, 2, 3]),
+        ('"trial"', '"Trial"', "Line 2 .* looks like a trial", [1, 2, 3]),
         ('"status":"wrong",', "", "Line 3 .* lacks 'status'", [0, 2, 3]),
         ('"max_error":0.0', '"max_error":"n/a"', "Line 2 .* 'max_error' has 'n/a'", [1, 2, 3]),
         ('"samples_ms":[', '"samples_ms":[NaN,', "Line 2 .* not finite", [1, 2, 3]),

@@ -82,3 +82,5 @@ def test_a_cache_with_another_objective_has_that_column_and_names_no_winner(load
     assert (frame["score"][0], frame["status"].tolist()) == (0.5, ["ok", "launch_error"])
     assert frame["time_ms"].isna().all()
     assert not frame["best"].any()
+    with pytest.raises(wb.WorkbenchError, match="neither a time nor its objective"):
+        load({"tune_params_keys": ["P"], "objective": "other", "cache": cache})

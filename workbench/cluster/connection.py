@@ -27,7 +27,7 @@ def connected(client: Any) -> Iterator[Any]:
         return
     if not isinstance(client, str):
         raise WorkbenchError(f"client must be a Dask client or a scheduler's address, not a {type(client).__name__}.")
-    if client.startswith("tls://") and not Security().tls_ca_file:
+    if client.startswith("tls://") and not Security().get_tls_config_for_role("client")["ca_file"]:
         raise WorkbenchError(f"'{client}' needs Dask's TLS settings, and this machine has none. See docs/cluster.md.")
     try:
         own = Client(client, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

@@ -52,7 +52,7 @@ def _converter(hint: Any) -> Callable[[Any], Any]:
 def _checked(kind: type, value: Any) -> Any:
     if type(value) is kind or (kind is float and type(value) is int and abs(value) < 1e300):
         return value
-    raise ValueError(f"has {repr(value)[:40]} in place of a {kind.__name__}")
+    raise ValueError(f"has {repr(value)[:40]} where the type must be {kind.__name__}")
 
 
 def _one_of(choices: tuple[Any, ...], value: Any) -> Any:

@@ -145,6 +145,8 @@ def _parsed(line: str) -> StoredRun | Record | None:
         run = decode(StoredRun, {name: values[name] for name in ("problem", "started", "environment") & values.keys()})
         run.problem = replace(run.problem, shape=plain_labels(run.problem.shape))
         return run
+    if values["type"] not in _RECORD_TYPES and "config" in values and "status" in values:
+        raise ValueError(f"it looks like a trial, but its type is {values['type']!r}")
     record = decode(_RECORD_TYPES[values["type"]], values) if values["type"] in _RECORD_TYPES else None
     if isinstance(record, Trial):
         _require_times(record.samples_ms)

@@ -65,6 +65,8 @@ def _result(owner: str, entry: Any, names: list[str], origin: dict[str, str], ob
     if not error and isinstance(time := others.get("time"), float) and not math.isfinite(time):
         error = f"The recorded time is {time}."
     if not error and objective != "time" and "time" not in others and not is_number(others.get(objective)):
+        if objective not in others:
+            raise Malformed(f"{owner} has neither a time nor its objective, '{objective}'")
         error = f"The recorded {objective} is {others.get(objective)}."
     untimed = bool(error) or (objective != "time" and others.get("time") is None)
     verified = others.get("verification_time")

@@ -54,8 +54,8 @@ def _result(owner: str, entry: Any, metadata: dict[str, Any]) -> Result:
         raise Malformed(f"the 'invalidity' of {owner} is not one of {', '.join(sorted(_STATUS))}")
     listed = part(entry, "measurements", list, owner)
     measured = {str(each.get("name")): each for each in listed if isinstance(each, dict)}
-    time = measured.pop(_time_name(measured, part(entry, "objectives", list, owner)), {})
     phases = part(entry, "times", dict, owner)
+    time = measured.pop(_time_name(measured, part(entry, "objectives", list, owner), phases), {})
     # KTT states the unit in the metadata, or only on the measurement. Kernel Tuner may not, and means milliseconds.
     unit = metadata.get("timeunit") or time.get("unit") or "ms"
     values = (each.get("value") for each in (time, *measured.values()))
@@ -108,10 +108,11 @@ def _origin(metadata: dict[str, Any]) -> dict[str, str]:
     return {ours: facts[key] for ours, keys in names.items() for key in keys if isinstance(facts.get(key), str)}
 
 
-def _time_name(measured: dict[str, Any], objectives: list[Any]) -> str:
-    """The measurement that is the kernel's time: one with a usual name, or else an objective in a unit of time."""
+def _time_name(measured: dict[str, Any], objectives: list[Any], phases: dict[str, Any]) -> str:
+    """The measurement that is the kernel's time: by its name, or else an objective or a runtime with a unit of time."""
     usual = (name for wanted in _TIME_NAMES for name in measured if name.casefold() == wanted)
-    timed = (name for name in measured if name in objectives and is_time_unit(measured[name].get("unit")))
+    timed = (name for name in measured if is_time_unit(measured[name].get("unit")))
+    timed = (name for name in timed if name in objectives or [measured[name].get("value")] == phases.get("runtimes"))
     return next(usual, None) or next(timed, "")
 
 

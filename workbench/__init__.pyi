@@ -46,8 +46,10 @@ from .scoreboard.ceilings import ceilings as ceilings
 from .scoreboard.ceilings import with_ceilings as with_ceilings
 from .scoreboard.operator import Baselines as Baselines
 from .scoreboard.operator import Case as Case
+from .scoreboard.operator import Draw as Draw
 from .scoreboard.operator import Operator as Operator
 from .scoreboard.recordings import recorded as recorded
+from .scoreboard.summary import drawn_summary as drawn_summary
 from .store.formats.exports import export as export
 from .store.frames import concat as concat
 from .store.load import load as load

@@ -12,7 +12,8 @@
 //      [       ]        [    |    |    ]    Between blocks of k the sums wait in the thread's scratch,
 //          x                  out           so out is written once.
 //
-// Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed.
+// Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed,
+// or for f32 read where it lies. A small output with a long k is instead cut along k, and a last pass adds the parts.
 
 #include "../matmul/c_pack.h"  // ISA, MR, NV
 #include "../matmul/c_vector.h"
@@ -39,6 +40,7 @@
 
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
+#define READS_X_IN_PLACE (!INT8 && !HALF && !TRANS_X && !ISA_IS(sve))
 
 typedef struct {
     result *out;
@@ -49,6 +51,7 @@ typedef struct {
     float alpha;
     size_t row_tiles, column_tiles, row_blocks, column_blocks;
     size_t depth, k_blocks, x_pitch, y_pitch;  // the pitches are between panels
+    size_t k_parts;                            // tasks that share a block of the output
     unit *packed_x;                            // [matrix][k block][row tile][x_pitch], or null
     char *scratch;
     size_t thread_bytes;
@@ -99,55 +102,103 @@ INLINE void write_tile(result *restrict out, size_t stride, const sum *restrict 
 // `out` is at the start of the tile's first row. A whole tile has a constant width, so its loop unrolls.
 INLINE void finish_tile(const Job *job, result *out, size_t rows, size_t column, const sum *tile) {
     const float *scale = job->scale + INT8 * column;
-    if (column + NR <= job->n) write_tile(out + column, job->n, tile, rows, NR, scale, job->alpha);
-    else write_tile(out + column, job->n, tile, rows, job->n - column, scale, job->alpha);
+    size_t columns = job->n - column;
+    if (columns >= NR) write_tile(out + column, job->n, tile, rows, NR, scale, job->alpha);
+    else if (columns < EDGE_RUN) write_tile(out + column, job->n, tile, rows, columns, scale, job->alpha);
+    else FOR_EDGE_RUNS(at, columns)
+        write_tile(out + column + at, job->n, tile + at, rows, EDGE_RUN, scale + INT8 * at, job->alpha);
 }
 
-static void multiply_block(void *context, size_t task, size_t end, int thread) {
+typedef struct {
+    size_t batch;
+    Range rows, columns, k_blocks;  // rows and columns count tiles
+    unit *packed_y;
+    sum *tile, *waiting;
+} Task;
+
+// Where k is cut, there is a thread's scratch for each task, and its sums stay there for add_parts.
+INLINE Task task_of(const Job *job, size_t number, size_t thread) {
+    size_t block = number / job->k_parts;
+    Task task = {block / (job->row_blocks * job->column_blocks),
+                 share(job->row_tiles, block / job->column_blocks % job->row_blocks, job->row_blocks),
+                 share(job->column_tiles, block % job->column_blocks, job->column_blocks),
+                 share(job->k_blocks, number % job->k_parts, job->k_parts)};
+    task.packed_y = (unit *)(job->scratch + (job->k_parts > 1 ? number : thread) * job->thread_bytes);
+    task.tile = (sum *)(task.packed_y + task.columns.count * job->y_pitch);
+    task.waiting = task.tile + MR * NR;
+    return task;
+}
+
+static void multiply_block(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
-    size_t batch = task / (job->row_blocks * job->column_blocks);
-    Range rows = share(job->row_tiles, task / job->column_blocks % job->row_blocks, job->row_blocks);
-    Range columns = share(job->column_tiles, task % job->column_blocks, job->column_blocks);
-    size_t x_matrix = job->pairs[batch][0];
+    Task task = task_of(job, number, thread);
+    Range rows = task.rows, columns = task.columns;
+    size_t batch = task.batch, x_matrix = job->pairs[batch][0];
     const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
 
-    unit *packed_y = (unit *)(job->scratch + thread * job->thread_bytes);
-    sum *tile = (sum *)(packed_y + columns.count * job->y_pitch), *waiting = tile + MR * NR;
-    unit *own_x = (unit *)(waiting + (job->k_blocks > 1) * rows.count * columns.count * MR * NR);
+    unit *packed_y = task.packed_y;
+    unit *own_x = (unit *)(task.waiting + (job->k_blocks > 1) * rows.count * columns.count * MR * NR);
     size_t next_x_bytes = pieces_of(job->x_pitch * sizeof(unit), columns.count);
 
-    for (size_t k_block = 0; k_block < job->k_blocks; k_block++) {
+    for (size_t k_block = task.k_blocks.first; k_block < task.k_blocks.first + task.k_blocks.count; k_block++) {
+        bool first = k_block == task.k_blocks.first, last = job->k_parts == 1 && k_block + 1 == job->k_blocks;
         Block block = block_of(job, y, job->n, TRANS_Y, columns.first * NR, columns.count * NR, k_block, Y_BIAS);
         pack(packed_y, job->y_pitch, NR, block);
         size_t steps = steps_of(block.depth);
         for (size_t index = 0; index < columns.count; index++)
             start_sums(packed_y + index * job->y_pitch, NR, steps, false);
-        sum *sums = waiting;
+        sum *sums = task.waiting;
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
             unit *x_panel = job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x;
-            if (!job->packed_x) pack_x(job, x_panel, x_matrix, k_block, row_tile);
             size_t row = row_tile * MR, height = smaller(MR, job->m - row);
+            bool in_place = READS_X_IN_PLACE && !job->packed_x && height == MR;
+            if (!job->packed_x && !in_place) pack_x(job, x_panel, x_matrix, k_block, row_tile);
             result *out = job->out + (batch * job->m + row) * job->n;
             for (size_t index = 0; index < columns.count; index++, sums += MR * NR) {
                 const unit *y_panel = packed_y + index * job->y_pitch;
                 size_t column = (columns.first + index) * NR;
                 if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
                 if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
-                bool last = k_block + 1 == job->k_blocks;
                 for (size_t each = 0; last && each < height; each++)
                     prefetch(out + each * job->n + column, NR * sizeof(result));
-                multiply_tile(last ? tile : sums, k_block ? sums : NULL, x_panel, y_panel, steps);
+                sum *tile = last ? task.tile : sums, *carried = first ? NULL : sums;
+#if READS_X_IN_PLACE
+                const element *x = job->x + (x_matrix * job->m + row) * job->k + k_block * job->depth;
+                if (in_place) multiply_stored_rows(tile, carried, x, job->k, y_panel, steps);
+#endif
+                if (!in_place) multiply_tile(tile, carried, x_panel, y_panel, steps);
                 if (last) finish_tile(job, out, height, column, tile);
             }
         }
     }
 }
 
+// Adds up the parts of one row of tiles in one block, and writes it. Every block is given as many rows as the largest.
+static void add_parts(void *context, size_t number, size_t end, int thread) {
+    const Job *job = context;
+    size_t most_rows = pieces_of(job->row_tiles, job->row_blocks), row_tile = number % most_rows;
+    Task task = task_of(job, number / most_rows * job->k_parts, 0);
+    if (row_tile >= task.rows.count) return;
+    size_t count = task.columns.count * MR * NR, row = (task.rows.first + row_tile) * MR;
+    sum *restrict totals = task.waiting + row_tile * count;
+    for (size_t part = 1; part < job->k_parts; part++) {
+        const sum *restrict more = (const sum *)((const char *)totals + part * job->thread_bytes);
+        for (size_t at = 0; at < count; at++) totals[at] += more[at];
+    }
+    for (size_t index = 0; index < task.columns.count; index++)
+        finish_tile(job, job->out + (task.batch * job->m + row) * job->n, smaller(MR, job->m - row),
+                    (task.columns.first + index) * NR, totals + index * MR * NR);
+}
+
 // Cuts the blocks smaller until the tasks divide evenly among the threads. Cutting rows costs more: y is packed again.
 static void choose_blocks(Job *job, size_t batches, size_t threads) {
     job->row_blocks = pieces_of(job->row_tiles, pieces_of(MC, MR));
     job->column_blocks = pieces_of(job->column_tiles, pieces_of(NC, NR));
-    for (;;) {
+    // Cutting k packs nothing twice, but each part's sums are moved once more. That pays if k is the longest side.
+    size_t parts = threads / (batches * job->row_blocks * job->column_blocks);
+    bool deep = job->k >= 4 * job->m && job->k >= 4 * job->n && job->k_blocks >= 2 * parts;
+    job->k_parts = deep && parts > 1 ? parts : 1;
+    while (job->k_parts == 1) {
         size_t tasks = batches * job->row_blocks * job->column_blocks;
         if (tasks % threads == 0 || tasks >= EVEN_TASKS_PER_THREAD * threads) return;
         bool wide = 4 * job->n / job->column_blocks >= job->m / job->row_blocks;
@@ -200,5 +251,8 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
         size_t x_matrices = job.pairs[batches - 1][0] + 1;  // the last product has the last of them
         wb_parallel_for(threads, x_matrices * job.row_tiles, 4, pack_rows_of_x, &job);
     }
-    wb_parallel_for(threads, batches * job.row_blocks * job.column_blocks, 1, multiply_block, &job);
+    size_t blocks = batches * job.row_blocks * job.column_blocks;
+    wb_parallel_for(threads, blocks * job.k_parts, 1, multiply_block, &job);
+    if (job.k_parts > 1)
+        wb_parallel_for(threads, blocks * pieces_of(job.row_tiles, job.row_blocks), 1, add_parts, &job);
 }

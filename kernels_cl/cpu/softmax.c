@@ -8,6 +8,8 @@
 //   | x x x x | x x x x | x x
 //                   | x x x x |
 //
+// Shorter rows than NARROW_COLS go through ../softmax/c_narrow.h.
+//
 // The maximum may ignore NaN. NaN, +inf and a row of -inf all make x - max NaN somewhere, and so the sum.
 
 #include "../shared/c_loops.h"
@@ -51,6 +53,8 @@ typedef struct {
 
 typedef uint32_t vu32 __attribute__((vector_size(sizeof(vf32))));
 #include "../softmax/power_of_e.h"
+
+#include "../softmax/c_narrow.h"
 
 INLINE float row_maximum(const element *x, size_t cols) {
     vf32 last = load_elements(x + cols - LANES), tops[4] = {last, last, last, last};
@@ -125,23 +129,18 @@ static void softmax_long_row(element *y, const element *x, float *powers, size_t
         write_scaled(y + block * width, powers + block * width, count, vf_splat(weights[block] / sum));
 }
 
-static void softmax_narrow_row(element *y, const element *x, size_t cols) {
-    element padded[LANES];
-    float powers[LANES];
-    for (size_t i = 0; i < LANES; i++) padded[i] = i < cols ? x[i] : (element)-__builtin_inff();
-    float sum = exponentiate(powers, padded, LANES, vf_splat(row_maximum(padded, LANES)));
-    for (size_t i = 0; i < cols; i++) y[i] = (element)(powers[i] / sum);
-}
-
 static void softmax_piece(void *context, size_t begin, size_t end, int thread) {
     const Job job = *(const Job *)context;
+    if (job.cols < NARROW_COLS) {
+        softmax_narrow_rows(job.y + begin * job.cols, job.x + begin * job.cols, end - begin, job.cols);
+        return;
+    }
     size_t scratch_start = thread * SCRATCH_ALIGNMENT * pieces_of(job.cols, SCRATCH_ALIGNMENT);
     for (size_t row = begin; row < end; row++) {
         const element *x = job.x + row * job.cols;
         element *y = job.y + row * job.cols;
         float *powers = USES_SCRATCH ? job.scratch + scratch_start : (float *)y;
-        if (job.cols < LANES) softmax_narrow_row(y, x, job.cols);
-        else if (job.cols < 2 * SHORTEST_BLOCK) softmax_row(y, x, powers, job.cols);
+        if (job.cols < 2 * SHORTEST_BLOCK) softmax_row(y, x, powers, job.cols);
         else softmax_long_row(y, x, powers, job.cols);
     }
     if (STREAM) vf_stream_fence();

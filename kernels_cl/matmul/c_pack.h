@@ -17,6 +17,10 @@
 
 // A block's rows are too short for the CPU to fetch ahead by itself.
 #define ROWS_AHEAD (INT8 ? 16 : 6)
+// A panel that hangs over the edge is moved in runs of a constant length, the last of which overlaps the one before.
+#define EDGE_RUN 8
+#define FOR_EDGE_RUNS(at, count) \
+    for (size_t next = 0, at = 0; next < (count); next += EDGE_RUN, at = smaller(next, (count) - EDGE_RUN))
 
 typedef struct {
     const element *first;
@@ -31,7 +35,7 @@ typedef packed four_steps __attribute__((vector_size(4 * sizeof(unit))));
 #if KU == 8
 typedef int64_t four_lanes __attribute__((vector_size(4 * sizeof(unit))));
 #else
-typedef int32_t four_lanes __attribute__((vector_size(4 * sizeof(unit))));
+typedef uint32_t four_lanes __attribute__((vector_size(4 * sizeof(unit))));
 #endif
 typedef element four_steps_as_stored __attribute__((vector_size(4 * KU * sizeof(element)), aligned(1), may_alias));
 
@@ -98,6 +102,13 @@ INLINE void pack(unit *panels, size_t pitch, size_t width, Block from) {
         size_t line = 0;
         for (; k + KU <= from.depth && line + width <= from.lines; line += width, to += pitch)
             interleave((packed *)to, width, from.first + k * from.stride + line, from.stride, from.bias);
+        if (k + KU <= from.depth && line + EDGE_RUN <= from.lines) {
+            __builtin_memset(to, 0, width * sizeof(unit));
+            const element *rest = from.first + k * from.stride + line;
+            FOR_EDGE_RUNS(at, from.lines - line)
+                interleave((packed *)(to + at), EDGE_RUN, rest + at, from.stride, from.bias);
+            continue;
+        }
         for (; line < from.lines; line += width, to += pitch) pack_edge(to, width, from, line, k);
     }
 }

@@ -107,9 +107,9 @@ INLINE vector add_step(vector sums, const unit *x, const unit *y) {
 #endif
 }
 
-// tile[MR][NR] = the product of a panel of x and a panel of y, plus `carried` if that isn't null.
-static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carried, const unit *x, const unit *y,
-                                                    size_t steps) {
+// The pitches are those of x, in units.
+INLINE void multiply_panels(sum *tile, const sum *carried, const unit *x, size_t row_pitch, size_t step_pitch,
+                            const unit *y, size_t steps) {
     vector sums[MR][NV];
     UNROLL for (int row = 0; row < MR; row++)
         UNROLL for (int v = 0; v < NV; v++) {
@@ -117,10 +117,11 @@ static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carrie
             if (WINOGRAD) sums[row][v] += vector_at(y + steps * NR + v * LANES);
         }
 
-    UNROLL_STEPS for (const unit *end = x + steps * MR; x < end;) {
+    UNROLL_STEPS for (const unit *end = x + steps * step_pitch; x < end;) {
         UNROLL for (int row = 0; row < MR; row++)
-            UNROLL for (int v = 0; v < NV; v++) sums[row][v] = add_step(sums[row][v], x + row, y + v * LANES);
-        x += STEPS_AT_ONCE * MR;
+            UNROLL for (int v = 0; v < NV; v++)
+                sums[row][v] = add_step(sums[row][v], x + row * row_pitch, y + v * LANES);
+        x += STEPS_AT_ONCE * step_pitch;
         y += STEPS_AT_ONCE * NR;
     }
 
@@ -130,4 +131,16 @@ static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carrie
     }
     UNROLL for (int row = 0; row < MR; row++)
         UNROLL for (int v = 0; v < NV; v++) *(vector_in_memory *)(tile + row * NR + v * LANES) = sums[row][v];
+}
+
+// tile[MR][NR] = the product of a panel of x and a panel of y, plus `carried` if that isn't null.
+static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carried, const unit *x, const unit *y,
+                                                    size_t steps) {
+    multiply_panels(tile, carried, x, 1, MR, y, steps);
+}
+
+// The same for MR rows of f32 that aren't packed.
+static __attribute__((noinline, unused)) void multiply_stored_rows(sum *tile, const sum *carried, const unit *x,
+                                                                   size_t stride, const unit *y, size_t steps) {
+    multiply_panels(tile, carried, x, stride, 1, y, steps);
 }

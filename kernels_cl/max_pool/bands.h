@@ -152,9 +152,26 @@ INLINE void copy_band(Pooling job, int plane, int first, int end) {
     FOR_VECTORS(at, count, lanes) store_first(y + at, lanes, load_first(x + at, lanes));
 }
 
+// Global pooling: a plane is one run of memory, whose last vector overlaps the one before.
+INLINE void pool_whole_planes(Pooling job, size_t begin, size_t end) {
+    const int count = (size_t)WINDOW_H * WINDOW_W;
+    for (size_t plane = begin; plane < end; plane++) {
+        keys top = splat(LOWEST_KEY);
+        FOR_VECTORS(at, count, LANES) top = max_keys(top, to_keys(load_keys(job.x + plane * count + at)));
+        store_first(job.y + plane, 1, from_keys(largest_lane(top)));
+    }
+}
+
 // Bands [begin, end), counted through all planes.
 INLINE void pool_bands(Pooling job, size_t begin, size_t end, size_t thread) {
     Sizes sizes = job.sizes;
+#if GENERAL && !PAD_TOP && !PAD_LEFT && WINDOW_H * WINDOW_W <= 1 << 30
+    bool whole = sizes.height == WINDOW_H && sizes.width == WINDOW_W && sizes.out_height * sizes.out_width == 1;
+    if (whole && WINDOW_H * WINDOW_W >= LANES) {
+        pool_whole_planes(job, begin, end);
+        return;
+    }
+#endif
     job.scratch += thread * ((size_t)sizes.scratch_rows * sizes.pitch + SCRATCH_SLACK);
     for (int row = 0; row < sizes.scratch_rows; row++) {
         GLOBAL bits *line = job.scratch + (size_t)row * sizes.pitch;

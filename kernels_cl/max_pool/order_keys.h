@@ -49,6 +49,10 @@ INLINE keys load_keys(const bits *from) { return svld1(svptrue_b8(), from); }
 INLINE keys load_first(const bits *from, int count) { return svld1(FIRST_LANES(count), from); }
 INLINE void store_first(bits *to, int count, keys v) { svst1(FIRST_LANES(count), to, v); }
 INLINE keys even_lanes(keys a, keys b) { return svuzp1(a, b); }
+INLINE keys largest_lane(keys v) {
+    return BY_WIDTH(svreinterpret_s16, svreinterpret_s32)(
+        BY_WIDTH(svdup_f16, svdup_f32)(svmaxv(svptrue_b8(), AS_FLOATS(v))));
+}
 INLINE keys max_keys(keys a, keys b) {
     return BY_WIDTH(svreinterpret_s16, svreinterpret_s32)(svmax_x(svptrue_b8(), AS_FLOATS(a), AS_FLOATS(b)));
 }
@@ -66,6 +70,7 @@ typedef BY_WIDTH(short16, int8) keys;
 
 INLINE keys splat(bits value) { return (keys)(value); }
 INLINE keys even_lanes(keys a, keys b) { return (keys)(a.even, b.even); }
+INLINE keys odd_lanes(keys v) { return (keys)(v.odd, v.odd); }
 INLINE keys max_keys(keys a, keys b) { return max(a, b); }
 
 #else
@@ -78,24 +83,23 @@ typedef unsigned_bits unsigned_keys __attribute__((vector_size(KEYS_BYTES)));
 #define AS_KEYS (keys)
 #define AS_UNSIGNED (unsigned_keys)
 
-#define EVENS_4 0, 2, 4, 6
-#define EVENS_8 EVENS_4, 8, 10, 12, 14
-#define EVENS_16 EVENS_8, 16, 18, 20, 22, 24, 26, 28, 30
-#define EVENS_32 EVENS_16, 32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62
+// The numbers of every second lane of two vectors, from `first` on.
+#define FOUR_FROM(first) first, first + 2, first + 4, first + 6
+#define EIGHT_FROM(first) FOUR_FROM(first), FOUR_FROM(first + 8)
+#define SIXTEEN_FROM(first) EIGHT_FROM(first), EIGHT_FROM(first + 16)
+#if LANES == 4
+#define EVERY_SECOND FOUR_FROM
+#elif LANES == 8
+#define EVERY_SECOND EIGHT_FROM
+#elif LANES == 16
+#define EVERY_SECOND SIXTEEN_FROM
+#else
+#define EVERY_SECOND(first) SIXTEEN_FROM(first), SIXTEEN_FROM(first + 32)
+#endif
 
 INLINE keys splat(bits value) { return (keys){0} + value; }
-
-INLINE keys even_lanes(keys a, keys b) {
-#if LANES == 4
-    return SHUFFLE(keys, a, b, EVENS_4);
-#elif LANES == 8
-    return SHUFFLE(keys, a, b, EVENS_8);
-#elif LANES == 16
-    return SHUFFLE(keys, a, b, EVENS_16);
-#else
-    return SHUFFLE(keys, a, b, EVENS_32);
-#endif
-}
+INLINE keys even_lanes(keys a, keys b) { return SHUFFLE(keys, a, b, EVERY_SECOND(0)); }
+INLINE keys odd_lanes(keys v) { return SHUFFLE(keys, v, v, EVERY_SECOND(1)); }
 
 INLINE keys max_keys(keys a, keys b) {
 #if ISA_IS(avx512)
@@ -118,6 +122,12 @@ typedef struct __attribute__((packed, may_alias)) {
 } unaligned_keys;
 
 INLINE keys load_keys(GLOBAL const bits *from) { return ((GLOBAL const unaligned_keys *)from)->lanes; }
+
+// Every lane becomes the largest. Each round sets the even lanes beside the odd ones, which halves what is left.
+INLINE keys largest_lane(keys v) {
+    for (int left = LANES; left > 1; left /= 2) v = max_keys(even_lanes(v, v), odd_lanes(v));
+    return v;
+}
 
 #if KEYS_BYTES == 64
 

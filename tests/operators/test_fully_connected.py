@@ -275,7 +275,7 @@ def test_tuning_keeps_the_answer_and_the_function_uses_its_winner(monkeypatch):
         ({"weights": np.ones((4, 192))}, "Int4Weights"),
         ({"bias": np.ones(5)}, r"bias is \[5\]"),
         ({"dynamic_group": 48}, "32, 64 or 128"),
-        ({"dynamic_group": 128}, "doesn't divide K = 192"),
+        ({"dynamic_group": 128}, "must divide the weights' group size"),
         ({"dynamic_group": 64}, "must divide the weights' group size, 32"),
         ({"config": {"LAYOUT": OSV16}}, "not in the space"),
         ({"config": {"PATH": "tiled"}}, "not in the space"),
@@ -335,3 +335,20 @@ def test_held_instructions_are_let_in_with_their_target():
     plain = b"// a comment\n.target sm_90, texmode_independent\n"
     assert released(plain) is None
     assert released(plain + b"\t//sm_90a wgmma.fence;\n") == plain.replace(b"sm_90", b"sm_90a") + b"\twgmma.fence;\n"
+
+
+@pytest.mark.parametrize(("k", "dynamic_group"), [(576, 0), (203, 128)])
+def test_the_last_group_may_be_shorter_than_the_rest(each_backend, k, dynamic_group):
+    random = np.random.default_rng(0)
+    values, x = random.integers(16, size=(37, k), dtype=np.uint8), random.integers(-127, 128, (3, k))
+    x[:, ::128] = 127  # so that rounding to int8 changes nothing
+    groups = (37, -(-k // 128))
+    scales, zeros = random.uniform(-1, 1, groups).astype(np.float32), random.integers(16, size=groups)
+    w = (values - zeros.repeat(128, 1)[:, :k]) * scales.repeat(128, 1)[:, :k].astype(float)
+    weights = ops.Int4Weights(values, scales, zeros, group_size=128)
+    np.testing.assert_allclose(weights.dequantize(), w, rtol=1e-6)
+    again = ops.Int4Weights.from_packed(weights.packed, (37, k), scales, zeros, group_size=128)
+    y = ops.fully_connected(x.astype(np.float32), again, dynamic_group=dynamic_group, device=each_backend)
+    np.testing.assert_allclose(y, x @ w.T, atol=0.02)
+    run = wb.tune(make_kernel(each_backend, 3, k, 37, dynamic_group=dynamic_group), device=each_backend, budget=1)
+    assert list(run.frame["status"]) == ["ok"]

@@ -103,9 +103,16 @@ def test_bad_weights_are_refused(arguments, message):
         ops.Int4Weights(*arguments)
 
 
+def test_quantize_takes_a_short_last_group():
+    w = np.random.default_rng(0).normal(size=(5, 203))
+    weights = ops.Int4Weights.quantize(w, 128)
+    assert (weights.shape, weights.scales.shape) == ((5, 203), (5, 2))
+    assert (np.abs(weights.dequantize() - w) <= 0.501 * weights.scales.repeat(128, 1)[:, :203]).all()
+
+
 def test_bad_floats_and_bad_bytes_are_refused():
-    with pytest.raises(wb.WorkbenchError, match="128, which doesn't divide K = 576"):
-        ops.Int4Weights.quantize(np.ones((2, 576)), 128)
+    with pytest.raises(wb.WorkbenchError, match="K = 576 in groups of 128 needs 5"):
+        ops.Int4Weights(np.ones((2, 576), np.uint8), np.ones((2, 4)), group_size=128)
     with pytest.raises(wb.WorkbenchError, match="NaN"):
         ops.Int4Weights.quantize(np.full((2, 32), np.nan), 32)
     with pytest.raises(wb.WorkbenchError, match="takes 4,096 uint8, but packed has 512"):

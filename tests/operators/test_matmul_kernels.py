@@ -2,6 +2,7 @@
 
 import platform
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +38,14 @@ def test_each_native_instruction_set(dtype):
     for number, isa in enumerate(instruction_sets(device, among=EVERY_ISA)):
         config = {"ISA": isa, **spaces.c_blocks(device, isa, dtype == "int8")}
         check(device, C_SHAPES if number == 0 else C_SHAPES[:4], config, dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_long_k_is_shared_among_threads(dtype):
+    device = replace(wb.find_device("native"), compute_units=6)
+    kernel = make_kernel(device, 13, 21, 8195, 2, dtype)
+    run = wb.tune(kernel.where(lambda **config: config == kernel.default), device="native")
+    assert run.frame[["THREADS", "status"]].values.tolist() == [[6, "ok"]]
 
 
 def test_the_systems_compiler_and_the_smallest_blocks(monkeypatch):
@@ -77,6 +86,8 @@ OPENCL_CASES = [
     ((1, 70, 9, 2), {"dtype": "int8"}, {"WG": 16, "SLICES": 4}),
     ((9, 70, 1, 1), {"dtype": "float16"}, {"WG": 64, "SLICES": 16}),
     ((7, 131, 19, 1), {"dtype": "int8"}, {"SERIAL": True, "TILE_K": 128, "ITEM_M": 6, "VEC": 8}),
+    ((1, 70, 36, 2), {"dtype": "int8"}, {"WG": 16, "SLICES": 4}),
+    ((9, 72, 1, 1), {"dtype": "float32"}, {"WG": 16, "SLICES": 4}),
 ]
 
 
@@ -120,10 +131,11 @@ def test_the_arm_tables_shapes_fit_their_operators():
             )
 
 
+@pytest.mark.parametrize("swaps", [{}, TRANSPOSED])
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_the_cpus_baselines_compute_the_same_product(dtype):
+def test_the_cpus_baselines_compute_the_same_product(dtype, swaps):
     device = wb.find_device("native")
-    kernel = make_kernel(device, 8, 16, 32, dtype=dtype)
+    kernel = make_kernel(device, 8, 16, 32, dtype=dtype, **swaps)
     for make_baseline in OPERATOR.baselines(kernel, device).values():
         baseline = make_baseline()
         expect = kernel.args["out"].expect if baseline.expect is None else baseline.expect

@@ -216,3 +216,16 @@ def test_views_byte_orders_and_empty_batches():
 def test_bad_input_is_refused(shape, dtype, options, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         ops.max_pool2d(np.zeros(shape, dtype), device="native", **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("device", ["native", "cpu", "qemu-neon", "qemu-sve256"])
+def test_a_window_as_large_as_the_plane(device, dtype, program):
+    if device.startswith("qemu"):
+        program("qemu-aarch64")
+    x = hard_images(7, 9, dtype)
+    peaks = np.eye(63, dtype=dtype).reshape(1, 63, 7, 9) - 2  # one at each position
+    for images in (x, peaks):
+        np.testing.assert_array_equal(
+            ops.max_pool2d(images, (7, 9), 1, 0, device=device), images.max((2, 3), keepdims=True)
+        )

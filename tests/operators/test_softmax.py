@@ -11,7 +11,7 @@ from workbench.operators.building import instruction_sets
 from workbench.operators.softmax.kernels import kernel_for, make_kernel
 from workbench.operators.softmax.spaces import opencl_default, opencl_space, upstream_config
 
-GPU = wb.Device("a GPU", "gpu", "", compute_units=132, max_group_size=1024, max_buffer_bytes=1 << 32)
+GPU = wb.Device("a GPU", "gpu", "", "opencl", compute_units=132, max_group_size=1024, max_buffer_bytes=1 << 32)
 PLAIN = {"TEAM": 0, "FIXED_GROUP": True, "STATIC": False, "REQD": False}
 # Odd row lengths put every row at another alignment. 4099 is longer than the registers of 32 items hold.
 PATHS = [
@@ -160,3 +160,16 @@ def test_every_gpu_has_a_default_and_upstreams_choice_at_every_shape(rows, power
     device, cols = wb.Device("a GPU", "gpu", "", compute_units=20, max_group_size=group), int(2**power)
     assert opencl_default(device, rows, cols, itemsize)["WG"] <= group
     assert upstream_config(device, cols) in opencl_space(device, rows, cols)
+
+
+def many_hard_rows(cols, dtype):
+    return np.tile(hard_rows(cols, dtype), (61, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_every_narrow_width_in_c_keeps_nan_in_its_own_row(dtype):
+    device = wb.find_device("native")
+    for isa in instruction_sets(device):
+        for cols in range(1, 34):
+            x = many_hard_rows(cols, dtype)
+            assert_close(ops.softmax(x, device=device, config={"ISA": isa}), x)

@@ -20,6 +20,7 @@ _TORCH_INNER_K_TILES = 8
 def baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     shape, x = kernel.shape, cast(np.ndarray, kernel.args["x"])
     weights = cache(lambda: seeded_weights(shape["n"], shape["k"], shape["group_size"]))
+    x = np.ascontiguousarray(x[:, : shape["k"]])
     expect = cast(Any, kernel.args["y"]).truth - kernel.args["bias"]
     checking: dict[str, Any] = {"expect": expect, "rtol": 0, "atol": _ROUNDING * float(expect.std())}
 

@@ -1,7 +1,13 @@
 """Fully-connected's cases. They are timed cold, since a model's weights don't stay cached between tokens."""
 
+from functools import partial
+from typing import Any
+
+import numpy as np
+
 import workbench as wb
 from workbench.operators.catalog import CPU, GPU
+from workbench.operators.drawing import between, one_of
 from workbench.operators.fully_connected.baselines import baselines
 from workbench.operators.fully_connected.problems import make_kernel
 from workbench.operators.fully_connected.study import study
@@ -11,6 +17,17 @@ def _case(m: int, k: int, n: int, dynamic_group: int, kinds: tuple[str, ...]) ->
     dtype = "float16" if kinds == GPU else "float32"
     shape = {"m": m, "k": k, "n": n, "dtype": dtype, "dynamic_group": dynamic_group}
     return wb.Case(f"M={m}, {k} -> {n}, {'int8' if dynamic_group else dtype}", shape, kinds, "cold")
+
+
+def _drawn(quantized: bool, random: np.random.Generator, device: wb.Device) -> dict[str, Any]:
+    """Draws a language model's layer, at a batch from one token to a prompt."""
+    gpu = device.kind == "gpu"
+    while True:
+        m, k, n = between(random, 1, 2048), between(random, 512, 16384, 128), between(random, 512, 32768, 64)
+        if m * k * n <= 1 << (36 if gpu else 32) and k * n <= 1 << 26:
+            group = one_of(random, (32, 64, 128, 128))
+            sizes = {"m": m, "k": k, "n": n, "dtype": "float16" if gpu else "float32"}
+            return sizes | {"group_size": group, "dynamic_group": group * quantized}
 
 
 OPERATOR = wb.Operator(
@@ -31,4 +48,8 @@ OPERATOR = wb.Operator(
     baselines=baselines,
     study=study,
     budget=8,
+    draws=(
+        wb.Draw("float activations", partial(_drawn, False), timing="cold"),
+        wb.Draw("int8 activations", partial(_drawn, True), timing="cold"),
+    ),
 )

@@ -47,7 +47,7 @@ def fully_connected(
     n, k = weights.shape
     if x.shape[-1:] != (k,):
         raise wb.WorkbenchError(f"x is {list(x.shape)}, but the weights are [{n}, {k}]: its last axis must be K = {k}.")
-    dynamic_group = validation.checked_dynamic_group(dynamic_group, k, weights.group_size)
+    dynamic_group = validation.checked_dynamic_group(dynamic_group, weights.group_size)
     offsets = validation.checked_bias(bias, n)
     found = wb.find_device(device)
     m, shape = x.size // k, (*x.shape[:-1], n)

@@ -36,7 +36,7 @@ def make_kernel(
     """
     require_sizes(validation.MAX_SIZE, m=m, k=k, n=n)
     element = supported_type(dtype, TYPES, "fully_connected")
-    validation.checked_dynamic_group(dynamic_group, k, validation.checked_group_size(group_size, k))
+    validation.checked_dynamic_group(dynamic_group, validation.checked_group_size(group_size, k))
     require_fit(device, weights=n * k // 2, x=4 * m * k, y=4 * m * n)
     weights = seeded_weights(n, k, group_size, WORDS if layout == ANY_LAYOUT else layout)
     x = seeded_rows(m, k, element)
@@ -54,10 +54,12 @@ def narrowed(kernel: wb.Kernel, configs: Sequence[wb.Config], layouts: Sequence[
 
 def seeded_weights(n: int, k: int, group_size: int, layout: str = WORDS) -> Int4Weights:
     """Makes random u4 weights, with a zero point and a scale of either sign for each group."""
-    rng, groups, shape = np.random.default_rng(0), (n, k // group_size), find_layout(layout).shape(n, k)
+    rng, groups, shape = np.random.default_rng(0), (n, -(-k // group_size)), find_layout(layout).shape(n, k)
     packed = rng.integers(1 << 32, size=(*shape[:2], shape[2] // 4), dtype=np.uint32).view(np.uint8)
     scales = (rng.random(groups, np.float32) + 0.5) * rng.choice(np.array([-0.01, 0.01], np.float32), groups)
-    return Int4Weights.from_packed(packed, (n, k), scales, rng.integers(16, size=groups, dtype=np.uint8), layout)
+    return Int4Weights.from_packed(
+        packed, (n, k), scales, rng.integers(16, size=groups, dtype=np.uint8), layout, group_size=group_size
+    )
 
 
 def seeded_rows(m: int, k: int, dtype: DTypeLike) -> np.ndarray:

@@ -13,9 +13,10 @@ _INT8_RANGE = np.float32(127)
 @np.errstate(invalid="ignore")
 def quantized_activations(x: np.ndarray, dynamic_group: int) -> np.ndarray:
     """Rounds `x` to int8 in groups and scales it back. The rounding is in float32, as in the kernels."""
-    groups = x.astype(np.float32).reshape(-1, dynamic_group)
+    k = x.shape[-1]
+    groups = np.pad(x.reshape(-1, k), [(0, 0), (0, -k % dynamic_group)]).astype(np.float32).reshape(-1, dynamic_group)
     scales = np.maximum(np.abs(groups).max(axis=1, keepdims=True), _SMALLEST_RANGE) / _INT8_RANGE
-    return (np.rint(groups / scales).astype(np.float64) * scales).reshape(x.shape)
+    return (np.rint(groups / scales).astype(np.float64) * scales).reshape(x.size // k, -1)[:, :k].reshape(x.shape)
 
 
 def reference(

@@ -63,17 +63,15 @@ def checked_zero_points(given: Any, n: int, k: int, *, signed: bool) -> np.ndarr
 
 def checked_group_size(size: Any, k: int, name: str = "group_size") -> int:
     require_sizes(MAX_SIZE, **{name: size})
-    if k % size:
-        raise wb.WorkbenchError(f"{name} is {size}, which doesn't divide K = {k}.")
     if size % GROUP_MULTIPLE and size != k:
         raise wb.WorkbenchError(f"{name} is {size}; it must be a multiple of {GROUP_MULTIPLE}, or all of K = {k}.")
     return int(size)
 
 
-def checked_dynamic_group(size: Any, k: int, group_size: int) -> int:
+def checked_dynamic_group(size: Any, group_size: int) -> int:
     if not isinstance(size, int | np.integer) or size not in DYNAMIC_GROUPS:
         raise wb.WorkbenchError(f"dynamic_group is {size!r}; it must be 32, 64 or 128, or 0 to keep floats.")
-    if size and group_size % checked_group_size(size, k, "dynamic_group"):
+    if size and group_size % size:
         raise wb.WorkbenchError(f"dynamic_group is {size}; it must divide the weights' group size, {group_size}.")
     return int(size)
 
@@ -90,7 +88,10 @@ def _per_group(array: np.ndarray, name: str, n: int, k: int) -> np.ndarray:
         raise wb.WorkbenchError(f"{name} is {list(array.shape)}; it must be [N] or [N, groups], with N = {n}.")
     groups = array.size // n
     if k % groups:
-        raise wb.WorkbenchError(f"{name} has {groups} groups in a row, which doesn't divide K = {k}.")
+        raise wb.WorkbenchError(
+            f"{name} has {groups} groups in a row, which doesn't divide K = {k}. "
+            "If the last group is shorter than the rest, pass group_size=."
+        )
     checked_group_size(k // groups, k, f"The group size of {name}")
     return array.reshape(n, groups)
 

@@ -35,13 +35,20 @@ class Int4Weights:
         scales: [N, groups] or, for one scale to a channel, [N].
         zero_points: None, a number, [N] or [N, groups]. Their groups may differ from those of the scales.
         layout: How the values are packed: one of OpenVINO's three layouts, or "os_is_yx_osv32_isv8".
+        group_size: Needed only where it doesn't divide K, so that the last group is shorter than the rest.
     """
 
     def __init__(
-        self, values: ArrayLike, scales: ArrayLike, zero_points: ArrayLike | None = None, layout: str = OSV64
+        self,
+        values: ArrayLike,
+        scales: ArrayLike,
+        zero_points: ArrayLike | None = None,
+        layout: str = OSV64,
+        *,
+        group_size: int | None = None,
     ) -> None:
         checked = validation.checked_values(values)
-        self._describe(checked.shape, checked.dtype == np.int8, scales, zero_points)
+        self._describe(checked.shape, checked.dtype == np.int8, scales, zero_points, group_size)
         self._pack(layout, lambda rows: pairs_of(checked[rows], rows.stop - rows.start, self.padded_k))
 
     @classmethod
@@ -60,10 +67,10 @@ class Int4Weights:
         size = validation.checked_group_size(k if group_size is None else group_size, k)
         find_layout(layout)
         values = np.empty((n, k), np.int8 if signed else np.uint8)
-        scales, zeros = np.empty((2, n, k // size), np.float32)
+        scales, zeros = np.empty((2, n, -(-k // size)), np.float32)
 
         def round_rows(rows: slice) -> None:
-            groups = floats[rows].astype(np.float64).reshape(-1, k // size, size)
+            groups = _in_groups(floats[rows].astype(np.float64), size)
             low, high = np.minimum(groups.min(axis=2), 0), np.maximum(groups.max(axis=2), 0)
             if not (np.maximum(high, -low) <= np.finfo(np.float32).max).all():
                 raise wb.WorkbenchError("w holds NaN, inf or a number beyond float32, which no scale can represent.")
@@ -71,10 +78,10 @@ class Int4Weights:
             step = np.where(scales[rows] == 0, 1, scales[rows])
             zeros[rows] = 0 if signed else np.rint(-low / step).clip(0, 15)
             levels = np.rint(groups / step[..., None]) + zeros[rows, :, None]
-            values[rows] = levels.clip(*((-8, 7) if signed else (0, 15))).reshape(-1, k)
+            values[rows] = levels.clip(*((-8, 7) if signed else (0, 15))).reshape(len(groups), -1)[:, :k]
 
         for_each_chunk(n, k, round_rows)
-        return cls(values, scales, None if signed else zeros, layout)
+        return cls(values, scales, None if signed else zeros, layout, group_size=size)
 
     @classmethod
     def from_packed(
@@ -86,6 +93,7 @@ class Int4Weights:
         layout: str = OSV64,
         *,
         signed: bool = False,
+        group_size: int | None = None,
     ) -> Self:
         """Makes weights from bytes that are already packed.
 
@@ -96,6 +104,7 @@ class Int4Weights:
             zero_points: As for the constructor.
             layout: As for the constructor.
             signed: Whether the values are i4.
+            group_size: As for the constructor.
         """
         if np.shape(shape) != (2,):
             raise wb.WorkbenchError(f"shape is {shape!r}; it must be (N, K).")
@@ -108,7 +117,7 @@ class Int4Weights:
                 f"but packed has {given.size:,} {given.dtype}."
             )
         weights = cls.__new__(cls)
-        weights._describe((n, k), signed, scales, zero_points)
+        weights._describe((n, k), signed, scales, zero_points, group_size)
         whole = np.zeros(cells.shape(padded(n, CHANNEL_PADDING), weights.padded_k), np.uint8)
         blocks, depth, _ = cells.shape(n, k)
         whole[:blocks, :depth] = given.reshape(blocks, depth, -1)
@@ -127,13 +136,13 @@ class Int4Weights:
 
     def dequantize(self, channels: slice = slice(None), dtype: DTypeLike = np.float32) -> np.ndarray:
         """Returns `(values - zero_points) * scales` as `dtype`, for all output channels or a slice of them."""
-        values = self.unpack(channels).view(np.int8)
-        rows, k = values.shape
+        values = _in_groups(self.unpack(channels).view(np.int8), self.group_size)
+        rows, k = len(values), padded(self.shape[1], self.group_size)
         zeros, scales = self.zero_points[channels, :, None], self.scales[channels, :, None]
         centred = values.reshape(rows, zeros.shape[1], k // zeros.shape[1]) - zeros
         floats = centred.reshape(rows, scales.shape[1], self.group_size).astype(np.result_type(dtype, np.float32))
         floats *= scales
-        return floats.reshape(rows, k).astype(dtype, copy=False)
+        return floats.reshape(rows, k)[:, : self.shape[1]].astype(dtype, copy=False)
 
     def with_layout(self, layout: str) -> Self:
         """Returns the same weights, packed in another layout."""
@@ -147,14 +156,21 @@ class Int4Weights:
         kind = "i4" if self.signed else "u4"
         return f"<Int4Weights {kind} {list(self.shape)}, groups of {self.group_size}, {self.layout}>"
 
-    def _describe(self, shape: tuple[int, ...], signed: bool, scales: Any, zero_points: Any) -> None:
+    def _describe(self, shape: tuple[int, ...], signed: bool, scales: Any, zero_points: Any, group_size: Any) -> None:
         n, k = self.shape = int(shape[0]), int(shape[1])
         self.signed = bool(signed)
+        if group_size is not None:  # a short last group is filled up with weights that meet activations of 0
+            k = padded(k, validation.checked_group_size(group_size, k))
         self.padded_k = padded(k, K_PADDING)
         self.scales = validation.checked_scales(scales, n, k)
         self.zero_points = validation.checked_zero_points(zero_points, n, k, signed=signed)
         self.scales.flags.writeable = self.zero_points.flags.writeable = False
         self.group_size = k // self.scales.shape[1]
+        if group_size not in (None, self.group_size):
+            raise wb.WorkbenchError(
+                f"scales has {self.scales.shape[1]} groups in a row, but K = {shape[1]} in groups of {group_size} "
+                f"needs {k // group_size}."
+            )
         # The kernels know one group size: that of the scales or the zero points, whichever is finer.
         groups = math.lcm(self.scales.shape[1], self.zero_points.shape[1])
         self.device_group = k // groups if groups > 1 else 0
@@ -181,6 +197,13 @@ class Int4Weights:
         cells = find_layout(self.layout)
         blocks = self.device_values.array[start // cells.width : -(-stop // cells.width)]
         return cells.pairs(blocks)[start % cells.width :][: stop - start]
+
+
+def _in_groups(rows: np.ndarray, size: int) -> np.ndarray:
+    """Reshapes [N, K] to [N, groups, size], filling up the last group with zeros."""
+    k = padded(rows.shape[1], size)
+    whole = np.pad(rows, [(0, 0), (0, k - rows.shape[1])]) if k > rows.shape[1] else rows
+    return whole.reshape(len(rows), k // size, size)
 
 
 def _in_blocks(array: np.ndarray, groups: int) -> wb.Constant:

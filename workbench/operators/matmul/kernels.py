@@ -101,7 +101,7 @@ def kernel_for(
         )
 
     def items(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
-        return spaces.tile_count(product, TILE_M, TILE_N) * spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
+        return product.tiles(TILE_M, TILE_N) * spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
 
     row_lengths = {"X": m if product.trans_x else k, "Y": k if product.trans_y else n, "OUT": n}
     defines |= {f"{name}_ALIGNED": length % 4 == 0 for name, length in row_lengths.items()}

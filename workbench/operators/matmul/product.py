@@ -15,7 +15,7 @@ MAX_INT8_K = (2**31 - 1) // 128**2
 # The OpenCL kernels index within one matrix in 32 bits.
 MAX_MATRIX_ELEMENTS = 2**31 - 1
 # Beyond this, one running f32 sum of like terms drifts by more than a few parts in 10,000.
-_LONGEST_PLAIN_SUM = 1 << 15
+LONGEST_PLAIN_SUM = 1 << 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,11 +58,15 @@ class Product:
 
     @property
     def has_long_sums(self) -> bool:
-        return self.k > _LONGEST_PLAIN_SUM and not self.is_int8
+        return self.k > LONGEST_PLAIN_SUM and not self.is_int8
 
     @property
     def result_type(self) -> np.dtype:
         return result_type(self.dtype)
+
+    def tiles(self, rows: int, columns: int) -> int:
+        """Counts the tiles of this size that cover all the outputs."""
+        return self.batch * -(-self.m // rows) * -(-self.n // columns)
 
     def pairs(self) -> np.ndarray:
         """Returns each product's matrix numbers in x and in y, so that broadcasting copies no matrix."""

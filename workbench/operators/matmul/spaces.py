@@ -9,6 +9,10 @@ from workbench.operators.matmul.product import Product
 _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
 # (MR, NV) with as many sums as leave registers for the operands.
 _DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3), "plain": (4, 4)}
+# Others to consider, for an output that the default tile covers badly.
+_NARROW_TILES = {"avx512": [(8, 3), (8, 2), (8, 1), (4, 4)], "avx2": [(4, 3), (8, 1)], "neon": [(8, 2), (4, 4)]}
+_LANES = {"avx512": 16, "avx2": 8, "neon": 4}
+_SUMS_IN_FLIGHT = 8
 # Without these, int8 is widened to 16 bits and takes twice the registers for its operands.
 _VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 _LARGEST_Y_BLOCK_BYTES = 1 << 20
@@ -74,7 +78,21 @@ def _c_space(device: wb.Device, int8: bool) -> wb.Space:
 def _c_default(device: wb.Device, product: Product) -> wb.Config:
     isa = instruction_sets(device, among=EVERY_ISA)[0]
     blocks = {} if product.has_vector else c_blocks(device, isa, product.is_int8)
+    if blocks and isa in _NARROW_TILES and not product.is_int8:
+        blocks |= _c_tile(product, _LANES[isa], [(blocks["MR"], blocks["NV"]), *_NARROW_TILES[isa]])
     return {"ISA": isa, **blocks, "THREADS": device.compute_units}
+
+
+def _c_tile(product: Product, lanes: int, tiles: list[tuple[int, int]]) -> wb.Config:
+    """Chooses the register tile with the least work, counting what hangs over the edges. The first wins a near tie."""
+
+    def work(tile: tuple[int, int]) -> float:
+        rows, vectors = tile
+        # A step is bound by its multiply-adds, by its loads, or by a multiply-add's latency.
+        step = max(rows * vectors, rows + vectors + 1, _SUMS_IN_FLIGHT)
+        return product.tiles(rows, vectors * lanes) * step * (1 if tile == tiles[0] else 1.1)
+
+    return dict(zip(("MR", "NV"), min(tiles, key=work), strict=True))
 
 
 def c_blocks(device: wb.Device, isa: str, int8: bool) -> wb.Config:
@@ -87,10 +105,6 @@ def c_blocks(device: wb.Device, isa: str, int8: bool) -> wb.Config:
 
 def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
     return 1 if SERIAL else TILE_M // ITEM_M * (TILE_N // ITEM_N)
-
-
-def tile_count(product: Product, TILE_M: int, TILE_N: int) -> int:
-    return product.batch * -(-product.m // TILE_M) * -(-product.n // TILE_N)
 
 
 @lru_cache(maxsize=16)
@@ -150,7 +164,7 @@ def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
     most_sums = _MOST_SUMS_PER_ITEM if "NVIDIA" in device.vendor and not product.has_long_sums else 64
 
     def suits(config: wb.Config) -> bool:
-        tiles = tile_count(product, config["TILE_M"], config["TILE_N"])
+        tiles = product.tiles(config["TILE_M"], config["TILE_N"])
         if config["SERIAL"]:  # which does no work past an edge
             return tiles >= 4 * device.compute_units
         used = product.batch * product.m * product.n / (tiles * config["TILE_M"] * config["TILE_N"])

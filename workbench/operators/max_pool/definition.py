@@ -1,12 +1,14 @@
 """Max pooling's cases and baselines."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 import workbench as wb
 from workbench.operators.catalog import CPU, GPU
-from workbench.operators.max_pool.kernels import make_kernel
+from workbench.operators.drawing import between, one_of
+from workbench.operators.max_pool.kernels import TYPES, make_kernel
 from workbench.operators.max_pool.study import study
 from workbench.operators.max_pool.window import SPPF_POOLINGS
 
@@ -46,6 +48,22 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     )
 
 
+def _drawn(dtype: str, random: np.random.Generator, device: wb.Device) -> dict[str, Any]:
+    """Draws a feature map with the window of VGG, ResNet, AlexNet, Inception or YOLO, or one as large as the plane."""
+    gpu = device.kind == "gpu"
+    while True:
+        images, channels, side = (
+            between(random, 1, 64 if gpu else 4),
+            between(random, 32, 2048, 32),
+            between(random, 7, 224),
+        )
+        if images * channels * side**2 <= 1 << (25 if gpu else 23):
+            break
+    windows = [(2, 2, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), (5, 1, 2), (9, 1, 4), *[(side, 1, 0)] * (side <= 32)]
+    shape = {"images": images, "channels": channels, "height": side, "width": side, "dtype": dtype}
+    return shape | dict(zip(("window", "stride", "padding"), one_of(random, windows), strict=True))
+
+
 OPERATOR = wb.Operator(
     name="max_pool",
     make_kernel=make_kernel,
@@ -65,4 +83,5 @@ OPERATOR = wb.Operator(
     baselines=_baselines,
     study=study,
     budget=12,
+    draws=tuple(wb.Draw(dtype, partial(_drawn, dtype)) for dtype in TYPES),
 )

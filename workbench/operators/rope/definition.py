@@ -6,6 +6,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.operators.catalog import CPU, GPU
+from workbench.operators.drawing import between, one_of
 from workbench.operators.rope.kernels import angles, make_kernel
 from workbench.operators.rope.study import study
 
@@ -85,6 +86,13 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     }
 
 
+def _drawn(random: np.random.Generator, device: wb.Device) -> dict[str, Any]:
+    """Draws a batch of tokens with a language model's heads."""
+    heads, dim = between(random, 1, 64), one_of(random, (64, 80, 96, 128, 256))
+    most_tokens = (1 << (24 if device.kind == "gpu" else 22)) // (heads * dim)
+    return {"tokens": between(random, 16, min(32768, most_tokens)), "heads": heads, "dim": dim}
+
+
 OPERATOR = wb.Operator(
     name="rope",
     make_kernel=make_kernel,
@@ -99,4 +107,5 @@ OPERATOR = wb.Operator(
     baselines=_baselines,
     study=study,
     budget=16,
+    draws=(wb.Draw("float16", _drawn),),
 )

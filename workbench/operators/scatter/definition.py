@@ -1,11 +1,13 @@
 """Scatter's cases and baselines."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 import workbench as wb
 from workbench.operators.catalog import GPU
+from workbench.operators.drawing import between, one_of
 from workbench.operators.scatter.problems import make_kernel
 from workbench.operators.scatter.study import study
 
@@ -35,6 +37,16 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     )
 
 
+def _drawn(dtype: str, random: np.random.Generator, device: wb.Device) -> dict[str, Any]:
+    """Draws a matrix whose rows are replaced, as in a cache, or that is added to, as in a gradient."""
+    cols, elements = between(random, 16, 8192, 8), between(random, 1 << 17, 1 << (24 if device.kind == "gpu" else 22))
+    shape = (-(-elements // cols), cols)
+    reduction, pattern = one_of(random, [("none", "slices"), ("sum", "slices"), ("sum", "random")])
+    axis = int(random.integers(2)) if pattern == "random" else 0
+    count = between(random, max(1, shape[axis] // 16), shape[axis])
+    return {"shape": shape, "count": count, "axis": axis, "reduction": reduction, "pattern": pattern, "dtype": dtype}
+
+
 OPERATOR = wb.Operator(
     name="scatter",
     make_kernel=make_kernel,
@@ -50,4 +62,5 @@ OPERATOR = wb.Operator(
     baselines=_baselines,
     study=study,
     budget=12,
+    draws=tuple(wb.Draw(dtype, partial(_drawn, dtype)) for dtype in ("float32", "float16", "int32")),
 )

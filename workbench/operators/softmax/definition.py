@@ -1,12 +1,14 @@
 """Softmax's cases and baselines."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 import workbench as wb
 from workbench.operators.catalog import CPU, GPU
-from workbench.operators.softmax.kernels import make_kernel
+from workbench.operators.drawing import between
+from workbench.operators.softmax.kernels import TYPES, make_kernel
 from workbench.operators.softmax.study import study
 
 
@@ -35,6 +37,12 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
     }
 
 
+def _drawn(dtype: str, random: np.random.Generator, device: wb.Device) -> dict[str, Any]:
+    """Draws rows from two classes to a vocabulary long."""
+    cols, elements = between(random, 2, 152064), between(random, 1 << 17, 1 << (25 if device.kind == "gpu" else 23))
+    return {"rows": -(-elements // cols), "cols": cols, "dtype": dtype}
+
+
 OPERATOR = wb.Operator(
     name="softmax",
     make_kernel=make_kernel,
@@ -50,4 +58,5 @@ OPERATOR = wb.Operator(
     ),
     baselines=_baselines,
     study=study,
+    draws=tuple(wb.Draw(dtype, partial(_drawn, dtype)) for dtype in TYPES),
 )

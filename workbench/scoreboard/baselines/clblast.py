@@ -12,16 +12,20 @@ from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Timing
 
 _LIBRARY = "libclblast.so.1"
-_ROW_MAJOR, _NOT_TRANSPOSED = 101, 111
+_ROW_MAJOR, _TRANSPOSES = 101, {False: 111, True: 112}
 
 
-def clblast_baseline(x: np.ndarray, y: np.ndarray, device: Device) -> Function:
+def clblast_baseline(
+    x: np.ndarray, y: np.ndarray, device: Device, *, trans_x: bool = False, trans_y: bool = False
+) -> Function:
     """Makes a baseline that runs CLBlast's f32 matrix product, in the caller's process.
 
     Args:
         x: [batch, m, k].
         y: [batch, k, n].
         device: An OpenCL device.
+        trans_x: x is [batch, k, m].
+        trans_y: y is [batch, n, k].
     """
     try:
         library = ctypes.CDLL(_LIBRARY)
@@ -34,9 +38,9 @@ def clblast_baseline(x: np.ndarray, y: np.ndarray, device: Device) -> Function:
 
     context = cl.Context([driver_handle(device)])
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    out = np.zeros((*x.shape[:2], y.shape[2]), np.float32)
+    out = np.zeros((len(x), x.shape[1 + trans_x], y.shape[2 - trans_y]), np.float32)
     operands = [array.to_device(queue, each) for each in (x, y, out)]
-    enqueue = _gemm(library, queue, operands)
+    enqueue = _gemm(library, queue, operands, trans_x, trans_y)
 
     def timer(_call: Callable[[], Any], timing: Timing) -> float:
         if timing != "warm":
@@ -52,14 +56,14 @@ def clblast_baseline(x: np.ndarray, y: np.ndarray, device: Device) -> Function:
     return Function(call, name="CLBlast", read=lambda _: operands[-1].get(), timer=timer)
 
 
-def _gemm(library: ctypes.CDLL, queue: Any, operands: list[Any]) -> Callable[[], int]:
+def _gemm(library: ctypes.CDLL, queue: Any, operands: list[Any], trans_x: bool, trans_y: bool) -> Callable[[], int]:
     """Returns a function that enqueues the product and returns its event's handle."""
     import pyopencl as cl
 
     size, handle = ctypes.c_size_t, ctypes.c_void_p
-    (batch, m, k), n = operands[0].shape, operands[1].shape[2]
+    (batch, m, n), k = operands[2].shape, operands[0].shape[2 - trans_x]
     queue_handle = ctypes.byref(handle(queue.int_ptr))
-    problem = (_ROW_MAJOR, _NOT_TRANSPOSED, _NOT_TRANSPOSED, size(m), size(n), size(k))
+    problem = (_ROW_MAJOR, _TRANSPOSES[trans_x], _TRANSPOSES[trans_y], size(m), size(n), size(k))
     places = [(size(0), size(each.shape[2])) for each in operands]
     strides = [(size(each.size // batch),) * (batch > 1) for each in operands]
     a, b, c = (

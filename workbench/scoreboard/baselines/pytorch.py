@@ -24,7 +24,10 @@ def import_torch() -> Any:
 
 def on_gpu(array: np.ndarray) -> Any:
     """Copies an array to the GPU, as a PyTorch tensor of the same type."""
-    return import_torch().tensor(array, device="cuda")
+    torch = import_torch()
+    if array.dtype.name == "bfloat16":  # PyTorch doesn't know NumPy's
+        return torch.tensor(array.view(np.int16), device="cuda").view(torch.bfloat16)
+    return torch.tensor(array, device="cuda")
 
 
 @cache
@@ -79,6 +82,7 @@ def torch_baselines(
     expect: Any = None,
     rtol: float | None = None,
     atol: float | None = None,
+    read: Callable[[Any], Any] | None = None,
 ) -> dict[str, Callable[[], Function]]:
     """Returns a PyTorch function as an operator's `Baselines`: eager, and compiled for these shapes with autotuning.
 
@@ -88,6 +92,7 @@ def torch_baselines(
         expect: The right answer, where it differs from the kernel's.
         rtol: Replaces the kernel's relative tolerance.
         atol: Replaces the kernel's absolute tolerance.
+        read: Turns the result into what is checked, outside the timing.
     """
 
     def compiled() -> Callable[..., Any]:
@@ -96,7 +101,7 @@ def torch_baselines(
         return torch.compile(function, dynamic=False, mode="max-autotune-no-cudagraphs")
 
     def baseline(name: str, call: Callable[..., Any]) -> Function:
-        return torch_baseline(name, call, *map(on_gpu, arrays), expect=expect, rtol=rtol, atol=atol)
+        return torch_baseline(name, call, *map(on_gpu, arrays), expect=expect, rtol=rtol, atol=atol, read=read)
 
     return {
         "PyTorch eager": lambda: baseline("PyTorch eager", function),

@@ -1,6 +1,6 @@
-"""How long the explorer takes from a control's change to a new PNG, on made-up rows.
+"""Measures how long the explorer takes from a control's change to a new PNG, on made-up rows.
 
-Beside it, as a floor, is the time that matplotlib takes for a bare line plot of the same size.
+As a floor, it also times a bare matplotlib line plot of the same size.
 """
 
 import argparse
@@ -22,7 +22,7 @@ REPEATS = 3
 
 
 def made_up(count: int, shapes: int) -> pd.DataFrame:
-    """One kernel on one device, so that nothing but the shape narrows what a view must handle."""
+    """Makes rows of one kernel on one device, so that only the shape narrows what a view must handle."""
     rng = np.random.default_rng(0)
     sizes = [len(values) for values in VALUES.values()]
     points = np.unravel_index(np.tile(rng.choice(np.prod(sizes), count // shapes, replace=False), shapes), sizes)
@@ -56,13 +56,16 @@ def bare_plot() -> None:
 
 
 def redraw_seconds(frame: pd.DataFrame) -> dict[str, float]:
-    """For each view, the median with every row let through, and for a filter, the median of setting it."""
+    """Returns the median time to redraw each view with no filter, to set a filter, and to select a point."""
     opening = partial(wb.explore, ceilings={"none": wb.Ceilings(20, 100)})
     times = {"(opening)": seconds(partial(opening, frame))}
     explorer = opening(frame)
     choice = explorer.selectors.filters["A"]
     times["a filter"] = statistics.median(seconds(partial(setattr, choice, "index", each)) for each in (1, 2, 3))
     choice.index = 0
+    clicks = (partial(explorer.selection.toggle, explorer.canvas.row_at(point)) for point in range(REPEATS))
+    times["a click"] = statistics.median(map(seconds, clicks))
+    explorer.selection.clear()
     for name in explorer.views:
         if name != "Side by side":
             explorer.tabs.value = name

@@ -35,10 +35,12 @@ from .measuring.trial import Timing as Timing
 from .operators.catalog import scoreboard as scoreboard
 from .operators.catalog import study as study
 from .present import figures as figures
+from .present.experiment import experiment as experiment
 from .present.explorer.widget import explore as explore
 from .present.findings import findings as findings
 from .present.magics import load_ipython_extension as load_ipython_extension
 from .present.picker import pick as pick
+from .present.studies import Study as Study
 from .scoreboard import baselines as baselines
 from .scoreboard.board import bench as bench
 from .scoreboard.ceilings import Ceilings as Ceilings

@@ -3,11 +3,13 @@ import itertools
 import nbformat
 import numpy as np
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from workbench.measuring.problem import Problem
 from workbench.measuring.trial import Confirmation, Trial
 from workbench.store.frames import Row, frame_of
 
+PATIENCE_MS = 40_000
 MARKUP = '<img src=x onerror="alert(1)"> $\\bad{ =1+1'
 GROUP_COST = {32: 2.0, 64: 1.0, 128: 3.0}
 TILE_COST = {"12x8": 1.5, "4x16": 1.0, "4x4": 1.01}
@@ -53,6 +55,17 @@ def trials():
         return frame_of([Row(where, {}, trial, final, cached=False) for trial in made.values()])
 
     return make
+
+
+@pytest.fixture
+def page(program):
+    """A tab in Chromium."""
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": 1300, "height": 1500})
+        page.set_default_timeout(PATIENCE_MS)
+        yield page
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,13 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from workbench.measuring.problem import Problem
 from workbench.measuring.statistics import Ratio
-from workbench.present.figures.style import Plot
+from workbench.measuring.trial import Confirmation, Trial
+from workbench.present import canvas
+from workbench.present.tooltips import tooltip
 from workbench.store.frames import concat
+from workbench.store.store import Journal, Store
 
 SOURCE = """
 void add(float *y, const float *x, int n) {
@@ -27,7 +32,7 @@ def add(n=64, text=SOURCE):
 @pytest.fixture
 def unrendered(monkeypatch):
     """Figures are built but not rasterised, which is most of their cost."""
-    monkeypatch.setattr(Plot, "as_bytes", lambda *_: b"")
+    monkeypatch.setattr(canvas, "png_of", lambda _: b"")
 
 
 def labels(choice):
@@ -73,8 +78,9 @@ def test_markup_stays_text_in_every_view(trials):
         explorer.tabs.value = name  # matplotlib raises on reading that as mathematics
     explorer.tabs.value = "Table"
     explorer.view.status.value = "build_error"
-    assert explorer.view.notes.value.count("&lt;img") == 2
-    assert "<img" not in explorer.view.notes.value + wb.findings(markup)._repr_mimebundle_()[0]["text/html"]
+    explorer.view.click(row=0)
+    assert explorer.selection.notes[0].value.count("&lt;img") == 2
+    assert "<img" not in explorer.selection.notes[0].value + wb.findings(markup)._repr_mimebundle_()[0]["text/html"]
 
 
 def test_selectors_follow_the_data_and_never_pool(trials, unrendered):
@@ -116,23 +122,97 @@ def test_of_repeated_measurements_the_latest_counts(trials, unrendered):
     assert "16 earlier measurements" in explorer.note.value
 
 
-@pytest.mark.parametrize("change", [{"source": "k.cl@0"}, {"device": "A GPU"}, {}], ids=str)
-def test_two_runs_open_side_by_side_in_the_order_given(trials, change, unrendered):
-    explorer = wb.explore([trials(slowdown=2), trials(run_id="2", **change)])
-    assert "Left: WG=64, VEC=1 wins at 2 ms" in title(explorer)
-    assert "Right: WG=64, VEC=1 wins at 1 ms" in title(explorer)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"source": "k.cl@0"},
+        {"device": "A GPU"},
+        {"kernel": "another_entry"},
+        {"arguments": "x=f32[2, 1000], a=4"},
+        {"arguments": "x=f32[2, 1000], a=3, -DFAST=1, -O3"},
+        {},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("labelled", [True, False])
+def test_two_runs_open_side_by_side_in_the_order_given(trials, change, labelled, unrendered):
+    explorer = wb.explore([trials(slowdown=2, labelled=labelled), trials(run_id="0", labelled=labelled, **change)])
+    assert re.findall(r"WG=64, \S+ wins at (\d) ms", explorer.figure.finding) == ["2", "1"]
+    left, right = (axes.images[0].get_clim() for axes in explorer.figure.axes)
+    assert left == right
     explorer.tabs.value = "Side by side"
     assert title(explorer) == "Stored rows, not paired: b has 2.00x the speed of a"
     assert explorer.view.button.disabled
 
 
-def test_the_table_shows_the_chosen_row(trials, unrendered):
+def test_two_runs_of_different_sizes_stay_two_shapes(trials, unrendered):
+    assert len(wb.explore([trials(labelled=False), trials(n=7, labelled=False)]).selectors.shape.options) == 2
+
+
+def test_in_a_store_the_older_source_is_a_and_both_have_dates(trials, unrendered):
+    newer = trials(source="k.cl@0").assign(measured_at="2026-03-02T10:00:00Z", cached=True)
+    older = trials(slowdown=2).assign(measured_at="2026-03-01T09:00:00Z", cached=True)
+    explorer = wb.explore(concat([newer, older]))
+    assert "stored timings, from 2026-03-02" in explorer.figure.axes[0].get_title("left")
+    explorer.tabs.value = "Side by side"
+    assert title(explorer).endswith("b has 2.00x the speed of a")
+    assert ("2026-03-01 09:00" in explorer.table["a"][0], "2026-03-02 10:00" in explorer.table["b"][0]) == (True, True)
+
+
+def store_run(*trials, confirmed=()):
+    """Appends a run to the store, in which the first of `confirmed` wins."""
+    journal = Journal(Store("results"), Problem(kernel="k", arguments=f"checked={trials[0].checked}"))
+    samples = {each.id: each.samples_ms for each in confirmed}
+    final = (
+        [Confirmation(key=str(samples), best=confirmed[0].id, ties=(confirmed[0].id,), samples_ms=samples)]
+        if samples
+        else []
+    )
+    for record in (*trials, *final):
+        journal.append(record)
+
+
+def timed(group, time_ms):
+    return Trial(key=str(group), config={"WG": group}, status="ok", samples_ms=(time_ms,) * 3)
+
+
+def test_a_later_run_over_fewer_configurations_does_not_unseat_a_faster_winner(unrendered):
+    slow, fast, fastest = timed(1, 22.0), timed(64, 1.0), timed(128, 0.1)
+    store_run(slow, fast, confirmed=[fast])
+    store_run(slow, confirmed=[slow])
+    assert title(wb.explore("results")).startswith("WG=64 wins")
+    store_run(fastest)  # stopped before its confirmation
+    assert title(wb.explore("results")).startswith("WG=128 leads at 100 µs, unconfirmed")
+
+
+def test_what_a_later_check_finds_holds_for_the_unchecked_run_too(unrendered):
+    right, wrong = timed(1, 9.0), timed(64, 1.0)
+    store_run(right, wrong, confirmed=[wrong])
+    right = replace(right, checked=True)
+    store_run(right, replace(wrong, checked=True, status="wrong", samples_ms=()), confirmed=[right])
+    assert title(wb.explore("results")).startswith("WG=1 wins")
+    assert list(wb.load().query("WG == 64")["status"]) == ["wrong", "wrong"]
+
+
+def test_the_table_sorts_and_selects(trials, unrendered):
     explorer = wb.explore(trials(), view="Table")
-    lines = explorer.view.lines
-    assert lines.label.split() == ["64", "4x16", "1", "ok", "1", "ms", "winner"]
-    lines.index = 3
+    table = explorer.view
+    assert table.grid.cells[0] == ["64", "4x16", "1", "ok", "1 ms", "winner"]
+    table.click(row=2)
     assert title(explorer) == "WG=64, TILE=12x8, VEC=1: 1.5 ms from 9 samples"
-    assert "log of (64, &#x27;12x8&#x27;, 1)" in explorer.view.notes.value
+    assert "log of (64, &#x27;12x8&#x27;, 1)" in explorer.selection.notes[0].value
+    table.click(column=0)
+    assert list(explorer.table["WG"].unique()) == [32, 64, 128]
+    for _ in range(2):
+        table.click(column=4)
+    assert (table.grid.headings[4], table.grid.cells[0][4], table.grid.cells[-1][4]) == ("time ▼", "6.06 ms", "")
+
+
+@pytest.mark.parametrize("view", ["Heat map", "Curves", "Parallel", "Progress", "Shapes", "Roofline"])
+def test_the_winner_can_be_pointed_at_in_every_view(trials, view, unrendered):
+    explorer = wb.explore(trials(), view=view, ceilings={"GPU A": wb.Ceilings(20, 100)})
+    tips = {tooltip(explorer.canvas.row_at(point)) for point in range(len(explorer.canvas.points))}
+    assert "WG=64, TILE=4x16, VEC=1\nn=1000\n1 ms (95 % interval 970 µs to 1.03 ms, 9 samples)\nwinner" in tips
 
 
 def test_buttons_export_without_overwriting(trials):
@@ -192,15 +272,14 @@ def test_bad_requests_are_named(results, options, cause):
         wb.explore(results, **options)
 
 
-def test_a_picker_narrows_its_later_lists_and_leaves_a_still(trials):
+def test_a_picker_narrows_its_later_lists(trials):
     frame = concat([trials().assign(origin="live"), trials(n=5).assign(origin="recorded")])
     picker = wb.pick(lambda rows: wb.figures.time_against(rows, "WG"), frame, Device="origin", Size="n")
     assert labels(picker.lists["n"]) == ["1000", "5"]
     picker.lists["origin"].value = "recorded"
     assert labels(picker.lists["n"]) == ["5"]
-    data, _ = picker._repr_mimebundle_()
-    assert "5 µs" in data["text/plain"]
-    assert data["image/png"].startswith(b"\x89PNG")
+    assert "5 µs" in picker.canvas.title
+    assert picker.canvas.png.startswith(b"\x89PNG")
 
 
 def test_comparisons_display_their_verdict_and_keep_markup_as_text():

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,9 @@ def test_long_shapes_keep_what_tells_them_apart(trials):
     frame = frame.assign(a_long_name_for_heads=frame["n"] // 100, a_long_name_for_tokens=frame["n"] // 10)
     frame.attrs["shape_keys"] = ["a_long_name_for_heads", "n", "a_long_name_for_tokens"]
     for figure in (wb.figures.scaling(frame), wb.figures.gain(frame, "WG", 32, 64)):
-        assert {"10, 1000, 100", "20, 2000, 200"} <= set(texts(figure))
+        assert all(
+            any(re.search(f"{n // 100}.*{n}.*{n // 10}", text, re.S) for text in texts(figure)) for n in (1000, 2000)
+        )
 
 
 def test_too_many_panels_are_refused(trials):
@@ -86,8 +89,42 @@ def test_importance_is_not_fooled_by_a_parameter_with_many_values():
     assert wb.figures.importance(frame).get_suptitle().startswith("REAL matters most")
 
 
+def test_importance_after_a_search_blames_no_parameter_that_does_nothing():
+    """The search tried IDLE=1 only together with the slow value of REAL."""
+    tried = [(1, 0, 0), (1, 0, 1), (1, 0, 2), (0, 1, 0), (0, 1, 3), (2, 0, 0), (2, 0, 1)]
+    frame = pd.DataFrame(tried, columns=["REAL", "IDLE", "SPARE"]).assign(status="ok")
+    figure = wb.figures.importance(frame.assign(time_ms=frame["REAL"].map({0: 91.0, 1: 1.0, 2: 1.27})))
+    axes = figure.axes[0]
+    notes = {name.get_text(): note.get_text() for name, note in zip(axes.get_yticklabels(), axes.texts, strict=True)}
+    assert notes == {"REAL": "2 costs 1.27x", "IDLE": "never changed alone", "SPARE": "no cost seen"}
+    assert [bar.get_width() for bar in axes.patches][1:] == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_a_parameters_worth_is_taken_along_one_line():
+    frame = pd.DataFrame(
+        {"METHOD": ["fast", "fast", "slow"], "ROWS": [2, 4, 1], "status": "ok", "time_ms": [1, 1.2, 3.17]}
+    )
+    assert (
+        "with METHOD=fast, the slowest point takes 1.20x"
+        in wb.figures.time_against(frame, "ROWS", lines="METHOD").finding
+    )
+
+
+def test_a_tie_that_is_too_noisy_to_call_is_not_a_win(trials):
+    frame = trials()
+    figure = wb.figures.heat_map(frame.assign(unresolved=frame["tie"] & ~frame["best"]), "WG", "TILE")
+    assert "leads at 1 ms, but timings were too noisy to separate it from 1 more" in figure.finding
+
+
+def test_a_wrong_configuration_shows_where_it_is_wrong(twice):
+    run = wb.tune(twice("y[i] = 2 * x[i] + (i >= n - 8);", n=64))
+    figure = wb.figures.samples(run.frame)
+    assert "8 of 64 elements of y are wrong" in figure.finding
+    assert list(figure.axes[0].images[0].get_array()[0] > 0) == [False] * 28 + [True] * 4
+
+
 def test_progress_counts_configurations_until_the_best_is_near(trials):
-    assert wb.figures.progress(trials()).get_suptitle().endswith("1 ms, after 7 of 16")
+    assert wb.figures.progress(trials()).get_suptitle().endswith("1 ms, after 7 of 16 configurations")
 
 
 def test_scaling_prices_one_configuration_for_all_shapes(trials):
@@ -121,7 +158,7 @@ def test_a_roof_comes_only_from_the_rows_own_device(trials, monkeypatch):
     assert "25 %" in wb.figures.roofline(live).get_suptitle()
     for elsewhere in (trials(), trials(device="Here", driver="2"), live.assign(origin="recorded: Here"), larger):
         assert wb.with_ceilings(elsewhere)["ceiling_gb_per_s"].isna().all()
-    assert "not at hand" in wb.figures.roofline(trials()).get_suptitle()
+    assert "not on this machine" in wb.figures.roofline(trials()).get_suptitle()
 
     wb.save_table(wb.with_ceilings(trials(), ROOF).assign(device="Here"), "kept")
     assert "50 %" in wb.figures.roofline(wb.load(table="kept")).get_suptitle()
@@ -134,6 +171,8 @@ def test_a_roof_comes_only_from_the_rows_own_device(trials, monkeypatch):
         lambda frame: wb.figures.time_against(frame, "TILE", lines="WG"),
         lambda frame: wb.figures.roofline(frame, label="TILE", ceilings=ROOF),
         wb.figures.samples,
+        wb.figures.importance,
+        wb.figures.parallel_coordinates,
     ],
 )
 def test_long_names_neither_overlap_nor_leave_the_figure(trials, draw):

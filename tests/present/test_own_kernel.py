@@ -65,6 +65,18 @@ def test_a_cell_defines_a_source_and_keeps_the_version_before(write):
         wb.Kernel(shell.user_ns["source"], "f", args=ARGS, global_size=1).variant().inspect("cpu")
 
 
+@pytest.mark.parametrize("use", ["run = wb.tune(make())", "wb.execute(make())", "kernel = make()"])
+def test_the_version_before_is_the_last_that_built(use):
+    shell = InteractiveShell(user_ns={"wb": wb, "ARGS": ARGS})
+    shell.run_cell("%load_ext workbench\ndef make(): return wb.Kernel(mine, 'f', args=ARGS)")
+    cell = "%%c mine  {}\nvoid f(float *y, float *x) {{ for (int i = 0; i < 64; i++) y[i] = {}; }}"
+    for comment, body in (("# it's mine", "x[i] + x[i]"), ("// a typo", "2 * z[i]"), ("", "2 * x[i]")):
+        shell.run_cell(cell.format(comment, body)).raise_error()
+        if comment:
+            shell.run_cell(use)
+    assert "x[i] + x[i]" in shell.user_ns["mine_before"].text
+
+
 def test_inspecting_opencl(each_opencl):
     text = """
         #warning look here

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import subprocess
@@ -9,8 +10,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.kernel.bundled import NOTEBOOKS
-from workbench.present.commands.lab import copy_notebooks
+from workbench.present import copies
 from workbench.present.reports.notebooks import Notebook
 
 STUDY = """
@@ -31,37 +31,61 @@ plt.plot([1, 2]);
 def test_a_report_of_a_users_notebooks_goes_on_past_failures(write, write_notebook):
     write("my {work}/beside.txt", "nearby")
     write("torn.ipynb", '{"cells": [')
-    write("out {1}/plots/mine #1-9.png", "from an earlier run")
-    raises = write_notebook("raises.ipynb", "print('got', 'here')", "raise ValueError('<i>no')")
+    write("out {1}/plots/mine #1-9.png", "the user's own")
+    failing = ("print('got', 'here', repr(rev))", "raise ValueError('<i>no')")
+    raises = write_notebook("raises.ipynb", *failing, parameters="rev = None")
+    exits = write_notebook("exits.ipynb", "import sys; sys.exit()", "1")
     dies = write_notebook("dies.ipynb", "import os; os._exit(1)")
     parameters = "label = ''\nsize = 0\nquick = False"
     mine = write_notebook("my {work}/mine #1.ipynb", "# My `study`", STUDY, parameters=parameters)
     before = mine.read_bytes()
 
-    settings = ["-p", "label", 'a "b"', "-p", "size", "-3", "--quick", "--out", "out {1}"]
-    arguments = [sys.executable, "-m", "workbench", "report", "torn.ipynb", raises, dies, mine, *settings]
+    settings = ["-p", "label", 'a "b"', "-p", "size", "-3", "-p", "rev", "1234e56", "--quick", "--out", "out {1}"]
+    arguments = [sys.executable, "-m", "workbench", "report", "torn.ipynb", raises, exits, dies, mine, *settings]
     ended = subprocess.run(arguments, capture_output=True, text=True)
 
     printed = ended.stderr
     assert ended.returncode == 2
     assert "Traceback" not in printed
-    assert "3 of 4 notebooks failed: torn, raises, dies" in printed
-    assert "raises failed: code cell 2 raised ValueError: <i>no" in printed
+    assert "4 of 5 notebooks failed: torn, raises, exits, dies" in printed
+    assert "raises failed: code cell 3 raised ValueError: <i>no" in printed
     assert "encryption" not in printed
     assert mine.read_bytes() == before
     pages = {file.stem: file.read_text() for file in Path("out {1}").glob("*.html")}
     for expected in ("&lt;script&gt;a &#34;b&#34; -2 True nearby", "A &lt;b&gt;card", "driver 7", "process died"):
         assert expected in pages["index"]
     assert '<a href="mine%20%231.html">My study</a>' in pages["index"]
-    assert "got here" in pages["raises"]
+    assert "got here '1234e56'" in html.unescape(pages["raises"])
     assert "in a widget" in pages["mine #1"]
     assert 'alt="WG=2 leads at 1 ms' in pages["mine #1"]
-    assert not any(re.search(r"<script|(src|href)=.(https?:)?//|@import", page) for page in pages.values())
+    assert not any(re.search(r"(src|href)=.(https?:)?//|@import", page) for page in pages.values())
     plots = {file.name for file in Path("out {1}/plots").iterdir()}
-    assert plots == {f"mine #1-{number}.{kind}" for number in (1, 2) for kind in ("png", "svg")}
+    assert plots == {f"mine #1-{number}.{kind}" for number in (1, 2) for kind in ("png", "svg")} | {"mine #1-9.png"}
     executed = Path("out {1}/mine #1.ipynb").read_text()
     assert "widget-view" not in executed
     assert "DEVICES_USED" not in executed
+
+
+def test_a_rerun_replaces_only_its_own_page_and_plots(command, write, write_notebook):
+    picture = "display({{'image/svg+xml': '<svg>{}</svg>'}}, raw=True)".format
+    first, second = write_notebook("a/study.ipynb", picture("a"), picture("old")), write("b/study.ipynb", "{")
+    command("report", first)
+    write("report/plots/study-1.svg", "edited")
+    command("report", second)
+    command("report", write_notebook("a/study.ipynb", picture("new")))
+    assert re.findall(r'href="(.+).html"', Path("report/index.html").read_text()) == ["study", "study-2"]
+    plots = {file.name: file.read_text() for file in Path("report/plots").iterdir()}
+    assert plots == {"study-1.svg": "edited", "study-2.svg": "<svg>new</svg>"}
+
+
+def test_a_parameter_that_is_declared_as_text_stays_text(write_notebook):
+    notebook = Notebook(write_notebook("n.ipynb", parameters="a = 'x'\nb: str = None\nc = 1.0\nd = 'y'"), bundled=False)
+    assert notebook.values_from({"a": "123", "b": "1.10", "c": "1e-3", "d": "None"}) == {
+        "a": "123",
+        "b": "1.10",
+        "c": 0.001,
+        "d": None,
+    }
 
 
 def test_a_cell_that_hangs_is_stopped_and_earlier_reports_stay_listed(command, write, write_notebook):
@@ -78,7 +102,6 @@ def test_a_cell_that_hangs_is_stopped_and_earlier_reports_stay_listed(command, w
         (["tour", "-p", "devise", "cpu"], "has the parameter 'devise'"),
         (["tour", "-p", "device"], "a name and a value"),
         (["tour", "--quik"], "no option --quik"),
-        (["tour", "tour.ipynb"], "Two pages"),
         (["tour.ipynb", "--out", "."], "would overwrite"),
         (["tour", "--out", "."], "would overwrite"),
         (["tour", "--out", "site"], "would overwrite"),
@@ -110,8 +133,34 @@ def test_without_a_gpu_a_study_says_so_and_shows_the_recording(monkeypatch, caps
     assert "no GPU" in capsys.readouterr().out
 
 
-def test_lab_leaves_edited_copies_alone(write):
-    edited = write("copies/tour.ipynb", "edited")
-    copy_notebooks(edited.parent)
-    assert edited.read_text() == "edited"
-    assert {file.name for file in edited.parent.iterdir()} == {file.name for file in NOTEBOOKS.glob("*.ipynb")}
+def test_without_a_gpu_a_notebooks_steps_are_not_run():
+    if any(device.is_gpu for device in wb.devices()):
+        pytest.skip("this machine has a GPU")
+    study = wb.Study("softmax", "gpu")
+    assert study.measure("gains", lambda: 1 / 0)["origin"].str.startswith("recorded").all()
+    assert "no GPU" in study._repr_html_()
+
+
+def test_lab_refreshes_only_the_copies_that_were_never_edited(write, write_notebook, monkeypatch, tmp_path):
+    names = ("ran", "edited", "current", "other")
+    monkeypatch.setattr(copies, "NOTEBOOKS", tmp_path / "bundled")
+    for name in names:
+        write_notebook(f"bundled/{name}.ipynb", "1")
+    write("mine/other.ipynb", "not a notebook")
+    assert copies.copy_notebooks(Path("mine")) == []
+    for name, source in {"ran": "1", "edited": "1 + 1", "current": "1 + 1"}.items():
+        content = nbformat.read(f"mine/{name}.ipynb", 4)
+        content.cells[0].update(source=source, outputs=[nbformat.v4.new_output("stream", text="kept")])
+        nbformat.write(content, f"mine/{name}.ipynb")
+    for name in set(names) - {"current"}:
+        write_notebook(f"bundled/{name}.ipynb", "2")
+
+    notes = copies.copy_notebooks(Path("mine"))
+    assert [re.findall(r"\S+\.ipynb", note) for note in notes] == [
+        ["ran.ipynb"],
+        ["previous/ran-1.ipynb"],
+        ["edited.ipynb"],
+    ]
+    assert [nbformat.read(f"mine/{name}.ipynb", 4).cells[0].source for name in names[:3]] == ["2", "1 + 1", "1 + 1"]
+    assert "kept" in Path("mine/previous/ran-1.ipynb").read_text()
+    assert Path("mine/other.ipynb").read_text() == "not a notebook"

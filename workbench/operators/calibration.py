@@ -1,10 +1,10 @@
-"""Trying the workbench's verdicts and winners on cases whose truth is known."""
+"""Tests the workbench's verdicts and winners on cases whose true answer is known."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 import workbench as wb
 from workbench.operators.building import bundled_source
@@ -14,7 +14,10 @@ _STEPS = 1000
 
 
 def steady_kernel(device: wb.Device, *, extra_percent: int = 0, copies: int = IDENTICAL_COPIES) -> wb.Kernel:
-    """Takes a millisecond or so, in `copies` configurations that are built apart and do the same work."""
+    """Makes a kernel that takes about a millisecond, in `copies` configurations that do the same work.
+
+    Each is a separate build. `extra_percent` adds that much work to all of them.
+    """
     items = device.compute_units * (16384 if device.kind == "gpu" else 4096)
     x = np.random.default_rng(0).random(4 * items, np.float32) + 1
     return wb.Kernel(
@@ -28,7 +31,7 @@ def steady_kernel(device: wb.Device, *, extra_percent: int = 0, copies: int = ID
 
 
 def identical_copies(device: "str | wb.Device | None" = None, *, copies: int = IDENTICAL_COPIES) -> wb.Run:
-    """Tunes configurations that are all alike, which should tie."""
+    """Tunes `copies` identical configurations on `device`. They should all tie."""
     found = wb.find_device(device, "opencl")
     return wb.tune(steady_kernel(found, copies=copies), device=found, store=None)
 

@@ -1,4 +1,4 @@
-"""What the picker and the explorer are made of."""
+"""Small widgets that the picker, the experiment panel and the explorer share."""
 
 import html
 from collections.abc import Sequence
@@ -6,14 +6,12 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.present.figures.style import Plot
-
 EVERYTHING = "all"
-# In an output's metadata, where a report finds what a still figure was set to.
-CAPTION_KEY = "workbench_caption"
 
 
 class Choice(widgets.Dropdown):
+    """A labelled drop-down list."""
+
     options: Sequence[Any]
     value: Any
 
@@ -22,7 +20,7 @@ class Choice(widgets.Dropdown):
         super().__init__(description=label, layout=layout, style={"description_width": "initial"})
 
     def offer(self, options: Sequence[Any], default: Any = None, *, fewest: int = 1) -> Any:
-        """Keeps the value if it is still on offer, and returns it. Hidden with under `fewest` options."""
+        """Sets the options and returns the value, which stays if it can. With under `fewest` options the list hides."""
         values = [option[1] if isinstance(option, tuple) else option for option in options]
         kept = next((value for value in (self.value, default, *values) if value in values), None)
         if tuple(options) != tuple(self.options):
@@ -36,55 +34,13 @@ class Text(widgets.HTML):
     """Shows plain text, whatever markup it holds."""
 
     def __init__(self) -> None:
-        super().__init__(layout={"margin": "2px 14px 2px 0"})
+        super().__init__(layout={"margin": "2px 14px 2px 4px"})
 
     def say(self, text: str, *, verbatim: bool = False) -> None:
         look = "font-family: monospace; white-space: pre-wrap; max-height: 22em; overflow: auto; line-height: 1.35"
         tag = f"<div class='tex2jax_ignore mathjax_ignore' style='{look if verbatim else 'opacity: 0.8'}'>"
         self.value = f"{tag}{html.escape(text)}</div>"
         show(self, bool(text))
-
-
-class FigureBox(widgets.VBox):
-    """Controls and one image, which is replaced in place. Where widgets can't run, it leaves the figure."""
-
-    figure: Plot
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.image = widgets.Image(
-            format="png", layout={"max_width": "100%", "align_self": "flex-start", "margin": "8px 0"}
-        )
-        self._updating = False
-
-    def redraw(self, _change: object = None) -> None:
-        if self._updating:  # `_draw` is setting the controls
-            return
-        self._updating = True
-        try:
-            self.figure = self._draw()
-            self.image.value = self.figure.as_bytes("png")
-        finally:
-            self._updating = False
-
-    def redraw_on(self, *controls: widgets.Widget) -> None:
-        for control in controls:
-            control.observe(self.redraw, "value")
-
-    def _draw(self) -> Plot:
-        """Brings the controls up to date too."""
-        raise NotImplementedError
-
-    def _caption(self) -> str:
-        raise NotImplementedError
-
-    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        still = {
-            "text/plain": self.figure.get_suptitle(),
-            "image/png": bytes(self.image.value),
-            "image/svg+xml": self.figure.as_bytes("svg").decode(),
-        }
-        return super()._repr_mimebundle_(**options) | still, {CAPTION_KEY: self._caption()}
 
 
 def row(*children: widgets.Widget) -> widgets.HBox:
@@ -96,5 +52,6 @@ def show(widget: widgets.Widget, shown: bool) -> None:
 
 
 def settings_text(choices: Sequence[Choice]) -> str:
+    """Says what the visible lists are set to."""
     live = (each for each in choices if each.layout.display != "none" and not each.disabled)
     return " · ".join(f"{each.description}: {each.label}" for each in live)

@@ -3,38 +3,58 @@
 import gzip
 import re
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 
+from workbench.devices.discovery import devices
 from workbench.kernel.bundled import REFERENCE_RESULTS
 from workbench.kernel.device import Device
 from workbench.kernel.source import FilePath
 from workbench.scoreboard.operator import Operator
 from workbench.store.frames import concat
-from workbench.store.load import load, save_table
+from workbench.store.load import save_table
 from workbench.store.store import read_all
 from workbench.store.tables import table_frame
 
 SCOREBOARD = "scoreboard"
-# The trials in the same file have these.
+# Tables leave these out, since the trials in the same file have them.
 _BULKY_COLUMNS = ["build_log", "environment", "samples_ms"]
 
 
 def recorded(name: str) -> dict[str, pd.DataFrame]:
-    """Returns the recorded tables of the operator `name`, or of "scoreboard", from every device that has them."""
+    """Returns the recorded tables that ship with the package, by name, with the rows of every device that has them.
+
+    The columns `origin`, `driver` and `recorded_on` say where and when each row was measured.
+
+    Args:
+        name: A bundled operator, or "scoreboard".
+    """
     tables: dict[str, list[pd.DataFrame]] = {}
     for file in sorted(REFERENCE_RESULTS.glob(f"{name}-*.jsonl.gz")):
-        for table in (table for run in read_all(file) for table in run.tables):
-            frame = table_frame(table)
-            tables.setdefault(table.name, []).append(frame.assign(origin="recorded: " + frame["device"].astype(str)))
+        for table, frame in _tables_in(file).items():
+            tables.setdefault(table, []).append(frame.assign(origin="recorded: " + frame["device"].astype(str)))
     return {table: concat(frames) for table, frames in tables.items()}
+
+
+def _tables_in(file: Path) -> dict[str, pd.DataFrame]:
+    """Reads a recording's tables. Rows that don't state their driver or day get those of the file's runs."""
+    runs, tables = read_all(file), {}
+    drivers = {run.problem.device: run.problem.driver for run in runs}
+    for run in runs:
+        for table in run.tables:
+            frame = table_frame(table)
+            facts = {"driver": frame["device"].map(drivers).astype(object), "recorded_on": run.started[:10]}
+            tables[table.name] = frame.assign(**{name: fact for name, fact in facts.items() if name not in frame})
+    return tables
 
 
 def record_scoreboard(rows: pd.DataFrame, device: Device, folder: FilePath) -> Path:
     """Puts these cases on the device's recorded board, which keeps its other cases."""
+    rows = rows.assign(driver=device.driver, recorded_on=datetime.now(UTC).date().isoformat())
     if (file := _file_for(SCOREBOARD, device, folder)).exists():
-        earlier = load(file, table=SCOREBOARD)
+        earlier = _tables_in(file)[SCOREBOARD]
         cases = [frame.set_index(["operator", "case"]).index for frame in (earlier, rows)]
         rows = concat([earlier[~cases[0].isin(cases[1])], rows]).sort_values("operator", kind="stable")
     with tempfile.TemporaryDirectory() as store:
@@ -50,7 +70,10 @@ def record_study(operator: Operator, device: Device, folder: FilePath, *, quick:
 
 def record(name: str, tables: dict[str, pd.DataFrame], device: Device, folder: FilePath, store: Path) -> Path:
     """Adds the tables to `store`, and packs all of it into one file in `folder`."""
+    drivers = {label: each.driver for each in (*devices(), device) for label in (each.model, each.name)}
     for table, frame in tables.items():
+        if "driver" not in frame:
+            frame = frame.assign(driver=frame["device"].map(drivers))
         save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
     target = _file_for(name, device, folder)
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -57,27 +57,45 @@ def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def stored_rows(runs: Iterable[StoredRun]) -> list[Row]:
-    """Each measurement once, in its latest state, with the last confirmation that it took part in."""
+    """Returns each stored measurement in its latest state, with the last confirmation that it took part in."""
     latest: dict[tuple[str, str], tuple[StoredRun, Trial]] = {}
+    newest: dict[str, Trial] = {}
     took_part: dict[tuple[str, str], Confirmation] = {}
-    deciding: dict[str, Confirmation] = {}
+    confirmations: dict[str, list[Confirmation]] = {}
     for run in runs:
         problem = run.problem.key
         latest |= {(problem, trial.id): (run, trial) for trial in run.trials}
+        newest |= {trial.key: trial for trial in run.trials}
+        confirmations.setdefault(problem, []).extend(run.confirmations)
         for confirmation in run.confirmations:
-            deciding[problem] = confirmation
             took_part |= {(problem, each): confirmation for each in (*confirmation.samples_ms, *confirmation.stand_ins)}
-    return [
-        Row(
-            run.problem,
-            run.environment,
-            trial,
-            took_part.get(key),
-            True,
-            took_part.get(key) is deciding.get(key[0]),
-        )
-        for key, (run, trial) in latest.items()
-    ]
+
+    standing = {trial.id: trial for trial in newest.values() if trial.status == "ok"}
+    deciding = {problem: _deciding(each, standing) for problem, each in confirmations.items() if each}
+    rows = []
+    for (problem, trial_id), (run, trial) in latest.items():
+        # Adding a reference makes a new problem, but what its check finds is true of the earlier row too.
+        state = newest[trial.key] if not trial.checked and newest[trial.key].id == trial_id else trial
+        decider = deciding.get(problem)
+        decided = decider is not None and (trial_id in decider.samples_ms or trial_id in decider.stand_ins)
+        last = decider if decided else took_part.get((problem, trial_id))
+        rows.append(Row(run.problem, run.environment, state, last, cached=True, current=decided))
+    return rows
+
+
+def _deciding(confirmations: Sequence[Confirmation], standing: dict[str, Trial]) -> Confirmation:
+    """Chooses the confirmation that names a problem's winner: the last, unless that left out a faster winner.
+
+    `standing` has, by id, each configuration's newest measurement if it passed.
+    """
+    chosen = confirmations[-1]
+    for earlier in reversed(confirmations[:-1]):
+        old, new = standing.get(earlier.best), standing.get(chosen.best)
+        if old and new and old.checked >= new.checked and not chosen.samples_of(old.id):
+            old_ms, new_ms = (statistics.median(each.samples_of(each.best)) for each in (earlier, chosen))
+            if old_ms < new_ms and (old.time_ms or 0) < (new.time_ms or 0):
+                chosen = earlier
+    return chosen
 
 
 def cells(row: Row) -> dict[str, Any]:

@@ -1,11 +1,15 @@
-"""What each step is worth: the general path, then 5x5, then separable, then fused."""
+"""The max pooling study: what a 5x5 path, a separable one and a fused one each gain over the general path.
 
-from functools import cache
+The notebook has a copy of each step, for the user to edit.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
 import workbench as wb
+from workbench.operators.catalog import run_steps
 from workbench.operators.max_pool.kernels import make_kernel
 
 # A GPU's batch, the channels, the side of a plane, and whether it is the whole SPPF block.
@@ -19,56 +23,72 @@ METHODS: dict[str, dict[str, Any]] = {
 
 
 def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
-    """`trials` has every configuration tried; `gains` compares each method's best with the general path's."""
+    """Returns `trials`, every configuration tried, and `gains`, each method compared with the general one."""
+    shared = {"factors": (0.5, 1) if quick else (0.5, 1, 2), "store": store}
     cases = [
-        {
-            "images": batch if device.kind == "gpu" else 1,
-            "channels": channels,
-            "height": side,
-            "width": side,
-            "sppf": sppf,
-        }
+        {"images": batch if device.is_gpu else 1, "channels": channels, "side": side, "sppf": sppf} | shared
         for batch, channels, side, sppf in (CASES[-2:] if quick else CASES)
     ]
-
-    @cache
-    def kernel_at(**case: Any) -> wb.Kernel:
-        return make_kernel(device, **case)
-
-    def narrowed(method: str, **case: Any) -> wb.Kernel:
-        return _narrowed(kernel_at(**case), method, quick)
-
-    shapes = [{"method": name, **case} for case in cases for name in METHODS if case["sppf"] or name != "fused"]
-    tuned = wb.sweep(narrowed, shapes, device=device, store=store)
-    winners = {tuple(shape.values()): run.best for shape, run in zip(shapes, tuned.runs, strict=True)}
-
-    def winner(method: str, **case: Any) -> wb.Variant:
-        return kernel_at(**case).variant(**winners[(method, *case.values())])
-
-    def general(method: str, **case: Any) -> wb.Variant:
-        return winner("general", **case)
-
-    others = [shape for shape in shapes if shape["method"] != "general"]
-    gains = wb.compare(general, winner, shapes=others, device=device, limit_s=0.2).frame
-    return {"trials": _named(tuned.frame), "gains": _named(gains)}
+    steps: dict[str, Callable] = {"trials": method_trials, "gains": method_gains}
+    return run_steps(device, [(table, step, case) for case in cases for table, step in steps.items()])
 
 
-def _narrowed(kernel: wb.Kernel, method: str, quick: bool) -> wb.Kernel:
-    """One method, with only ROWS left to tune, at the default and its neighbours."""
+def one_method(kernel: wb.Kernel, method: str, factors: Sequence[float]) -> wb.Kernel:
+    """Narrows the space to one method, in which only ROWS varies: its default times each factor."""
     wanted = kernel.default | METHODS[method]
     if method == "general" and not wanted.get("SERIAL", True):
         wanted |= {"ROWS": 1, "VEC": 1}
-    rows = [wanted["ROWS"] * factor for factor in ((0.5, 1) if quick else (0.5, 1, 2))]
+    rows = [wanted["ROWS"] * factor for factor in factors]
 
     def is_near(**config: Any) -> bool:
         return config["ROWS"] in rows and config | {"ROWS": wanted["ROWS"]} == wanted
 
-    return kernel.where(is_near)
+    return kernel.where(is_near).with_shape({"method": method})
 
 
-def _named(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without the batch, which differs between devices."""
-    planes = (
-        frame["channels"].astype(str) + " planes of " + frame["height"].astype(str) + "x" + frame["width"].astype(str)
-    )
-    return frame.assign(case=planes, work=frame["sppf"].map({True: "SPPF block", False: "one pooling"}))
+def labels_of(kernel: wb.Kernel) -> dict[str, Any]:
+    """Returns the columns that the figures need. `case` leaves out the batch, which differs between devices."""
+    case = "{channels} planes of {height}x{width}".format(**kernel.shape)
+    sizes = {key: kernel.shape[key] for key in ("images", "channels", "height", "width", "sppf")}
+    return sizes | {"case": case, "work": "SPPF block" if kernel.shape["sppf"] else "one pooling"}
+
+
+def method_gains(
+    device: wb.Device,
+    pool: wb.DevicePool,
+    images: int,
+    channels: int,
+    side: int,
+    sppf: bool,
+    methods: Sequence[str] = ("5x5 direct", "5x5 separable", "fused"),
+    factors: Sequence[float] = (0.5, 1, 2),
+    store: wb.FilePath | None = None,
+) -> Iterator[pd.DataFrame]:
+    """Tunes each method, and compares its best with the general path's best. Only a whole block can be fused."""
+    kernel = make_kernel(device, images, channels, side, side, sppf=sppf)  # add .with_source(...) for an edited copy
+
+    def best(method: str) -> wb.Variant:
+        run = wb.tune(one_method(kernel, method, factors), device=device, client=pool, store=store)
+        return kernel.variant(**run.best)
+
+    general = best("general")
+    for method in (each for each in methods if sppf or each != "fused"):
+        result = wb.compare(general, best(method), device=device, client=pool, limit_s=0.2, family_size=len(methods))
+        yield result.frame.assign(method=method, **labels_of(kernel))
+
+
+def method_trials(
+    device: wb.Device,
+    pool: wb.DevicePool,
+    images: int,
+    channels: int,
+    side: int,
+    sppf: bool,
+    factors: Sequence[float] = (0.5, 1, 2),
+    store: wb.FilePath | None = None,
+) -> Iterator[pd.DataFrame]:
+    """Yields every configuration of every method. Those that the store has are not measured again."""
+    kernel = make_kernel(device, images, channels, side, side, sppf=sppf)
+    for method in (each for each in METHODS if sppf or each != "fused"):
+        run = wb.tune(one_method(kernel, method, factors), device=device, client=pool, store=store)
+        yield run.frame.assign(**labels_of(kernel))

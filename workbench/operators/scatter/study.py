@@ -1,69 +1,80 @@
-"""The two historical faults, and what dynamic shapes, padding and duplicates cost."""
+"""The scatter study: two historical faults, and what dynamic shapes, padding and duplicate indices cost.
+
+The notebook has a copy of `feature_cost`, for the user to edit.
+"""
 
 import statistics
 import time
 import uuid
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 import workbench as wb
+from workbench.operators.catalog import run_steps
 from workbench.operators.scatter.exhibits import replay_faults
 from workbench.operators.scatter.problems import R_CNN_SHAPE, make_kernel
 
-DYNAMIC, PADDING, DUPLICATES = "dynamic shapes", "padding", "duplicates"
-_QUICK_SHAPE = (1000, 8, 7, 7)
-_UNIQUE: dict[str, Any] = {"unique": True}
-
-
-def _questions(quick: bool) -> dict[tuple[str, str], tuple[dict[str, Any], dict[str, Any]]]:
-    """By topic and case: the problem without the feature, and with it."""
-    questions = {}
-    levels = {f"{count} boxes": _UNIQUE | {"count": count} for count in ((500,) if quick else (0, 50, 500))}
-    if not quick:
-        levels["500 boxes, padded"] = _UNIQUE | {"padded": "all"}
-    for case, problem in levels.items():
-        questions[DYNAMIC, case] = (problem | {"STATIC": True}, problem)
-    for padded in ("output",) if quick else ("output", "all"):
-        questions[PADDING, f"{padded} padded"] = (_UNIQUE, _UNIQUE | {"padded": padded})
-    for reduction in ("none",) if quick else ("none", "sum"):
-        promised = _UNIQUE | {"reduction": reduction}
-        for targets in (500, 1):
-            case = f"{reduction}: {'unique, undeclared' if targets == 500 else f'{500 // targets} to a target'}"
-            questions[DUPLICATES, case] = (promised, {"reduction": reduction, "targets": targets})
-    return questions
+_QUICK_CHANNELS = 8
 
 
 def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
-    """`costs` has a paired comparison for each question, in which b has the feature. See also `replay_faults`.
+    """Returns `costs`, a paired comparison for each case in which b has the feature, and `replayed_faults`' tables.
 
     Everything runs in its default configuration, so nothing goes to the store.
     """
-    shape = _QUICK_SHAPE if quick else R_CNN_SHAPE
-    questions = _questions(quick)
+    channels = _QUICK_CHANNELS if quick else R_CNN_SHAPE[1]
+    cases: list[dict[str, Any]] = [{"feature": "dynamic shapes"}, {"feature": "padding", "padded": "output"}]
+    if not quick:
+        cases += [{"feature": "dynamic shapes", **each} for each in ({"boxes": 0}, {"boxes": 50}, {"padded": "all"})]
+        cases += [{"feature": "padding", "padded": "all"}]
+    for reduction in ("none",) if quick else ("none", "sum"):
+        cases += [{"feature": "duplicates", "reduction": reduction, "targets": targets} for targets in (500, 1)]
+    shared = {"channels": channels, "limit_s": 0.2 if quick or device.is_gpu else 1.5}
+    costs = run_steps(device, [("costs", feature_cost, case | shared) for case in cases])
+    return costs | replayed_faults(device, channels)
 
-    @lru_cache(maxsize=3)
-    def kernel_at(**problem: Any) -> wb.Kernel:
-        return make_kernel(device, shape, **problem)
 
-    def variant(STATIC: bool = False, **problem: Any) -> wb.Variant:
-        return kernel_at(**problem).variant(STATIC=STATIC)
-
-    costs = wb.compare(
-        lambda topic, case: variant(**questions[topic, case][0]),
-        lambda topic, case: variant(**questions[topic, case][1]),
-        shapes=[{"topic": topic, "case": case} for topic, case in questions],
-        device=device,
-        limit_s=0.2 if quick or device.kind == "gpu" else 1.5,
-    ).frame
-    costs["build_ms"] = _static_build_ms(device, 1 if quick else 3)
+@cache
+def replayed_faults(device: wb.Device, channels: int) -> dict[str, pd.DataFrame]:
+    """Runs the two faulty kernels, and returns `faults`, their verdicts, and `elements`, a corner of their output."""
     opencl = device if device.language == "opencl" else wb.find_device(None, "opencl")
-    return {"costs": costs, **replay_faults(shape, opencl)}
+    return replay_faults((R_CNN_SHAPE[0], channels, *R_CNN_SHAPE[2:]), opencl)
 
 
-def _static_build_ms(device: wb.Device, builds: int) -> float:
-    """What the first launch at a new shape takes beyond the second. One channel keeps copying out of it."""
+def feature_cost(
+    device: wb.Device,
+    pool: wb.DevicePool,
+    feature: str,
+    channels: int,
+    boxes: int = 500,
+    padded: str = "none",
+    reduction: str = "none",
+    targets: int = 1,
+    limit_s: float = 1.5,
+) -> pd.DataFrame:
+    """Compares a scatter of `boxes` into [1000, channels, 7, 7] without a feature and with it."""
+
+    def kernel(**problem: Any) -> wb.Kernel:
+        return make_kernel(device, (1000, channels, 7, 7), boxes, reduction=reduction, **problem)
+
+    if feature == "dynamic shapes":
+        both = kernel(unique=True, padded=padded)
+        a, b, detail = both.variant(STATIC=True), both.variant(STATIC=False), f"padding: {padded}"
+    else:
+        padded = "output" if padded == "none" else padded
+        featured = kernel(unique=True, padded=padded) if feature == "padding" else kernel(targets=targets)
+        a, b = kernel(unique=True).variant(STATIC=False), featured.variant(STATIC=False)
+        detail = f"padding: {padded}" if feature == "padding" else f"targets: {targets}, reduction: {reduction}"
+    result = wb.compare(a, b, device=device, client=pool, limit_s=limit_s)
+    case = f"{boxes} boxes of {channels} channels, {detail}"
+    return result.frame.assign(topic=feature, case=case, build_ms=static_build_ms(device))
+
+
+@cache
+def static_build_ms(device: wb.Device) -> float:
+    """Measures how much longer the first launch at a new shape takes than the second, which is the time to build."""
 
     def launch_ms(variant: wb.Variant) -> float:
         start = time.perf_counter()
@@ -71,10 +82,9 @@ def _static_build_ms(device: wb.Device, builds: int) -> float:
         return 1e3 * (time.perf_counter() - start)
 
     extra_ms = []
-    for count in range(1, builds + 2):
+    for count in (1, 2, 3):
         kernel = make_kernel(device, (R_CNN_SHAPE[0], 1, *R_CNN_SHAPE[2:]), count, unique=True)
         # Compilers keep builds on disk, and this one must be new to them.
-        kernel.flags = (f"-DUNSEEN={uuid.uuid4().int >> 66}",)
-        static = kernel.variant(STATIC=True)
+        static = kernel.replace(flags=[f"-DUNSEEN={uuid.uuid4().int >> 66}"]).variant(STATIC=True)
         extra_ms.append(launch_ms(static) - launch_ms(static))
     return statistics.median(extra_ms[1:])  # the first also starts the worker

@@ -1,10 +1,11 @@
-"""The list of subcommands, and how their errors end."""
+"""The `workbench` command: its subcommands, and its exit status after an error."""
 
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from workbench.kernel.errors import WorkbenchError
 from workbench.present.commands.bench import bench
@@ -19,7 +20,19 @@ from workbench.present.commands.tune import tune
 # 1 is for a finding, such as a regression, so that CI can tell the two apart.
 ERROR_STATUS = 2
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Prints what an interrupted command has kept. Typer itself would exit in silence."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as stop:
+            print(f"workbench: {str(stop) or 'Stopped.'}", file=sys.stderr)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Compile, check, time and tune OpenCL and C kernels.",
     no_args_is_help=True,
     add_completion=False,

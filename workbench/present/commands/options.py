@@ -1,4 +1,4 @@
-"""Options that several subcommands share, and reading `NAME=VALUE` lists."""
+"""Options that several subcommands share, and the parsing of `NAME=VALUE` lists."""
 
 import ast
 import re
@@ -19,17 +19,19 @@ Shapes = Annotated[
 ]
 StoreFolder = Annotated[Path, typer.Option("--store", help="The results folder.")]
 Cold = Annotated[bool, typer.Option("--cold", help="Evict the caches before each sample.")]
-Seed = Annotated[int, typer.Option("--seed", min=0)]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="For the search and the order of samples.")]
 Timeout = Annotated[float, typer.Option("--timeout", help="Seconds for one launch.")]
 Scheduler = Annotated[str | None, typer.Option("--scheduler", help="Measure on the Dask cluster at this address.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Small shapes and few samples.")]
 
+# Python would read a revision such as 1234e56 as a number.
+_HEX_DIGEST = re.compile(r"[0-9a-f]{7,}")
 _SIZES = re.compile(r"^\d+(\s*[xX\N{MULTIPLICATION SIGN}]\s*\d+)+")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 
 
 def parse_values(text: str, positional: tuple[str, ...] = ()) -> dict[str, Any]:
-    """`a=1,b=x` as a dict. Values without a name take the names in `positional`, in order."""
+    """Parses `a=1,b=x` into a dict. Values without a name take the names in `positional`, in order."""
     text = _SIZES.sub(lambda sizes: ",".join(re.findall(r"\d+", sizes[0])), text.strip())
     values = {}
     for position, item in enumerate(filter(None, map(str.strip, _COMMA_OUTSIDE_BRACKETS.split(text)))):
@@ -41,7 +43,9 @@ def parse_values(text: str, positional: tuple[str, ...] = ()) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A Python literal, or else the text itself."""
+    """Parses a Python literal. Any other text is returned as it is."""
+    if _HEX_DIGEST.fullmatch(text) and not text.isdigit():
+        return text
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, SyntaxError):

@@ -9,7 +9,7 @@ from workbench.present.commands import options
 
 
 def record(
-    operators: Annotated[list[str], typer.Argument(help="Whose studies to run.")],
+    operators: Annotated[list[str], typer.Argument(help="The operators whose studies to run.")],
     device: options.DeviceName = None,
     quick: options.Quick = False,
     out: Annotated[Path, typer.Option(help="The folder of recorded results.")] = Path("results/reference"),

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -27,30 +27,32 @@ def report(
     timeout: Annotated[int, typer.Option(min=1, help="Seconds for one cell.")] = 3600,
 ) -> None:
     """Run notebooks headless, and write them with HTML pages, an index, and every plot as PNG and SVG."""
-    from workbench.present.reports.folder import require_free, write_index, write_report
+    from workbench.present.reports.folder import page_names, write_index, write_report
     from workbench.present.reports.notebooks import find_notebooks, require_known
 
     names, parameters = _split(words or [])
     notebooks = find_notebooks(names)
     require_known(parameters, notebooks)
-    for notebook in notebooks:
-        require_free(notebook, out)
+    pages = page_names(notebooks, out)
     if quick:
-        parameters.setdefault("quick", True)
+        parameters.setdefault("quick", "True")
     failed = []
-    for notebook in notebooks:
-        summary = write_report(notebook, out.absolute(), parameters, timeout_s=timeout)
+    for notebook, name in zip(notebooks, pages, strict=True):
+        try:
+            summary = write_report(notebook, name, out.absolute(), parameters, timeout_s=timeout)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Stopped in {name}. The pages before it are in '{out}'.") from None
         write_index(out)
-        print(out / f"{notebook.name}.html", flush=True)
+        print(out / f"{name}.html", flush=True)
         if summary.failure:
-            failed.append(notebook.name)
-            print(f"{notebook.name} failed: {summary.failure}", file=sys.stderr)
+            failed.append(name)
+            print(f"{name} failed: {summary.failure}", file=sys.stderr)
     print(out / "index.html")
     if failed:
         raise WorkbenchError(f"{len(failed)} of {len(notebooks)} notebooks failed: {', '.join(failed)}.")
 
 
-def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
+def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
     names, parameters = [], {}
     rest = iter(words)
     for word in rest:
@@ -58,7 +60,7 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
             name, value = next(rest, None), next(rest, None)
             if name is None or value is None:
                 raise WorkbenchError("-p takes a name and a value, as in -p device cpu.")
-            parameters[name] = options.parse_value(value)
+            parameters[name] = value
         elif word.startswith("-"):
             raise WorkbenchError(f"There is no option {word}. See workbench report --help.")
         else:

@@ -18,7 +18,9 @@ def tune(
     device: options.DeviceName = None,
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try at each shape.")] = None,
     seconds: Annotated[float | None, typer.Option(help="Time to search at each shape.")] = None,
-    grid: Annotated[bool, typer.Option("--grid", help="Try all. An operator has a budget by default.")] = False,
+    grid: Annotated[
+        bool, typer.Option("--grid", help="Try every configuration, in place of an operator's default budget.")
+    ] = False,
     cold: options.Cold = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
     store: options.StoreFolder = Path("results"),

@@ -1,1 +1,1 @@
-"""`wb.explore`: one view of any results, over the plain figures."""
+"""`wb.explore`: widgets for browsing any results."""

@@ -8,7 +8,7 @@ import pandas as pd
 from workbench.present.controls import EVERYTHING, Choice, row, show
 from workbench.present.explorer.catalog import Catalog, Scene, options_among
 from workbench.present.figures.levels import NOT_SET, Levels, levels_of
-from workbench.present.figures.problems import parameters_of
+from workbench.present.figures.problems import SIDE_COLUMN, parameters_of
 
 _NOTHING = -1
 
@@ -18,7 +18,11 @@ class Selectors:
 
     def __init__(self, frame: pd.DataFrame, watch: Callable[..., None], *, start_beside: bool) -> None:
         self._frame, self._start_beside = frame, start_beside
-        self._kernels = levels_of(frame, "kernel") if "kernel" in frame else Levels(np.zeros(len(frame), int), [""])
+        self._kernels = Levels(
+            np.zeros(len(frame), int), [" and ".join(map(str, frame.get("kernel", pd.Series()).unique()))]
+        )
+        if "kernel" in frame and SIDE_COLUMN not in frame:
+            self._kernels = levels_of(frame, "kernel")
         self._catalogs: dict[int, Catalog] = {}
         self._catalog: Catalog | None = None
         names = ["Kernel", "Device", "Source", "Beside", "Shape", "Metric"]
@@ -38,7 +42,7 @@ class Selectors:
         others = [option for option in catalog.setting_names() if option[1] != setting]
         default = others[0][1] if self._start_beside and len(others) == 1 else _NOTHING
         beside = self.beside.offer([("nothing", _NOTHING), *others], default, fewest=2)
-        shape = self.shape.offer(options_among(catalog.shapes, among), catalog.latest(catalog.shapes.codes, among))
+        shape = self.shape.offer(options_among(catalog.shapes, among), catalog.latest_shape(among))
         metric = self.metric.offer([(each.name, each.column) for each in catalog.metrics])
 
         filters: dict[str, int] = {}
@@ -54,7 +58,7 @@ class Selectors:
         labels = ["unnamed" if label in ("", NOT_SET) else label for label in self._kernels.labels]
         kernel = self.kernel.offer(list(zip(labels, range(len(labels)), strict=True)), int(self._kernels.codes[-1]))
         if kernel not in self._catalogs:
-            self._catalogs[kernel] = Catalog(self._frame[self._kernels.codes == kernel])
+            self._catalogs[kernel] = Catalog(self._frame[self._kernels.codes == kernel], as_given=self._start_beside)
         if self._catalog is not self._catalogs[kernel]:
             self._catalog = self._catalogs[kernel]
             for choice in (self.device, self.source, self.beside, self.shape, *self.filters.values()):

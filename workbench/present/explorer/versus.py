@@ -1,4 +1,4 @@
-"""The views that set a against b at each shape, from stored rows or from a paired run."""
+"""The views that compare a with b at each shape, from stored rows or from a paired run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +11,8 @@ from workbench.comparing.compare import compare
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Timing
 from workbench.present.controls import Choice, Text, row, show
-from workbench.present.explorer.at_hand import AtHand
 from workbench.present.explorer.catalog import Scene
+from workbench.present.explorer.variants import VariantFinder
 from workbench.present.explorer.views import View
 from workbench.present.figures import style
 from workbench.present.figures.gains import UNMATCHED, Match, match_plot, match_settings, match_values
@@ -26,9 +26,9 @@ class Versus(View):
     every_shape = True
     has_metric = False
 
-    def __init__(self, name: str, at_hand: AtHand, redraw: Callable[[], None]) -> None:
+    def __init__(self, name: str, finder: VariantFinder, redraw: Callable[[], None]) -> None:
         super().__init__(name)
-        self._at_hand, self._redraw = at_hand, redraw
+        self._finder, self._redraw = finder, redraw
         self._match: Match | None = None
         self._paired: dict[Any, pd.DataFrame] = {}
         self._key: Any = None
@@ -38,7 +38,7 @@ class Versus(View):
         self.details = [row(self.button, self.note)]
 
     def match_of(self, scene: Scene) -> Match | str:
-        """Or why there is none."""
+        """Returns the rows to compare, or the reason why there are none."""
         raise NotImplementedError
 
     def draw(self, scene: Scene) -> style.Plot:
@@ -63,18 +63,15 @@ class Versus(View):
         return match_plot(match, "" if self.has_beside else scene.catalog.setting_name(scene.settings[0]), paired)
 
     def _variants(self, match: Match, most: int | None = None) -> tuple[dict[str, tuple], Timing]:
-        """A pair for each shape that has both sides, and how they were timed."""
+        """Returns the two variants of each shape that has both sides, and their cache state."""
         complete = np.flatnonzero((match.a >= 0) & (match.b >= 0))[:most]
         pairs = {
             match.shapes[each]: (match.rows.iloc[match.a[each]], match.rows.iloc[match.b[each]]) for each in complete
         }
         if not pairs:
             raise WorkbenchError("No shape has both sides.")
-        variants = {shape: tuple(map(self._at_hand.variant, rows)) for shape, rows in pairs.items()}
-        timings = {each["timing"] for rows in pairs.values() for each in rows}
-        if len(timings) > 1:
-            raise WorkbenchError("One side was timed warm and the other cold.")
-        return variants, timings.pop()
+        found = {shape: self._finder.pair(*rows) for shape, rows in pairs.items()}
+        return {shape: each[:2] for shape, each in found.items()}, next(iter(found.values()))[2]
 
     def _run(self, _button: object) -> None:
         assert self._match is not None
@@ -101,8 +98,8 @@ class Versus(View):
 class TwoValues(Versus):
     has_beside = False
 
-    def __init__(self, at_hand: AtHand, redraw: Callable[[], None]) -> None:
-        super().__init__("A/B", at_hand, redraw)
+    def __init__(self, finder: VariantFinder, redraw: Callable[[], None]) -> None:
+        super().__init__("A/B", finder, redraw)
         self.controls = list(map(Choice, ["Parameter", "a", "b", "Other parameters"]))
         self._offered: tuple | None = None
 
@@ -121,7 +118,7 @@ class TwoValues(Versus):
         return match_values(rows, name, a.value, b.value, retuned=others.value)
 
     def _suggest(self, rows: pd.DataFrame, name: str, values: list[str]) -> None:
-        """The leading value against the commonest other. A search may have left no pair that differs in that alone."""
+        """Starts at the best value against the commonest other. If no pair differs in that alone, each is retuned."""
         _, a, b, others = self.controls
         a.options = b.options = others.options = ()
         b.offer(values, next(map(text_of, rows[name].iloc[ranking(rows)[:1]]), None))
@@ -133,12 +130,14 @@ class TwoValues(Versus):
 
 
 class SideBySide(Versus):
-    def __init__(self, at_hand: AtHand, redraw: Callable[[], None]) -> None:
-        super().__init__("Side by side", at_hand, redraw)
+    def __init__(self, finder: VariantFinder, redraw: Callable[[], None]) -> None:
+        super().__init__("Side by side", finder, redraw)
 
     def match_of(self, scene: Scene) -> Match | str:
         if len(scene.catalog.setting_names()) < 2:
             return "These results have one device and one source. Pass two, as in wb.explore([before, after])"
-        if len(scene.settings) < 2:
-            return "Choose another device or source under Beside"
-        return match_settings(*(scene.side(setting, every_shape=True) for setting in scene.settings))
+        settings = (
+            scene.settings if len(scene.settings) > 1 else (scene.catalog.nearest(scene.settings[0]), *scene.settings)
+        )
+        in_order = sorted(settings, key=scene.catalog.rank)
+        return match_settings(*(scene.side(setting, every_shape=True) for setting in in_order))

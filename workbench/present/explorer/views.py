@@ -1,4 +1,4 @@
-"""The explorer's views that are a figure and little else."""
+"""The explorer's views that consist of a figure and a few lists."""
 
 from collections.abc import Callable, Mapping
 
@@ -15,7 +15,7 @@ NONE = "none"
 
 
 class View:
-    """`controls` go above the figure, and redraw it when they change. `details` go under it."""
+    """One tab of the explorer. Its `controls` go above the figure and redraw it, and its `details` go under it."""
 
     every_shape = False
     has_metric = True
@@ -68,6 +68,7 @@ def figure_views(ceilings: Mapping[str, Ceilings] | None) -> list[View]:
         OverParameters(
             "Curves", lambda rows, x, each, by: figures.time_against(rows, x, lines=each, metric=by), "Across", "Lines"
         ),
+        Plain("Parallel", figures.parallel_coordinates),
         Plain("Importance", figures.importance, has_metric=False),
         Plain("Progress", figures.progress),
         Plain("Shapes", figures.scaling, every_shape=True),

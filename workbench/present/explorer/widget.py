@@ -1,4 +1,4 @@
-"""The explorer: selectors, a choice of views, one figure, and export."""
+"""The explorer: lists that choose rows, a tab for each view, one figure, and buttons to export it."""
 
 import itertools
 import re
@@ -13,14 +13,16 @@ import pandas as pd
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel
 from workbench.kernel.source import FilePath
-from workbench.present.controls import Choice, FigureBox, Text, row, settings_text, show
-from workbench.present.explorer.at_hand import AtHand
+from workbench.present.controls import Choice, Text, row, settings_text, show
 from workbench.present.explorer.catalog import Scene
+from workbench.present.explorer.selection import Selection
 from workbench.present.explorer.selectors import Selectors
 from workbench.present.explorer.sources import gather
 from workbench.present.explorer.table import Table
-from workbench.present.explorer.versus import SideBySide, TwoValues
+from workbench.present.explorer.variants import VariantFinder
+from workbench.present.explorer.versus import SideBySide, TwoValues, Versus
 from workbench.present.explorer.views import View, figure_views
+from workbench.present.figure_box import FigureBox
 from workbench.present.figures.style import Plot, message_plot
 from workbench.scoreboard.ceilings import Ceilings
 from workbench.store.formats.exports import as_csv, write_by_suffix
@@ -35,34 +37,47 @@ def explore(
     kernels: Sequence[Kernel] = (),
     ceilings: Mapping[str, Ceilings] | None = None,
 ) -> "Explorer":
-    """Widgets over a run, a sweep, a results folder or file, a frame, or a list of those.
+    """Opens widgets for browsing results. Hover over a point for its time, and click it for its samples and build log.
 
-    A list of two, such as before and after an edit, opens side by side.
-
-    view: the one to open at, which is also the figure left where widgets can't run.
-    kernels: those behind stored rows, so that a paired run can start. A run or a sweep brings its own.
-    ceilings: for the roofline, by name, of devices that aren't at hand.
+    Args:
+        results: A run, a sweep, a results folder, another tuner's file, a frame, or a list of those. A list of two,
+            such as `[before, after]`, opens side by side.
+        view: The tab to open at: "Heat map", "Curves", "Parallel", "Importance", "Progress", "Shapes", "Roofline",
+            "Table", "A/B" or "Side by side".
+        kernels: The kernels behind stored rows, which a paired comparison needs. A run or a sweep brings its own.
+        ceilings: For the roofline, by device name, the ceilings of devices that are not on this machine.
     """
     frame, runs = gather(results)
-    at_hand = AtHand(runs, [kernels] if isinstance(kernels, Kernel) else kernels)
+    finder = VariantFinder(runs, [kernels] if isinstance(kernels, Kernel) else kernels)
     is_pair = isinstance(results, list | tuple) and len(results) == 2
-    return Explorer(frame, at_hand, ceilings, view=view, start_beside=is_pair)
+    return Explorer(frame, finder, ceilings, view=view, start_beside=is_pair)
 
 
 class Explorer(FigureBox):
-    """`figure` and `table` are what it shows now."""
+    """The widget that `explore` returns.
+
+    Attributes:
+        figure: The matplotlib Figure that is shown now.
+    """
 
     def __init__(
         self,
         frame: pd.DataFrame,
-        at_hand: AtHand,
+        finder: VariantFinder,
         ceilings: Mapping[str, Ceilings] | None,
         *,
         view: str,
         start_beside: bool,
     ) -> None:
-        super().__init__()
-        views = [*figure_views(ceilings), Table(), TwoValues(at_hand, self.redraw), SideBySide(at_hand, self.redraw)]
+        super().__init__(self._select)
+        self.selection = Selection(finder, self._show_selection)
+        self._scene: Scene | None = None
+        views = [
+            *figure_views(ceilings),
+            Table(self.selection),
+            TwoValues(finder, self.redraw),
+            SideBySide(finder, self.redraw),
+        ]
         self.views = {each.name: each for each in views}
         if view not in self.views:
             raise WorkbenchError(f"There is no view '{view}': the choices are {', '.join(self.views)}.")
@@ -75,17 +90,19 @@ class Explorer(FigureBox):
         self._is_empty = frame.empty
         self._controls, self._details = row(), widgets.VBox()
         above = [*self.selectors.rows, self.tabs, self._controls]
-        below = [self._details, row(self.note, *self.buttons.values(), self.saved)]
-        self.children = [self.image] if frame.empty else [*above, self.image, *below]
+        below = [self._details, row(self.note, *self.buttons.values(), self.saved), self.selection]
+        self.children = [self.canvas] if frame.empty else [*above, self.canvas, *below]
         self.redraw_on(self.tabs, *(control for each in views for control in each.controls))
         self.redraw()
 
     @property
     def view(self) -> View:
+        """The tab that is open."""
         return self.views[self.tabs.value]
 
     @property
     def table(self) -> pd.DataFrame:
+        """The rows behind the figure."""
         return self.view.table
 
     def export(self, path: FilePath) -> Path:
@@ -93,13 +110,20 @@ class Explorer(FigureBox):
         pictures = {f".{kind}": partial(self.figure.as_bytes, kind, dpi=200) for kind in _PICTURES}
         return write_by_suffix(path, {**pictures, ".csv": lambda: as_csv(self.table).encode()})
 
-    def _draw(self) -> Plot:
+    def _settle(self) -> None:
         if self._is_empty:
+            return
+        earlier, self._scene = self._scene, self.selectors.scene()
+        if earlier and earlier.catalog is not self._scene.catalog:
+            self.selection.clear()
+        self.selectors.shape.disabled = self.view.every_shape
+        self.selectors.metric.disabled = not self.view.has_metric
+        self.selectors.beside.disabled = not self.view.has_beside
+
+    def _draw(self) -> Plot:
+        view, scene = self.view, self._scene
+        if scene is None:
             return message_plot("There are no results to show. wb.tune and wb.sweep make some")
-        view, scene = self.view, self.selectors.scene()
-        self.selectors.shape.disabled = view.every_shape
-        self.selectors.metric.disabled = not view.has_metric
-        self.selectors.beside.disabled = not view.has_beside
         self._controls.children, self._details.children = view.controls, view.details
         show(self._controls, bool(view.controls))
         self.saved.say("")
@@ -109,6 +133,33 @@ class Explorer(FigureBox):
             figure = message_plot(str(error))
         self.note.say(_note(view, scene))
         return figure
+
+    def _drawn(self) -> None:
+        self.canvas.ring(self.selection.names)
+        show(self.canvas, not (isinstance(self.view, Table) and self.selection.chosen))
+        show(self.selection, not isinstance(self.view, Versus))
+
+    def _select(self, clicked: pd.DataFrame) -> None:
+        if self._scene and "status" in clicked:
+            self.selection.toggle(self._scene.catalog.rows.loc[clicked.index])
+
+    def _show_selection(self) -> None:
+        if isinstance(self.view, Table):
+            self.redraw()
+        else:
+            self._drawn()
+
+    def _page_lists(self) -> dict[str, Any]:
+        lists = (self.selectors.kernel, self.selectors.device, self.selectors.source)
+        chosen = {each.description: each for each in lists} | {"View": self.tabs, "Shape": self.selectors.shape}
+        return {} if self._is_empty else chosen
+
+    def _page_positions(self, choice: Any) -> Sequence[int]:
+        """A page leaves out the table, and the side-by-side view if there is only one side."""
+        if choice is not self.tabs:
+            return super()._page_positions(choice)
+        left_out = (Table,) if self.selectors.beside.options[1:] else (Table, SideBySide)
+        return [at for at, view in enumerate(self.views.values()) if not isinstance(view, left_out)]
 
     def _caption(self) -> str:
         if self._is_empty:
@@ -128,7 +179,7 @@ class Explorer(FigureBox):
         return button
 
     def _save(self, kind: str) -> None:
-        """Under a new name each time: nothing is overwritten."""
+        """Saves under a new name each time, so that nothing is overwritten."""
         stem = re.sub(r"\W+", "-", f"{self.selectors.kernel.label[:60]} {self.view.name}".lower()).strip("-")
         path = next(path for number in itertools.count(1) if not (path := Path(f"{stem}-{number}.{kind}")).exists())
         try:

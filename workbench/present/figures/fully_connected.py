@@ -7,158 +7,153 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from workbench.operators.fully_connected.layouts import OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS
-from workbench.present.figures import style
-from workbench.present.figures.speedups import geometric_mean, speedups, tallies, tally
+from workbench.present.figures import answers, style
+from workbench.present.figures.answers import capital, place, table_of
+from workbench.present.figures.speedups import speedups_plot, tallies
+from workbench.present.findings import Findings
 
-_NAMES = {OSV16: "16-wide", OSV32: "32-wide", OSV64: "64-wide", WORDS: "our words"}
+LAYOUTS = {"16-wide": OSV16, "32-wide": OSV32, "64-wide": OSV64, "32-bit words": WORDS}
+"""The weight layouts, by the names that the figures give them."""
+_NAMES = {layout: name for name, layout in LAYOUTS.items()}
+_LARGE_N_RATIO = 2
+_ADVICE = {
+    "faster": "Pack such layers 64 wide.",
+    "slower": "Keep a narrower layout.",
+    "same": "Keep whichever layout you have.",
+    "mixed": "Choose the layout for each layer by measuring it.",
+}
+
+
+def answer(frame: pd.DataFrame) -> Findings:
+    """Says whether the 64-wide layout beats OpenVINO's narrower ones where N is large, from the study's `layouts`."""
+    rows = frame[(frame["over"] != WORDS) & (frame["n"] > _LARGE_N_RATIO * frame["k"])]
+    return answers.answer(
+        rows, "for layers with N over twice K, the 64-wide layout", "the narrower ones", advice=_ADVICE
+    )
+
+
+def layout_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says how the 64-wide layout fares against each other one, from the study's `layouts`."""
+    named = frame.assign(over=frame["over"].map(_NAMES))
+    return answers.grouped_answer(named, "over", "Against", "the wide layout's speed-up", "over {}")
 
 
 def layout_gains(frame: pd.DataFrame) -> style.Plot:
-    """For one M and group size, from the study's `layouts`."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels), height_inches=4.9)
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        rows = rows.assign(ratio=rows["n"] / rows["k"], line="over " + rows["over"].map(_NAMES))
-        rows = rows.assign(label=[f"{row.ratio:.2g}\n{row.k}\n→{row.n}" for row in rows.itertuples()])
-        _draw_speedups_along(each, rows, "ratio")
-        each.set(xlabel="N / K, and K → N", ylabel="speed-up of the 64-wide layout")
-        style.set_panel_title(each, name)
-    upstream = frame[frame["over"] != WORDS]
-    style.set_finding(
-        figure, f"The 64-wide layout beside 16- and 32-wide, at M = {frame['m'].iloc[0]}\n{tallies(upstream)}"
-    )
-    return figure
+    """Draws the 64-wide layout's speed-up over each other one as N / K grows, for one M."""
+    finding = f"The 64-wide layout against the 16- and 32-wide ones, at M = {frame['m'].iloc[0]}"
+    finding += f"\n{tallies(narrower)}" if len(narrower := frame[frame["over"] != WORDS]) else ""
+    return style.panel_plot(list(style.panels_of(frame)), _draw_layout_gains, height_inches=4.9, finding=finding)
+
+
+def _draw_layout_gains(axes: Axes, rows: pd.DataFrame) -> str:
+    rows = rows.assign(ratio=rows["n"] / rows["k"], line="over " + rows["over"].map(_NAMES))
+    rows = rows.assign(label=[f"{row.ratio:.2g}\n{row.k}\n{row.n}" for row in rows.itertuples()])
+    _draw_speedups_along(axes, rows.sort_values(["ratio", "k"], kind="stable"), "speed-up of the 64-wide layout")
+    axes.set_xlabel("N / K, then K, then N")
+    return ""
 
 
 def dispatch_losses(frame: pd.DataFrame) -> style.Plot:
-    """For one M, from the study's `dispatch`."""
+    """Draws the tuned layout's speed-up over the one that OpenVINO's rule chooses, for one M."""
     choices = frame["rule_layout"].map(_NAMES) + " → " + frame["tuned_layout"].map(_NAMES)
-    labelled = frame.assign(label=frame["case"] + "\n" + choices)
-    figure = speedups(labelled, "label", subject=f"Tuned beside the rule, at M = {frame['m'].iloc[0]}")
-    figure.set_figheight(1.35 * figure.get_figheight())
-    return figure
+    finding = f"The tuned choice against OpenVINO's rule, at M = {frame['m'].iloc[0]}\n{tallies(frame)}"
+    return speedups_plot(frame.assign(label=frame["case"] + ": " + choices), "label", finding)
+
+
+def dispatch_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says what tuning gains over OpenVINO's rule, from the study's `dispatch`."""
+    return answers.answer(frame, "the tuned choice", "OpenVINO's rule", asked=False)
 
 
 def quantization_gains(frame: pd.DataFrame) -> style.Plot:
-    """For one activation group size or several, from the study's `quantization`."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels), height_inches=4.4)
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        errors = rows.groupby("dynamic_group")["rms_error"].transform("median")
-        lines = [
-            f"groups of {size}: error {error:.2%}" for size, error in zip(rows["dynamic_group"], errors, strict=True)
-        ]
-        _draw_speedups_along(each, rows.assign(line=lines, label=rows["m"].astype(str)), "m")
-        each.set(xlabel="M", ylabel="speed-up of int8 over float activations")
-        style.set_panel_title(each, f"{name}\n{rows['k'].iloc[0]} → {rows['n'].iloc[0]}, {rows['dtype'].iloc[0]}")
-    style.set_finding(figure, f"Dynamic quantization beside floats\n{tallies(frame)}")
-    return figure
+    """Draws the speed-up of int8 over float activations as M grows, from the study's `quantization`."""
+    panels = [
+        (f"{name}\nK = {rows['k'].iloc[0]}, N = {rows['n'].iloc[0]}, {rows['dtype'].iloc[0]}", rows)
+        for name, rows in style.panels_of(frame)
+    ]
+    finding = f"int8 activations against float ones\n{tallies(frame)}"
+    return style.panel_plot(panels, _draw_quantization, height_inches=4.4, finding=finding)
 
 
-def _draw_speedups_along(axes: Axes, rows: pd.DataFrame, column: str) -> None:
-    """A line for each value of `line`. The values of `column` are evenly spaced, and named by `label`."""
-    ticks = rows.drop_duplicates(column).sort_values(column)
-    margin, lines = rows["margin"].max(), rows.sort_values(column, kind="stable").groupby("line", sort=False)
+def _draw_quantization(axes: Axes, rows: pd.DataFrame) -> str:
+    rows = rows.assign(line="groups of " + rows["dynamic_group"].astype(str), label=rows["m"].astype(str))
+    _draw_speedups_along(axes, rows.sort_values("m", kind="stable"), "speed-up of int8 activations")
+    axes.set_xlabel(f"M (OpenVINO quantizes from {FEWEST_QUANTIZED_ROWS})")
+    return ""
+
+
+def quantization_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says from which M quantizing the activations pays, and what error it brings."""
+    sentences, cells = [], []
+    for origin, rows in style.panels_of(frame):
+        said = []
+        for size, part in rows.sort_values("m").groupby("dynamic_group"):
+            last, error = part.iloc[-1], f"{part['rms_error'].median():.2%}"
+            pays = part[part["m"] > part.loc[part["verdict"] != "faster", "m"].to_numpy().max(initial=0)]
+            verdict = style.VERDICT_WORDS.get(last["verdict"], last["verdict"])
+            outcome = f"faster from M = {pays['m'].min()}" if len(pays) else f"{verdict} at M = {last['m']}"
+            said.append(f"{outcome} in groups of {size}")
+            at_largest = f"{style.ratio(last['speedup'])} at M = {last['m']}"
+            cells.append({"Device": origin, "Group": size, "Result": outcome, "Speed-up": at_largest, "Error": error})
+        sentences.append(f"On {place(origin)}, int8 activations are {'; '.join(said)}.")
+    return Findings(tuple(sentences), table=table_of(cells))
+
+
+def _draw_speedups_along(axes: Axes, rows: pd.DataFrame, axis_name: str) -> None:
+    """Draws a line for each value of `line`, over the values of `label`, which are evenly spaced in their order."""
+    positions, labels = pd.factorize(rows["label"])
+    margin, lines = rows["margin"].max(), rows.assign(position=positions).groupby("line")
     axes.axhspan(1 / (1 + margin), 1 + margin, color="#EEEEEE", linewidth=0)
     axes.axhline(1, color=style.GREY, linewidth=0.8)
     for number, (line, group) in enumerate(lines):
-        places = np.searchsorted(ticks[column], group[column]) + 0.06 * (number - (len(lines) - 1) / 2)
+        places = group["position"] + 0.06 * (number - (len(lines) - 1) / 2)
         colour = style.COLOURS[number]
         axes.plot(places, group["speedup"], marker=style.MARKERS[number], markersize=5, color=colour, label=line)
         axes.vlines(places, group["speedup_low"], group["speedup_high"], color=colour)
-    axes.set_xticks(range(len(ticks)), ticks["label"])
-    axes.set_xlim(-0.4, len(ticks) - 0.6)
+        style.mark(axes, places, group["speedup"], group)
+    axes.set_xticks(range(len(labels)), labels)
+    if style.JUST_MEASURED in rows:
+        for position in positions[rows[style.JUST_MEASURED] == 1]:
+            axes.get_xticklabels()[position].set_fontweight("bold")
     # On a busy machine, one wide interval would flatten all the points. It runs off the edge instead.
     low, high = axes.get_ylim()
     axes.set_ylim(max(low, min(1, rows["speedup"].min()) / 2), min(high, max(1, rows["speedup"].max()) * 2))
+    axes.set(xlim=(-0.4, len(labels) - 0.6), ylabel=axis_name)
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
-    _add_legend(axes)
-
-
-def _add_legend(axes: Axes) -> None:
-    """In room of its own, above the data."""
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.1 * (high - low) * len(axes.get_legend_handles_labels()[1]))
-    axes.legend(frameon=False, fontsize=9, loc="upper left")
+    style.set_key(axes)
 
 
 def accuracy(frame: pd.DataFrame) -> style.Plot:
-    """For one layer and kind of activations."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels))
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        sizes = sorted(set(rows["group_size"]))
-        for number, (group, part) in enumerate(rows.groupby("dynamic_group")):
-            places = np.searchsorted(sizes, part["group_size"])
-            errors = part["activation_error" if group else "error"]
-            label = f"int8 activations alone, groups of {group}" if group else "4-bit weights alone"
-            each.plot(places, errors, marker=style.MARKERS[number], label=label)
-        each.set_xticks(range(len(sizes)), [f"{size} (K)" if size == rows["k"].iloc[0] else size for size in sizes])
-        each.set(xlabel="the weights' group size", ylabel="relative error of the output", ylim=(0, None))
-        each.yaxis.set_major_formatter(PercentFormatter(1))
-        _add_legend(each)
-        style.set_panel_title(each, f"{name}\n{rows['layer'].iloc[0]}")
-    style.set_finding(figure, _errors(frame).capitalize())
-    return figure
+    """Draws the output's error against the weights' group size, for one layer and kind of activations."""
+    panels = [(f"{name}\n{rows['layer'].iloc[0]}", rows) for name, rows in style.panels_of(frame)]
+    return style.panel_plot(panels, _draw_accuracy, height_inches=4.4)
 
 
-def layout_conclusions(frame: pd.DataFrame) -> list[str]:
-    sentences = []
-    for origin, rows in style.panels_of(frame):
-        narrower, words = rows[rows["over"] != WORDS], rows[rows["over"] == WORDS]
-        means = " and ".join(f"{_mean(part):.2f}x at M = {m}" for m, part in narrower.groupby("m"))
-        best = narrower.sort_values("speedup").iloc[-1]
-        sentences.append(
-            f"{origin}: on average, the 64-wide layout's speed-up over the 16- and 32-wide ones is {means}. "
-            f"It does best on {best['case']}: {best['speedup']:.2f}x at M = {best['m']} ({best['verdict']}). "
-            f"Over our words, its average is {_mean(words):.2f}x."
-        )
-    return sentences
+def _draw_accuracy(axes: Axes, rows: pd.DataFrame) -> str:
+    sizes = sorted(set(rows["group_size"]))
+    for number, (group, part) in enumerate(rows.groupby("dynamic_group")):
+        errors = part["activation_error" if group else "error"]
+        label = f"int8 activations alone, groups of {group}" if group else "4-bit weights alone"
+        axes.plot(np.searchsorted(sizes, part["group_size"]), errors, marker=style.MARKERS[number], label=label)
+    axes.set_xticks(range(len(sizes)), [f"{size} (K)" if size == rows["k"].iloc[0] else size for size in sizes])
+    axes.set(xlabel="the weights' group size", ylabel="relative error of the output", ylim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    style.set_key(axes)
+    return capital(_errors_clause(rows))
 
 
-def dispatch_conclusions(frame: pd.DataFrame) -> list[str]:
-    sentences = []
-    for origin, rows in style.panels_of(frame):
-        worst = rows.sort_values("speedup").iloc[-1]
-        sentences.append(
-            f"{origin}: upstream's rule takes {_mean(rows):.2f}x the tuned time in the geometric mean, and at most "
-            f"{worst['speedup']:.2f}x ({worst['case']}, M = {worst['m']}). The tuned choice is {tally(rows)}."
-        )
-    return sentences
+def accuracy_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says what error each kind of rounding brings, over all layers, with a row of the table for each."""
+    groups = [*frame.groupby(["layer", "activations"], sort=False), (("all", "all"), frame)]
+    cells = ({"Layer": layer, "Activations": kind} | _errors(rows) for (layer, kind), rows in groups)
+    return Findings((f"Over all these layers, {_errors_clause(frame)}.",), table=table_of(cells))
 
 
-def quantization_conclusions(frame: pd.DataFrame) -> list[str]:
-    sentences = []
-    for origin, rows in style.panels_of(frame):
-        for size, part in rows.sort_values("m").groupby("dynamic_group"):
-            pays = part[part["m"] > part.loc[part["verdict"] != "faster", "m"].to_numpy().max(initial=0)]
-            if pays.empty:
-                verdict = (
-                    f"isn't shown to pay at the largest M tried, {part['m'].max()} ({part['speedup'].iloc[-1]:.2f}x)"
-                )
-            else:
-                verdict = f"pays from M = {pays['m'].min()}, by up to {pays['speedup'].max():.2f}x"
-                if pays["m"].min() < FEWEST_QUANTIZED_ROWS:
-                    verdict += f" (upstream waits for M = {FEWEST_QUANTIZED_ROWS})"
-            sentences.append(
-                f"{origin}: quantizing in groups of {size} {verdict}. The error is {part['rms_error'].median():.2%} "
-                f"of the output, against {part['float_rms_error'].median():.1e} with floats."
-            )
-    return sentences
-
-
-def accuracy_conclusions(frame: pd.DataFrame) -> list[str]:
-    return [
-        f"{layer}, activations {kind}: {_errors(rows)}."
-        for (layer, kind), rows in frame.groupby(["layer", "activations"], sort=False)
-    ]
-
-
-def _errors(rows: pd.DataFrame) -> str:
+def _errors(rows: pd.DataFrame) -> dict[str, str]:
     floats, int8 = rows.query("dynamic_group == 0")["error"], rows.query("dynamic_group > 0")["activation_error"]
-    added = f", and int8 activations {int8.min():.1%} to {int8.max():.1%}" if len(int8) else ""
-    return f"the weights' 4 bits cost {floats.min():.1%} to {floats.max():.1%}{added}"
+    kinds = {"4-bit weights": floats, "int8 activations": int8}
+    return {kind: f"{errors.min():.1%} to {errors.max():.1%}" for kind, errors in kinds.items() if len(errors)}
 
 
-def _mean(rows: pd.DataFrame) -> float:
-    return geometric_mean(rows["speedup"])
+def _errors_clause(rows: pd.DataFrame) -> str:
+    return "the output's error is " + " and ".join(f"{span} from {kind}" for kind, span in _errors(rows).items())

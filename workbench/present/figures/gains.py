@@ -1,18 +1,18 @@
-"""Gains read from stored rows. Those were timed at different moments, so they get no verdict."""
+"""Draws speed-ups that are read from stored rows. Those were timed at different moments, so they get no verdict."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from workbench.kernel.errors import WorkbenchError
 from workbench.present.figures import style
-from workbench.present.figures.lettering import fitted_labels, wrapped
 from workbench.present.figures.levels import combined, count_of, levels_of, text_of
 from workbench.present.figures.metrics import TIME, interval_ms, leaders, outcomes
 from workbench.present.figures.problems import Panel, configurations_of, settings_of, shapes_of
-from workbench.present.figures.speedups import draw_speedups, tally
+from workbench.present.figures.speedups import draw_speedups, speedups_inches, tally
 
 MOST_SHAPES = 24
 UNMATCHED = "no matching pair"
@@ -20,7 +20,7 @@ UNMATCHED = "no matching pair"
 
 @dataclass(frozen=True)
 class Match:
-    """At each shape, the row of `rows` that stands for a, and the one for b: -1 where none was timed."""
+    """For each shape, the positions in `rows` of side a and side b. It is -1 where that side was not timed."""
 
     rows: pd.DataFrame
     a_name: str
@@ -40,7 +40,7 @@ class Match:
 
 
 def match_values(rows: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned: bool = False) -> Match:
-    """The other parameters are the same on both sides, at their best, unless each side is `retuned`."""
+    """Matches two values of a parameter. The other parameters are equal on both sides, unless each is `retuned`."""
     levels = levels_of(rows, parameter)
     is_a, is_b = levels.rows_with(text_of(a)), levels.rows_with(text_of(b))
     rest = None if retuned else configurations_of(rows, without=parameter)
@@ -48,7 +48,7 @@ def match_values(rows: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned:
 
 
 def match_settings(a: Panel, b: Panel) -> Match:
-    """The winners of two devices, or of two versions of a source."""
+    """Matches the winners of two devices, or of two versions of a source."""
     rows = pd.concat([a[1], b[1]])
     is_a = np.arange(len(rows)) < len(a[1])
     return _match(rows, (a[0], b[0]), is_a, ~is_a, None)
@@ -87,7 +87,15 @@ def _leaders_among(rows: pd.DataFrame, codes: np.ndarray, mask: np.ndarray) -> n
 
 
 def gain(frame: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned: bool = False) -> style.Plot:
-    """The speed-up from changing `parameter` from a to b, at each shape, on one device and source."""
+    """Draws the speed-up from changing one parameter, at each shape. The rows are not paired, so it has no verdict.
+
+    Args:
+        frame: Trials of one device and source, such as `sweep.frame`.
+        parameter: The parameter to change.
+        a: Its value before.
+        b: Its value after.
+        retuned: Give each side its own best values of the other parameters, in place of the same ones.
+    """
     panels = settings_of(frame)
     if len(panels) > 1:
         raise WorkbenchError("These rows come from several devices or sources. Select one with frame.query(...).")
@@ -95,7 +103,12 @@ def gain(frame: pd.DataFrame, parameter: str, a: Any, b: Any, *, retuned: bool =
 
 
 def side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> style.Plot:
-    """The speed-up of b's best over a's at each shape: two devices, or before and after an edit."""
+    """Draws the speed-up of one frame's best over another's, at each shape.
+
+    Args:
+        a: Trials of one device and source, such as those before an edit.
+        b: Trials of another.
+    """
     panels = [settings_of(a), settings_of(b)]
     if any(len(each) > 1 for each in panels):
         raise WorkbenchError("Each side must come from one device and source. Select one with frame.query(...).")
@@ -107,7 +120,7 @@ def side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> style.Plot:
 
 
 def match_plot(match: Match, setting: str = "", paired: pd.DataFrame | None = None) -> style.Plot:
-    """From the stored rows, or from `paired`, the frame of a paired run of the same match."""
+    """Draws a match from its stored rows, or from `paired`, the frame of a paired run of it."""
     table = match.frame if paired is None else paired
     step = 1 + (len(table) - 1) // MOST_SHAPES if len(table) else 1
     shown = table.iloc[::step]
@@ -119,17 +132,16 @@ def match_plot(match: Match, setting: str = "", paired: pd.DataFrame | None = No
         ]
         notes = [gap or text for gap, text in zip(shown["missing"], times, strict=True)]
         shown = shown.assign(speedup_low=low, speedup_high=high, verdict=notes)
-    figure, (axes,) = style.new_plot(height_inches=2.3 + 0.27 * max(len(shown), 2))
-    figure.set_figwidth(8.0)
-    keys, labels = fitted_labels("", list(shown["shape"]))
-    draw_speedups(axes, shown.assign(shape=labels), "shape")
-    axes.set_ylabel(style.literal(wrapped(keys, figure.get_figheight() - 1.5, 9)), fontsize=9)
     thinned = f"{len(shown)} of {len(table)} shapes are drawn" if step > 1 else ""
-    style.set_panel_title(axes, "\n".join(filter(None, [setting, f"a: {match.a_name}", f"b: {match.b_name}", thinned])))
-    if paired is None:
-        axes.set_xlabel("speed-up of b; lines: scatter of samples, without drift", fontsize=9)
-    style.set_finding(figure, _finding(table, is_paired=paired is not None))
-    return figure
+    title = "\n".join(filter(None, [setting, f"a: {match.a_name}", f"b: {match.b_name}", thinned]))
+
+    def draw(axes: Axes, rows: pd.DataFrame) -> str:
+        draw_speedups(axes, rows, "shape", "speed-up of b over a")
+        if paired is None:
+            axes.set_xlabel("speed-up of b over a\nlines: the samples' scatter, without drift", fontsize=9)
+        return _finding(table, is_paired=paired is not None)
+
+    return style.panel_plot([(title, shown)], draw, height_inches=speedups_inches(list(shown["shape"])))
 
 
 def _bounds(rows: pd.DataFrame, a: int, b: int) -> tuple[float, float]:

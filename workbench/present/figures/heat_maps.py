@@ -1,4 +1,4 @@
-"""A metric over two parameters."""
+"""Draws a metric over two parameters."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from workbench.present.figures import style
 from workbench.present.figures.lettering import draw_numbers
-from workbench.present.figures.levels import Levels, levels_of
+from workbench.present.figures.levels import Levels, combined, levels_of
 from workbench.present.figures.metrics import (
     Metric,
     claim,
@@ -24,7 +24,7 @@ from workbench.present.figures.metrics import (
     ranking,
     why_empty,
 )
-from workbench.present.figures.problems import assignments, problems_of
+from workbench.present.figures.problems import assignments, problems_of, shape_text
 
 _MOST_LABELLED = (10, 12)  # columns and rows beyond which a cell is too small for its text
 _MOST_COLOURED_RATIO = 5  # hopeless configurations would otherwise use up the colours
@@ -42,19 +42,46 @@ _STATUS_MARKERS = {
 
 
 def heat_map(frame: pd.DataFrame, x: str, y: str | None = None, *, metric: str = "time_ms") -> style.Plot:
-    """Each cell shows the best over the other parameters, or else its commonest failure.
+    """Draws a grid over two parameters. A cell shows the best over the other parameters, or its commonest failure.
 
-    The confirmed winner and its ties are outlined. Each device, source and shape gets a panel of its own.
+    The confirmed winner and its ties are outlined. Panels of one shape share a colour scale.
+
+    Args:
+        frame: Trials, such as `run.frame`. Each device, source and shape gets a panel.
+        x: The parameter across.
+        y: The parameter up, if any.
+        metric: The column to show, such as "time_ms", "gb_per_s" or "max_error".
     """
     panels = problems_of(frame, shown=[x, y])
     most_rows = max(len(levels_of(rows, y).labels) for _, rows in panels) if y else 1
     height = float(np.clip(2.3 + 0.36 * most_rows, 3.2, 6.0))
-    return style.panel_plot(panels, lambda axes, rows: draw_heat_map(axes, rows, x, y, metric), height_inches=height)
+    ranges = _shared_ranges([rows for _, rows in panels], x, y, metric)
+    return style.panel_plot(
+        panels, lambda axes, rows: draw_heat_map(axes, rows, x, y, metric, ranges.get(id(rows))), height_inches=height
+    )
 
 
-def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column: str = "time_ms") -> str:
-    """Returns the finding."""
+def _shared_ranges(frames: list[pd.DataFrame], x: str, y: str | None, column: str) -> dict[int, np.ndarray]:
+    """For panels of one shape, such as before and after an edit, the values that all their cells take together."""
+    alike: dict[str, list[pd.DataFrame]] = {}
+    for rows in frames if len(frames) > 1 else ():
+        alike.setdefault(shape_text(rows), []).append(rows)
+
+    def cell_values(rows: pd.DataFrame) -> np.ndarray:
+        cells = combined(*(levels_of(rows, name).codes for name in (x, y) if name))
+        return rows[column].to_numpy(float, na_value=np.nan)[leaders(rows, cells, metric_for(rows, column))]
+
+    shared = [(group, np.concatenate(list(map(cell_values, group)))) for group in alike.values() if len(group) > 1]
+    return {id(rows): values for group, values in shared for rows in group if len(values)}
+
+
+def draw_heat_map(
+    axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column: str = "time_ms", shared: np.ndarray | None = None
+) -> str:
+    """Draws one panel, and returns its finding. The unit and colours suit the `shared` values, if there are any."""
     metric = metric_for(rows, column)
+    if shared is not None and column == "time_ms":
+        metric = metric_for(pd.DataFrame({"status": "ok", column: shared}), column)
     if rows.empty:
         return style.leave_empty(axes, why_empty(rows))
     across = levels_of(rows, x)
@@ -71,7 +98,10 @@ def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column:
     if len(np.unique(cells)) < grid.size:
         key.append(Patch(facecolor="white", edgecolor="#BBBBBB", label="not tried"))
     if len(shown):
-        _draw_values(axes, grid, metric, labelled)
+        _draw_values(axes, grid, grid if shared is None else shared * metric.scale, metric, labelled)
+    firsts = np.unique(cells, return_index=True)[1]
+    marked = np.concatenate([shown, firsts[np.isnan(grid.flat[cells[firsts]])]])
+    style.mark(axes, across.codes[marked], up.codes[marked], rows, marked, is_cell=True)
     axes.set(xlim=(-0.5, size[1] - 0.5), ylim=(-0.5, size[0] - 0.5))
     style.set_levels(axes.xaxis, x, across.labels)
     style.set_levels(axes.yaxis, y or "", up.labels)
@@ -82,20 +112,21 @@ def draw_heat_map(axes: Axes, rows: pd.DataFrame, x: str, y: str | None, column:
     return _finding(rows, cells, grid, list(dict.fromkeys(filter(None, [x, y]))), metric)
 
 
-def _draw_values(axes: Axes, grid: np.ndarray, metric: Metric, labelled: bool) -> None:
-    low, high = np.nanmin(grid), np.nanmax(grid)
+def _draw_values(axes: Axes, grid: np.ndarray, spanned: np.ndarray, metric: Metric, labelled: bool) -> None:
+    low, high = np.nanmin(spanned), np.nanmax(spanned)
+
     extend = "neither"
-    if metric.follows_time and 0 < low * _MOST_COLOURED_RATIO < high:
+    if spanned is grid and metric.follows_time and 0 < low * _MOST_COLOURED_RATIO < high:
         extend = "max" if metric.better == "low" else "min"
         low, high = (low, low * _MOST_COLOURED_RATIO) if extend == "max" else (high / _MOST_COLOURED_RATIO, high)
-    # A span of at least 25 % keeps noise from looking like a landscape.
+    # A span of at least 25 % keeps noise from looking like a real difference.
     if 0 < high < low * 1.25:
         low, high = (high / 1.25, high) if metric.better == "high" else (low, low * 1.25)
     norm = LogNorm(low, high) if low > 0 else Normalize(low, max(high, low + 1e-30))
     colours = colormaps["viridis_r" if metric.better == "low" else "viridis"]
     image = axes.imshow(grid, cmap=colours, norm=norm, origin="lower", aspect="auto", interpolation="nearest")
-    if labelled and _is_beside_another(axes):
-        # Side by side, the cells need the room more than their numbers need a scale.
+    if labelled and _is_narrow(axes):
+        # A narrow panel has no room for a colour bar, and its cells show their numbers.
         axes.text(1.02, 0.5, metric.label, transform=axes.transAxes, rotation=90, va="center", size=9)
     else:
         _draw_scale(image, metric, extend)
@@ -110,7 +141,7 @@ def _draw_scale(image: AxesImage, metric: Metric, extend: str) -> None:
     low, high = image.get_clim()
     ticks = np.geomspace(low, high, 4) if low > 0 else np.unique(np.linspace(low, high, 4))
     bar = image.axes.figure.colorbar(image, ax=image.axes, extend=extend, pad=0.02, aspect=25)
-    bar.set_ticks(list(ticks), labels=[style.number(tick) for tick in ticks], fontsize=8)
+    bar.set_ticks(list(ticks), labels=[style.number(tick) for tick in ticks], fontsize=9)
     bar.minorticks_off()
     bar.set_label(metric.label, fontsize=9)
     bar.ax.set_title("", y=1)  # else each draw measures the bar to place a title
@@ -118,7 +149,7 @@ def _draw_scale(image: AxesImage, metric: Metric, extend: str) -> None:
 
 
 def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, labelled: bool) -> list:
-    """Returns the legend's entries."""
+    """Marks the cells in which nothing passed, and returns their entries for the legend."""
     in_empty_cell = np.isnan(grid.flat[cells])
     failed = pd.DataFrame({"cell": cells, "status": outcomes(rows).replace("ok", "no value").array})[in_empty_cell]
     commonest = failed.value_counts().reset_index().drop_duplicates("cell")
@@ -126,19 +157,19 @@ def _draw_failures(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, grid: np.n
     key = []
     for status, group in commonest.groupby("status"):
         up, across = np.divmod(group["cell"].to_numpy(), grid.shape[1])
-        if (
-            labelled
-            and grid.shape[1] <= (6 if _is_beside_another(axes) else 8)
-            and len(commonest) <= _MOST_NAMED_FAILURES
-        ):
+        if labelled and grid.shape[1] <= (6 if _is_narrow(axes) else 8) and len(commonest) <= _MOST_NAMED_FAILURES:
             for column, row in zip(across, up, strict=True):
                 text = style.literal(status).replace("_", "\n")
-                axes.text(column, row, text, ha="center", va="center", size=8, in_layout=False, linespacing=0.9)
+                axes.text(column, row, text, ha="center", va="center", size=9, in_layout=False, linespacing=0.9)
         else:
             marker = _STATUS_MARKERS.get(str(status), ".")
             points = min(7.0, 150 / max(grid.shape))
             axes.plot(across, up, marker, color="#333333", markersize=points)
-            key.append(Line2D([], [], marker=marker, color="#333333", linestyle="", label=style.literal(status)))
+            key.append(
+                Line2D(
+                    [], [], marker=marker, color="#333333", linestyle="", label=style.literal(status).replace("_", " ")
+                )
+            )
     return key
 
 
@@ -156,8 +187,8 @@ def _outline_winners(axes: Axes, rows: pd.DataFrame, cells: np.ndarray, columns:
     return key
 
 
-def _is_beside_another(axes: Axes) -> bool:
-    return style.panel_inches(axes) < axes.figure.bbox.width / axes.figure.dpi
+def _is_narrow(axes: Axes) -> bool:
+    return style.panel_inches(axes) < 6
 
 
 def _squares(cells: "np.ndarray | pd.Series", columns: int, half_side: float) -> list[np.ndarray]:
@@ -170,5 +201,9 @@ def _finding(rows: pd.DataFrame, cells: np.ndarray, grid: np.ndarray, names: lis
     if not len(order):
         return why_empty(rows, metric)
     low, high = np.nanmin(grid), np.nanmax(grid)
-    spread = f"; cells span {style.ratio(high / low)}" if metric.follows_time and 0 < low < high else ""
+    spread = (
+        f"; the slowest cell takes {style.ratio(high / low)} as long as the fastest"
+        if metric.follows_time and 0 < low < high
+        else ""
+    )
     return claim(rows, cells, order[0], assignments(rows.iloc[order[0]], names), metric) + spread

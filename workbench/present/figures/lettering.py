@@ -1,4 +1,4 @@
-"""Fitting text into a figure, and drawing many numbers quickly."""
+"""Fits text into a figure, and draws many numbers quickly."""
 
 import re
 import textwrap
@@ -16,12 +16,12 @@ from matplotlib.transforms import Affine2D
 _KEY = re.compile(r"(\w+)=")
 _MOST_LABEL_CHARACTERS = 36
 _MOST_LINE_CHARACTERS = 320
-_POINTS = 8.5
+_POINTS = 9
 _DIGIT_HEIGHT = 0.73 * _POINTS
 
 
 def wrapped(text: str, inches: float, points: float, *, bold: bool = False) -> str:
-    """By the widths of its characters: parameters are in capitals, which are a third wider than prose."""
+    """Breaks text into lines that fit a width, going by each character's own width."""
     lines = []
     for line in text.splitlines():
         characters = min(len(line), _MOST_LINE_CHARACTERS) or 1
@@ -39,12 +39,12 @@ def width_inches(text: str, points: float, *, bold: bool = False) -> float:
 
 
 def shortened(text: str, most: int) -> str:
-    """Both ends stay, since names that differ at all often differ at the end."""
+    """Cuts out the middle of a long text. Names often differ only at the end, so both ends stay."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
 
 
 def fitted_labels(name: str, labels: Sequence[str]) -> tuple[str, list[str]]:
-    """An axis's name and its labels. From long ones such as "rows=8, cols=4", the keys move into the name."""
+    """Returns an axis's name and labels. From long labels such as "rows=8, cols=4", the keys move into the name."""
     keys = {tuple(_KEY.findall(label)) for label in labels}
     if not name and len(keys) == 1 and max(map(len, labels)) > _MOST_LABEL_CHARACTERS:
         name, labels = ", ".join(keys.pop()), [_KEY.sub("", label) for label in labels]
@@ -79,7 +79,7 @@ def _glyph(character: str) -> tuple[Path, float]:
 
 @cache
 def _advance(character: str, bold: bool) -> float:
-    """For a font of size 1."""
+    """Returns the width of a character in a font of size 1."""
     font = FontProperties(size=100, weight="bold" if bold else "normal")
     with_it, without = (
         text_to_path.get_text_width_height_descent(text, font, False)[0] for text in (f"|{character}|", "||")

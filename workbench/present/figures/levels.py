@@ -1,4 +1,4 @@
-"""A column's distinct values, in the order and the spelling that people expect."""
+"""Lists a column's distinct values, sorted and spelt as people expect."""
 
 import re
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ NOT_SET = "not set"
 
 @dataclass(frozen=True)
 class Levels:
+    """A column's distinct values as text, and which of them each row has."""
+
     codes: np.ndarray
     """For each row, its position in `labels`."""
     labels: list[str]
@@ -37,7 +39,7 @@ def levels_of(frame: pd.DataFrame, column: str) -> Levels:
 
 
 def combined(*codes: np.ndarray) -> np.ndarray:
-    """One code for each combination, numbered from 0 in sorted order."""
+    """Gives each combination of codes one code, numbered from 0 in sorted order."""
     result = np.zeros(len(codes[0]), int)
     for each in codes:
         result = pd.factorize(result * (each.max(initial=0) + 1) + each, sort=True)[0]
@@ -49,7 +51,7 @@ def count_of(codes: np.ndarray) -> int:
 
 
 def text_of(value: Any) -> str:
-    """64 reads as 64 even where another kernel's gaps have turned its column into floats."""
+    """Formats a value. 64 stays "64" even where missing values have turned its column into floats."""
     if isinstance(value, list | tuple):
         return f"({', '.join(map(text_of, value))})"
     if pd.isna(value) is True:
@@ -65,7 +67,7 @@ def require_columns(frame: pd.DataFrame, *columns: str) -> None:
 
 
 def _order(value: Any, text: str) -> tuple[int, Any]:
-    """Numbers, then text with 4x16 before 12x8, then gaps."""
+    """Sorts numbers first, then text with 4x16 before 12x8, then missing values."""
     if text == NOT_SET:
         return 2, 0
     if isinstance(value, Real):

@@ -1,4 +1,4 @@
-"""What a figure can measure trials by, and which trial stands for a group of them."""
+"""The metrics that a figure can show, and the ranking of trials by them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -27,7 +27,7 @@ class Metric:
         return style.literal(f"{self.name} ({self.unit})" if self.unit else self.name)
 
     def values(self, rows: pd.DataFrame) -> np.ndarray:
-        """In `unit`. A row that failed has none, whatever its columns hold."""
+        """Returns each row's value in `unit`, or NaN for a row that failed."""
         values = rows[self.column].to_numpy(float, na_value=np.nan) * self.scale
         usable = np.isfinite(values) & ((values > 0) | (not self.follows_time))
         return np.where(usable & (rows["status"] == "ok").to_numpy(bool), values, np.nan)
@@ -49,7 +49,7 @@ TIME = _KNOWN[0]
 
 
 def metric_for(rows: pd.DataFrame, column: str) -> Metric:
-    """With the unit that suits these rows."""
+    """Returns the metric of a column, with the unit that suits these rows."""
     require_columns(rows, "status", "time_ms", column)
     if column == "time_ms":
         unit, scale = style.time_unit(rows["time_ms"].min())
@@ -62,11 +62,16 @@ def metric_for(rows: pd.DataFrame, column: str) -> Metric:
 
 
 def claim(rows: pd.DataFrame, codes: np.ndarray, leader: int, subject: str, metric: Metric) -> str:
-    """What can be said of the row at the head of `ranking`, beside the rows of other codes."""
+    """Words the standing of the best row. It "wins" only if it was confirmed; ties count if their code differs."""
     value = metric.text(metric.values(rows)[leader])
-    if has_winner_by(rows, metric) and flag(rows, "best")[leader] and flag(rows, "confirmed")[leader]:
-        rivals = len(np.setdiff1d(codes[flag(rows, "tie")], codes[leader]))
-        return f"{subject} wins at {value}" + (f", tied with {rivals} more" if rivals else "")
+    winners = np.flatnonzero(flag(rows, "best")).tolist()  # those of separate runs were never timed together
+    if has_winner_by(rows, metric) and winners == [leader] and flag(rows, "confirmed")[leader]:
+        open_ties = flag(rows, "unresolved")
+        tied = np.setdiff1d(codes[flag(rows, "tie") & ~open_ties], codes[leader])
+        noisy = np.setdiff1d(codes[open_ties], [codes[leader], *tied])
+        if len(noisy):
+            return f"{subject} leads at {value}, but timings were too noisy to separate it from {len(noisy)} more"
+        return f"{subject} wins at {value}" + (f", tied with {len(tied)} more" if len(tied) else "")
     if metric.follows_time:
         return f"{subject} leads at {value}, unconfirmed"
     if metric.better:
@@ -75,7 +80,7 @@ def claim(rows: pd.DataFrame, codes: np.ndarray, leader: int, subject: str, metr
 
 
 def metrics_in(frame: pd.DataFrame) -> list[Metric]:
-    """Time, and whatever else has values."""
+    """Lists time, and every other metric that has values in the frame."""
     later = frame.iloc[:0, list(frame.columns).index("status") :].select_dtypes("number")
     others = [Metric(name, name) for name in later if name not in COLUMNS and not name.startswith("ceiling_")]
     return [TIME, *(each for each in (*_KNOWN[1:], *others) if each.column in frame and frame[each.column].count())]
@@ -86,15 +91,15 @@ def flag(rows: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def has_winner_by(rows: pd.DataFrame, metric: Metric) -> bool:
-    """Whether the columns `best` and `tie` speak of this metric."""
+    """Says whether the columns `best` and `tie` refer to this metric."""
     has_objective = "objective" in rows and rows["objective"].notna().any()
     return metric.column == "objective" if has_objective else metric.follows_time
 
 
 def ranking(rows: pd.DataFrame, metric: Metric = TIME) -> np.ndarray:
-    """Positions of the rows that have a value, best first.
+    """Returns the positions of the rows that have a value, best first.
 
-    The confirmed winner and its ties lead: a lower time from a single screening is likely luck.
+    The confirmed winner and its ties come first, since a lower time from a single screening is probably luck.
     """
     values = metric.values(rows)
     score = {"low": values, "high": -values, None: TIME.values(rows)}[metric.better]
@@ -104,13 +109,13 @@ def ranking(rows: pd.DataFrame, metric: Metric = TIME) -> np.ndarray:
 
 
 def leaders(rows: pd.DataFrame, codes: np.ndarray, metric: Metric = TIME) -> np.ndarray:
-    """The position of the best row for each code that has one, in the codes' order."""
+    """Returns the position of the best row for each code that has one, in the codes' order."""
     order = ranking(rows, metric)
     return order[np.unique(codes[order], return_index=True)[1]]
 
 
 def interval_ms(cell: Any) -> tuple[float, float]:
-    """95 % for the median of a `samples_ms` cell. With too few samples for that, their range; with none, NaN."""
+    """Returns the 95 % interval of the median of a `samples_ms` cell, or the range if there are too few samples."""
     samples = samples_ms(cell)
     if len(samples) < fewest_pairs(RISK):
         return (min(samples), max(samples)) if len(samples) > 1 else (np.nan, np.nan)
@@ -127,7 +132,7 @@ def samples_ms(cell: Any) -> list[float]:
 
 
 def outcomes(rows: pd.DataFrame) -> pd.Series:
-    """The status, with "untimed" for a row that passed and has no time, as an emulated one."""
+    """Returns each status, with "untimed" for a row that passed and has no time, such as an emulated one."""
     return rows["status"].astype(str).mask((rows["status"] == "ok") & ~(rows["time_ms"] > 0), "untimed")
 
 

@@ -1,5 +1,6 @@
-"""Which trials may be set against each other: those of one source and shape, timed one way on one device."""
+"""Groups trials that may be compared: those of one source and shape, timed one way on one device."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,16 @@ import pandas as pd
 from workbench.kernel.errors import WorkbenchError
 from workbench.present.figures.levels import NOT_SET, combined, count_of, levels_of, require_columns, text_of
 
-SETTING_COLUMNS = ("origin", "device", "driver", "kernel", "source", "timing")
+# Names the side of a pair of runs that differ in something other than the device or the source.
+SIDE_COLUMN = "compared_as"
+SETTING_COLUMNS = ("origin", "device", "driver", SIDE_COLUMN, "kernel", "source", "timing")
 MOST_PANELS = 12
 
 Panel = tuple[str, pd.DataFrame]
 
 
 def parameters_of(frame: pd.DataFrame) -> list[str]:
-    """Those that these rows use. Where pandas has dropped `attrs`, they are the columns before `status`."""
+    """Lists the parameters that these rows use. Without `attrs`, they are the columns before `status`."""
     require_columns(frame, "status", "time_ms")
     names = frame.attrs.get("parameters", frame.columns[: list(frame.columns).index("status")])
     shape_keys = shape_keys_of(frame)
@@ -24,7 +27,7 @@ def parameters_of(frame: pd.DataFrame) -> list[str]:
 
 
 def shape_keys_of(frame: pd.DataFrame) -> list[str]:
-    """A name can be one kernel's shape key and another's parameter. As a parameter, it varies within a run."""
+    """Lists the shape keys. A name that is also another kernel's parameter is left out if it varies within a run."""
 
     def is_tuned(name: str) -> bool:
         shared = name in frame.attrs.get("parameters", ()) and "run_id" in frame
@@ -41,7 +44,7 @@ def shape_columns(frame: pd.DataFrame) -> list[str]:
 def tell_apart(
     frame: pd.DataFrame, columns: Sequence[str], *, given: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
-    """A code for each row, and the columns that it took: those that the earlier ones and `given` don't settle."""
+    """Codes the rows by `columns`, and lists the columns that add something to the earlier ones and to `given`."""
     codes = np.zeros(len(frame), int)
     known = combined(codes, *(levels_of(frame, name).codes for name in given))
     needed = []
@@ -58,7 +61,7 @@ def groups_of(frame: pd.DataFrame, codes: np.ndarray) -> list[pd.DataFrame]:
 
 
 def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
-    """A titled panel for each device, source and way of timing, unless the figure has `shown` that column."""
+    """Splits rows into a titled panel for each device, source and cache state, except by a column that is `shown`."""
     require_columns(frame, "status", "time_ms")
     given = [name for name in shown if name in SETTING_COLUMNS]
     codes, needed = tell_apart(frame, SETTING_COLUMNS, given=given)
@@ -69,7 +72,7 @@ def settings_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> lis
 
 
 def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> list[Panel]:
-    """As `settings_of`, with a panel for each shape too, unless a column that is `shown` names the shape."""
+    """Splits rows as `settings_of` does, and by shape too, unless a column that is `shown` names the shape."""
     settings = settings_of(frame, shown=shown)
     given = [name for name in shown if name and name not in frame.attrs.get("parameters", ())]
     panels = []
@@ -82,13 +85,13 @@ def problems_of(frame: pd.DataFrame, *, shown: Sequence[str | None] = ()) -> lis
 
 
 def shapes_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """A code for each row's shape, small shapes first, and a label for each code from what tells them apart.
+    """Codes the rows by shape, small shapes first, and labels each code by what sets it apart.
 
     Where there are shape keys, an edit that adds an argument leaves the shape the same.
     """
     keys = shape_keys_of(frame)
     codes, _ = tell_apart(frame, keys)
-    settled = [name for name in (*SETTING_COLUMNS, *keys) if name in frame] if keys else []
+    settled = [name for name in (*SETTING_COLUMNS, *keys) if name in frame] if keys or SIDE_COLUMN in frame else []
     if tell_apart(frame, ["arguments"], given=settled)[1]:
         codes = combined(codes, levels_of(frame, "arguments").codes)
     firsts = frame.iloc[np.unique(codes, return_index=True)[1]]
@@ -104,7 +107,7 @@ def shapes_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
 
 
 def configurations_of(frame: pd.DataFrame, *, without: str | None = None) -> np.ndarray:
-    """A code for each row's configuration."""
+    """Codes the rows by configuration, ignoring the parameter `without`."""
     return tell_apart(frame, [name for name in parameters_of(frame) if name != without])[0]
 
 
@@ -113,7 +116,7 @@ def varying_parameters(frame: pd.DataFrame) -> list[str]:
 
 
 def shape_text(rows: pd.DataFrame, *, with_arguments: bool = False) -> str:
-    """What all these rows have in common."""
+    """Describes the part of the shape that all these rows share."""
     keys = ", ".join(f"{name}={text}" for name, text in _constants(rows, shape_keys_of(rows)).items())
     arguments = _constants(rows, ["arguments"]).values() if with_arguments and "arguments" in rows else ()
     return ", ".join(filter(None, [keys, *arguments]))
@@ -123,14 +126,19 @@ def assignments(row: "pd.Series | Mapping[Any, Any]", names: Sequence[str]) -> s
     return ", ".join(f"{name}={text}" for name in names if (text := text_of(row[name])) != NOT_SET)
 
 
+def split_arguments(text: str) -> list[str]:
+    """Splits a cell of the column `arguments` at the commas that are outside an array's brackets."""
+    return re.split(r", (?![^\[]*\])", text)
+
+
 def _constants(rows: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
     labels = {name: levels_of(rows, name).labels for name in names}
     return {name: each[0] for name, each in labels.items() if len(each) == 1 and each[0] not in ("", NOT_SET)}
 
 
 def _differing_arguments(firsts: pd.DataFrame) -> list[str]:
-    """An array's sizes have commas too, but no name follows those."""
-    listed = firsts["arguments"].fillna("").astype(str).str.split(r", (?=\w+=)", regex=True).tolist()
+    """Returns each row's arguments, without those that all rows share."""
+    listed = [split_arguments(text) for text in firsts["arguments"].fillna("").astype(str)]
     common = set.intersection(*map(set, listed)) if len(listed) > 1 else set()
     return [", ".join(part for part in parts if part not in common) for parts in listed]
 

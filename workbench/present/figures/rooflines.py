@@ -1,4 +1,4 @@
-"""How near trials come to what their device can do."""
+"""Draws how near trials come to their device's bandwidth and arithmetic rate."""
 
 from collections.abc import Mapping
 
@@ -14,17 +14,21 @@ from workbench.scoreboard.ceilings import CEILING_COLUMNS, Ceilings, with_ceilin
 
 _MOST_NAMED = len(style.MARKERS)
 _MOST_BARS = 16
-_NOT_AT_HAND = "No roof: this device is not at hand, and its ceilings weren't recorded"
+_NOT_AT_HAND = "No roof: this device is not on this machine, and its ceilings weren't recorded"
 _ABOVE_THE_ROOF = ", which is for main memory and f32: caches and narrower types can pass it"
 
 
 def roofline(
     frame: pd.DataFrame, *, label: str | None = None, ceilings: Mapping[str, Ceilings] | None = None
 ) -> style.Plot:
-    """Every timed configuration, and the best for each shape and each value of the column `label`.
+    """Draws every timed configuration under its device's measured ceilings, and names the best at each shape.
 
-    Each device has its own roof, found as `with_ceilings` does. A kernel that states only its bytes or only
-    its arithmetic is drawn against that one ceiling.
+    A kernel that states only `bytes_moved` or only `flops` is drawn against that one ceiling.
+
+    Args:
+        frame: Trials, such as `sweep.frame`. Each device and source gets a panel.
+        label: A column whose values each get their own best point.
+        ceilings: By device name, the ceilings of devices that are not on this machine.
     """
     require_columns(frame, "status", "time_ms", "gb_per_s", "gflop_per_s")
     panels = settings_of(frame, shown=[label])
@@ -55,7 +59,7 @@ def _draw(axes: Axes, rows: pd.DataFrame, label: str | None, given: Mapping[str,
 
 
 def _named_groups(rows: pd.DataFrame, label: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, its group's code and name."""
+    """Returns each row's group, as a code and as a name."""
     shapes, shape_names = shapes_of(rows)
     names = np.array(shape_names, object)[shapes]
     if label is None:
@@ -66,17 +70,18 @@ def _named_groups(rows: pd.DataFrame, label: str | None) -> tuple[np.ndarray, np
 
 
 def _draw_plane(axes: Axes, rows: pd.DataFrame, best: pd.DataFrame, roof: Ceilings | None) -> np.ndarray | None:
-    """Returns each best's share of the roof."""
+    """Draws rate against intensity, and returns each best row's share of the roof."""
     intensity = rows["gflop_per_s"] / rows["gb_per_s"]
-    style.draw_crowd(axes, intensity.to_numpy(), rows["gflop_per_s"].to_numpy(), "other configurations")
+    style.draw_crowd(axes, intensity.to_numpy(), rows["gflop_per_s"].to_numpy(), rows, "other configurations")
     across, up = (best["gflop_per_s"] / best["gb_per_s"]).to_numpy(), best["gflop_per_s"].to_numpy()
     shares = up / np.minimum(roof.gflop_per_s, across * roof.gb_per_s) if roof else None
+    style.mark(axes, across, up, best)
     if len(best) > _MOST_NAMED:
         axes.plot(across, up, "o", label="the best at each shape")
     else:
         for number, name in enumerate(best["point_name"]):
             share = "" if shares is None else f": {shares[number] * 100:.0f} %"
-            text = style.literal(style.shortened(name, 56) + share)
+            text = style.literal(style.shortened(name, 44) + share)
             axes.plot(across[number], up[number], style.MARKERS[number], markersize=7, label=text)
     if roof:
         ridge = roof.gflop_per_s / roof.gb_per_s
@@ -96,8 +101,9 @@ def _draw_bars(axes: Axes, best: pd.DataFrame, column: str, roof: Ceilings | Non
     metric = metric_for(best, column)
     values = metric.values(best)
     bars = axes.barh(range(len(best)), values, height=0.6)
+    style.mark(axes, values, range(len(best)), best)
     if len(best) <= _MOST_BARS:
-        axes.bar_label(bars, [style.number(value) for value in values], padding=3, fontsize=8)
+        axes.bar_label(bars, [style.number(value) for value in values], padding=3, fontsize=9)
     style.set_levels(axes.yaxis, "", list(best["point_name"]))
     axes.set(xlabel=metric.label, ylim=(max(len(best), 3) - 0.5, -0.5))
     axes.margins(x=0.12)

@@ -1,109 +1,120 @@
 """The figures and conclusions of the study of periodic functions in f16."""
 
-from collections.abc import Hashable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from workbench.present.figures import style
-from workbench.present.figures.speedups import speedups
+from workbench.present.figures.answers import grouped_answer, place, table_of
+from workbench.present.figures.speedups import speedups_plot, tallies
+from workbench.present.findings import Findings
 
 _FILLS = {"f32": "#BFDDF0", "f16": "#FBDDA6"}
-_POLICY_TITLES = {"all": "everything to f16", "upstream": "upstream's rule", "safe": "the default"}
+_POLICY_TITLES = {"all": "everything to f16", "upstream": "OpenVINO's rule", "safe": "the default"}
 # Where a result that isn't finite is drawn: above any error that data within [-1, 1] can have.
 _NOT_FINITE = 20
 
 
 def errors(frame: pd.DataFrame) -> style.Plot:
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels), height_inches=4.6, sharey=True)
-    looks = dict(zip(sorted(set(frame["method"])), zip(style.COLOURS, style.MARKERS, strict=False), strict=False))
-    lines = {}
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        for method, (colour, marker) in looks.items():
-            points = rows[rows["method"] == method].sort_values("last_position")
-            error = points["max_error"].astype(float).replace(np.inf, np.nan)
-            # Methods often coincide, so their markers are hollow.
-            (lines[method],) = each.loglog(points["last_position"], error, color=colour, marker=marker, mfc="none")
-            lost = points["last_position"][error.isna() & (points["status"] == "wrong")]
-            each.plot(lost, [_NOT_FINITE] * len(lost), marker, color=colour, mfc="none")
-        lines["tolerance"] = each.axhline(rows["tolerance"].iloc[0], color=style.GREY, linestyle=":")
-        each.minorticks_off()
-        each.set_xlabel("largest angle, radians")
-        style.set_panel_title(each, name)
-    axes[0].set_yticks([1e-3, 1e-2, 0.1, 1, _NOT_FINITE], ["0.001", "0.01", "0.1", "1", "NaN"])
-    axes[0].set_ylim(3e-4, 2 * _NOT_FINITE)
-    axes[0].set_ylabel("largest error, for data within ±1")
-    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=3, frameon=False, fontsize=9)
-    style.set_finding(
-        figure,
-        f"An f16 angle is {_reach(frame[frame['method'].str.startswith('f16')])}; "
-        f"an f32 angle with sin is {_reach(frame[frame['method'] == 'f32 angle, sin'])}",
+    """Draws each method's largest error against the largest angle."""
+    methods = sorted(set(frame["method"]))
+    return style.panel_plot(
+        list(style.panels_of(frame)), lambda axes, rows: _draw_errors(axes, rows, methods), height_inches=5.0
     )
-    return figure
+
+
+def _draw_errors(axes: Axes, rows: pd.DataFrame, methods: list[str]) -> str:
+    for method, colour, marker in zip(methods, style.COLOURS, style.MARKERS, strict=False):
+        if (points := rows[rows["method"] == method].sort_values("last_position")).empty:
+            continue
+        error = points["max_error"].astype(float).replace(np.inf, np.nan)
+        # Methods often coincide, so their markers are hollow.
+        axes.loglog(points["last_position"], error, color=colour, marker=marker, mfc="none", label=method)
+        lost = points["last_position"][error.isna() & (points["status"] == "wrong")]
+        axes.plot(lost, [_NOT_FINITE] * len(lost), marker, color=colour, mfc="none")
+        style.mark(axes, points["last_position"], error.fillna(_NOT_FINITE), points)
+    axes.axhline(rows["tolerance"].iloc[0], color=style.GREY, linestyle=":", label="tolerance")
+    axes.minorticks_off()
+    axes.set_yticks([1e-3, 1e-2, 0.1, 1, _NOT_FINITE], ["0.001", "0.01", "0.1", "1", "NaN"])
+    axes.set(ylim=(2e-4, 2 * _NOT_FINITE), xlabel="largest angle (radians)", ylabel="largest error, for data within ±1")
+    style.set_key(axes)
+    return _both_reaches(rows)
+
+
+def _both_reaches(rows: pd.DataFrame) -> str:
+    kinds = {"an f16 angle": "f16 angle, sin", "an f32 angle": "f32 angle, sin"}
+    return ", and ".join(
+        f"{name} is {_reach(own)}" for name, method in kinds.items() if len(own := rows[rows["method"] == method])
+    )
+
+
+def _fails_in_f16(rows: pd.DataFrame) -> bool:
+    return bool((rows["method"].str.startswith("f16") & (rows["status"] == "wrong")).any())
 
 
 def _reach(rows: pd.DataFrame) -> str:
-    failed = rows["last_position"][rows["status"] != "ok"]
-    if failed.empty:
-        return f"right at every size tried, up to {rows['last_position'].max():,}"
-    return f"wrong once angles reach {failed.min():,}"
+    """Says between which two of the angles tried a method goes wrong. Nothing is known of the angles between."""
+    angles = rows["last_position"]
+    first_wrong = angles[rows["status"] == "wrong"].min()
+    right = angles[(rows["status"] == "ok") & ~(angles >= first_wrong)]
+    if pd.isna(first_wrong):
+        return (
+            f"right at every angle tried, up to {right.max():,}" if len(right) else "not checked, as it failed to run"
+        )
+    return f"right at {right.max():,} but " * bool(len(right)) + f"wrong at {first_wrong:,.0f}"
 
 
-def error_conclusions(frame: pd.DataFrame) -> list[str]:
-    return [
-        f"{origin}: " + "; ".join(f"{method} is {_reach(each)}" for method, each in rows.groupby("method")) + "."
-        for origin, rows in style.panels_of(frame)
-    ]
+def error_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says up to which angle, in radians, each method is right."""
+    panels = list(style.panels_of(frame))
+    sentences = tuple(
+        f"{'No: on' if _fails_in_f16(rows) else 'On'} {place(origin)}, with angles in radians, {_both_reaches(rows)}."
+        for origin, rows in panels
+    )
+    cells = (
+        {"Method": method} | {origin: _reach(own) for origin, own in style.panels_of(rows)}
+        for method, rows in frame.groupby("method")
+    )
+    safe = [str(method) for method, rows in frame.groupby("method") if (rows["status"] == "ok").all()]
+    advice = (
+        f"Use a method that was right at every angle: {' or '.join(map(repr, safe))}."
+        if safe
+        else "Use none of these methods."
+    )
+    return Findings(sentences, advice, table_of(cells))
 
 
 def costs(frame: pd.DataFrame) -> style.Plot:
-    labelled = frame.assign(label=frame["case"] + "\n" + frame["method"])
-    figure = speedups(labelled, "label", subject="The safe kernel beside an f16 angle")
-    figure.set_figheight(figure.get_figheight() * 1.25)  # each label has two lines
-    return figure
+    """Draws each safe method's speed against the kernel with an f16 angle."""
+    labelled = frame.assign(label=frame["case"] + ": " + frame["method"])
+    return speedups_plot(labelled, "label", f"The safe kernels against one with an f16 angle\n{tallies(frame)}")
 
 
-def cost_conclusions(frame: pd.DataFrame) -> list[str]:
-    """For each device and safe method, the shape where it costs most."""
-    sentences = []
-    for origin, rows in style.panels_of(frame):
-        for method, each in rows.groupby("method", sort=False):
-            worst = each.sort_values("speedup").iloc[0]
-            cost, low, high = (1 / worst[column] - 1 for column in ("speedup", "speedup_high", "speedup_low"))
-            sentences.append(
-                f"{origin}: {method} changes the time by {cost:+.1%} at worst (95 % interval {low:+.1%} to "
-                f"{high:+.1%}; {worst['verdict']}), on {worst['case']}."
-            )
-    return sentences
+def cost_conclusions(frame: pd.DataFrame) -> Findings:
+    """Says what each safe method costs."""
+    return grouped_answer(frame, "method", "Method", "the speed relative to an f16 angle", "with '{}'")
 
 
 def policies(frame: pd.DataFrame) -> style.Plot:
-    """A small graph under each policy, from reports with the column `policy`."""
+    """Draws a small graph under each policy, from precision reports with the column `policy`."""
     _, rows = next(style.panels_of(frame))  # the errors depend on no device
-    reports = list(rows.groupby("policy", sort=False))
-    figure, axes = style.new_plot(len(reports), height_inches=6.2)
-    figure.set_figwidth(3.6 * len(reports))
-    for each, (policy, report) in zip(axes, reports, strict=True):
-        _draw_graph(each, report.to_dict("records"))
-        style.set_panel_title(each, f'policy="{policy}": {_POLICY_TITLES[str(policy)]}')
-    patches = [Patch(facecolor=fill, label=precision) for precision, fill in _FILLS.items()]
-    figure.legend(handles=patches, loc="outside lower center", ncols=2, frameon=False)
-    style.set_finding(figure, policy_conclusion(frame))
-    return figure
+    panels = [
+        (f'policy="{policy}": {_POLICY_TITLES[str(policy)]}\nblue nodes are f32, and orange ones f16', report)
+        for policy, report in rows.groupby("policy", sort=False)
+    ]
+    return style.panel_plot(panels, _draw_graph, height_inches=5.8, finding=policy_conclusion(frame))
 
 
 def policy_conclusion(frame: pd.DataFrame) -> str:
+    """States the output's error under each policy."""
     _, rows = next(style.panels_of(frame))
     outputs = rows[rows["op"] == "Output"]
     parts = (f"{row.max_error:.2g} with {_POLICY_TITLES[str(row.policy)]}" for row in outputs.itertuples())
     return f"The largest error of LTX-Video's rotary embedding is {', '.join(parts)}."
 
 
-def _draw_graph(axes: Axes, nodes: list[dict[Hashable, Any]]) -> None:
+def _draw_graph(axes: Axes, report: pd.DataFrame) -> str:
+    nodes = report.to_dict("records")
     producers = {name: at for at, node in enumerate(nodes) for name in str(node["outputs"]).split()}
     feeds = [[producers[name] for name in str(node["inputs"]).split() if name in producers] for node in nodes]
     depths: list[int] = []
@@ -123,7 +134,7 @@ def _draw_graph(axes: Axes, nodes: list[dict[Hashable, Any]]) -> None:
             style.literal(f"{node['node' if at in constants else 'op']}\nerror {node['max_error']:.2g}"),
             ha="center",
             va="center",
-            size=8,
+            size=9,
             bbox={"boxstyle": "round", "facecolor": _FILLS[node["precision"]], "linewidth": 0},
         ).get_bbox_patch()
         for at, node in enumerate(nodes)
@@ -133,4 +144,5 @@ def _draw_graph(axes: Axes, nodes: list[dict[Hashable, Any]]) -> None:
             arrow = {"arrowstyle": "->", "color": style.GREY, "patchA": boxes[source], "patchB": boxes[at]}
             axes.annotate("", places[at], places[source], arrowprops=arrow | {"shrinkA": 0, "shrinkB": 0})
     axes.set(xlim=(-1.1, 1.7), ylim=(max(depths) + 0.5, -0.5))
-    axes.set_axis_off()
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    return ""

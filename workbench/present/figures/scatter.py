@@ -7,59 +7,51 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from workbench.present.figures import style
+from workbench.present.figures.answers import (
+    MEASURE_AGAIN,
+    Summary,
+    advice_for,
+    capital,
+    grouped_answer,
+    place,
+)
+from workbench.present.figures.speedups import speedups_plot, tallies
+from workbench.present.findings import Findings, findings
 
 _STATE_COLOURS = {"right": "#DDDDDD", "wrong": style.COLOURS[5], "never written": style.COLOURS[0]}
 _MOST_LAUNCHES = 1e8
 
 
 def wrong_elements(elements: pd.DataFrame) -> style.Plot:
-    """For one device: a square of 7x7 for each of the first boxes and channels, in a panel for each exhibit."""
-    exhibits = list(elements.groupby("exhibit", sort=False))
-    figure, axes = style.new_plot(len(exhibits), height_inches=4.6)
-    for each, (name, rows) in zip(axes, exhibits, strict=True):
-        pitch = rows["row"].max() + 2  # with a blank line between squares
-        down, across = rows["box"] * pitch + rows["row"], rows["channel"] * pitch + rows["column"]
-        picture = np.full((down.max() + 1, across.max() + 1), np.nan)
-        picture[down, across] = rows["state"].map(list(_STATE_COLOURS).index)
-        each.imshow(picture, cmap=ListedColormap(list(_STATE_COLOURS.values())), vmin=0, vmax=2)
-        for axis, column in ((each.xaxis, "channel"), (each.yaxis, "box")):
-            numbers = rows[column].unique()
-            axis.set_ticks(numbers * pitch + pitch / 2 - 1, list(map(str, numbers)))
-            axis.set_label_text(column)
-        each.grid(visible=False)
-        each.spines[:].set_visible(False)
-        style.set_panel_title(each, f"Exhibit: {name}")
-    swatches = [Patch(color=colour, label=state) for state, colour in _STATE_COLOURS.items()]
-    figure.legend(handles=swatches, loc="outside lower center", ncols=len(swatches), frameon=False, fontsize=9)
-    shares = " and ".join(f"{rows['wrong_share'].iloc[0]:.0%}" for _, rows in exhibits)
-    style.set_finding(figure, f"The faults spoil {shares} of the output")
-    return figure
+    """Draws which elements each faulty kernel gets wrong, as a 7x7 square for each of the first boxes and channels."""
+    panels = [(f"Fault: {name}", rows) for name, rows in elements.groupby("exhibit", sort=False)]
+    return style.panel_plot(panels, _draw_elements, height_inches=4.8)
+
+
+def _draw_elements(axes: Axes, rows: pd.DataFrame) -> str:
+    pitch = rows["row"].max() + 2  # with a blank line between squares
+    down, across = rows["box"] * pitch + rows["row"], rows["channel"] * pitch + rows["column"]
+    picture = np.full((down.max() + 1, across.max() + 1), np.nan)
+    picture[down, across] = rows["state"].map(list(_STATE_COLOURS).index)
+    axes.imshow(picture, cmap=ListedColormap(list(_STATE_COLOURS.values())), vmin=0, vmax=2, aspect="auto")
+    for axis, column in ((axes.xaxis, "channel"), (axes.yaxis, "box")):
+        numbers = rows[column].unique()
+        axis.set_ticks(numbers * pitch + pitch / 2 - 1, list(map(str, numbers)))
+        axis.set_label_text(column)
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    style.set_key(axes, [Patch(color=colour, label=state) for state, colour in _STATE_COLOURS.items()])
+    return f"{rows['wrong_share'].iloc[0]:.0%} of the whole output is wrong"
 
 
 def costs(frame: pd.DataFrame) -> style.Plot:
-    """For one topic: the time with its feature over the time without."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels), height_inches=2.0 + 0.35 * max(len(rows) for _, rows in panels))
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        ratio, low, high = (1 / rows[column] for column in ("speedup", "speedup_high", "speedup_low"))
-        places = range(len(rows))
-        each.barh(places, ratio, 0.6, color=style.COLOURS[4])
-        each.hlines(places, low, high, color="black", linewidth=1)
-        for place, row, end in zip(places, rows.to_dict("records"), ratio, strict=True):
-            text = f"  {1 / row['speedup']:.2f}x, {style.duration(row['b_ms'])}"
-            each.text(end, place, text, va="bottom", size=8)
-        each.axvline(1, color=style.GREY, linewidth=0.8)
-        each.set_yticks(places, rows["case"])
-        each.set(xlim=(0, 1.9 * ratio.max()), ylim=(len(rows) - 0.5, -0.5))
-        each.set_xlabel("time with / without; 95 % interval", fontsize=9)
-        each.grid(axis="y", visible=False)
-        style.set_panel_title(each, name)
-    style.set_finding(figure, f"With {frame['topic'].iloc[0]}, a launch takes {_range(frame)} the time")
-    return figure
+    """Draws the speed with one feature against the speed without it, so that a cost lies to the left of 1."""
+    finding = f"A launch with {frame['topic'].iloc[0]}, against one without\n{tallies(frame)}"
+    return speedups_plot(frame, "case", finding, "speed with the feature over speed without")
 
 
 def break_even(frame: pd.DataFrame) -> style.Plot:
-    """For one case of dynamic shapes: what a new shape costs, against how often it is launched."""
+    """Draws a dynamic build's total time over a static one's, against the number of launches of one shape."""
     panels = [(f"{name}\n{rows['case'].iloc[0]}", rows) for name, rows in style.panels_of(frame)]
     return style.panel_plot(panels, _draw_break_even)
 
@@ -73,38 +65,40 @@ def _draw_break_even(axes: Axes, rows: pd.DataFrame) -> str:
     axes.axhline(1, color=style.GREY, linewidth=0.8)
     if row["verdict"] == "slower":
         axes.axvline(_launches_to_repay(row), color=style.GREY, linestyle=":", label="break-even")
-    axes.set(xlabel="launches of one shape", ylabel="total time, builds included")
-    axes.legend(frameon=False, fontsize=9, loc="lower right")
-    return _repayment(row).capitalize()
+    axes.set(xlabel="launches of one shape", ylabel="ratio of total times, builds included")
+    style.set_key(axes)
+    return capital(_repayment(row))
 
 
-def fault_conclusions(faults: pd.DataFrame) -> list[str]:
+def fault_conclusions(faults: pd.DataFrame) -> Findings:
+    """Counts the faults that the check caught, and lists what it said of each kernel."""
     sentences = []
     for origin, rows in style.panels_of(faults):
-        mended = rows["FAULT"] == "none"
-        caught, passed = (rows["status"][~mended] == "wrong").sum(), (rows["status"][mended] == "ok").sum()
+        fixed = rows["FAULT"] == "none"
+        caught, passed = (rows["status"][~fixed] == "wrong").sum(), (rows["status"][fixed] == "ok").sum()
         sentences.append(
-            f"{origin}: the check caught {caught} of {(~mended).sum()} faults, "
-            f"and passed {passed} of {mended.sum()} mended kernels."
+            f"On {place(origin)}, the check caught {caught} of {(~fixed).sum()} faults, "
+            f"and passed {passed} of {fixed.sum()} fixed kernels."
         )
-    return sentences
+    names = {"origin": "Device", "exhibit": "Kernel", "FAULT": "Fault", "status": "Status", "message": "Message"}
+    return Findings(tuple(sentences), table=faults[list(names)].rename(columns=names))
 
 
-def conclusions(frame: pd.DataFrame) -> list[str]:
-    """A sentence for each device, for one topic."""
-    return [
-        f"With {rows['topic'].iloc[0]}, {origin}: a launch takes {_range(rows)} the time, "
-        f"the most at '{rows['case'].iloc[rows['speedup'].argmin()]}'."
-        for origin, rows in style.panels_of(frame)
-    ]
+def conclusions(frame: pd.DataFrame) -> Findings:
+    """Says on each device what a launch loses to each feature, from the study's `costs`."""
+    advice = {}
+    for origin, rows in style.panels_of(frame):
+        outcomes = {str(topic): Summary.of(each).outcome for topic, each in rows.groupby("topic", sort=False)}
+        advice[origin] = MEASURE_AGAIN if "noisy" in outcomes.values() else "Keep the one general kernel."
+        if costly := [topic for topic, outcome in outcomes.items() if outcome == "slower"]:
+            advice[origin] = f"Keep a fast path for calls without {' or '.join(costly)}."
+    answer = grouped_answer(frame, "topic", "Feature", "the speed relative to a launch without the feature", "with {}")
+    return findings(answer, advice=advice_for(advice))
 
 
 def break_even_conclusions(frame: pd.DataFrame) -> list[str]:
-    return [f"{row['origin']}, {row['case']}: {_repayment(row)}." for _, row in frame.iterrows()]
-
-
-def _range(rows: pd.DataFrame) -> str:
-    return " to ".join(dict.fromkeys(f"{1 / speedup:.2f}x" for speedup in rows["speedup"].agg(["max", "min"])))
+    """Says for each case how many launches repay a static build."""
+    return [f"On {place(row['origin'])}, with {row['case']}, {_repayment(row)}." for _, row in frame.iterrows()]
 
 
 def _launches_to_repay(row: pd.Series) -> float:
@@ -114,5 +108,5 @@ def _launches_to_repay(row: pd.Series) -> float:
 def _repayment(row: pd.Series) -> str:
     build = f"a static build takes {style.duration(row['build_ms'])}"
     if row["verdict"] != "slower":
-        return f"{build}, and no launch was shown to be faster for it"
+        return f"{build}, and its launches were not shown to be faster"
     return f"{build}, and repays that after about {float(f'{_launches_to_repay(row):.2g}'):,.0f} launches of its shape"

@@ -1,4 +1,4 @@
-"""The best at each shape, and what it costs to use one configuration for all."""
+"""Draws the best at each shape, and what it costs to use one configuration for all."""
 
 import math
 from typing import Any
@@ -21,7 +21,12 @@ from workbench.present.figures.problems import (
 
 
 def scaling(frame: pd.DataFrame, *, metric: str = "time_ms") -> style.Plot:
-    """The best at each shape, beside the one configuration that does best over all of them."""
+    """Draws the best at each shape, beside the one configuration that does best over all shapes.
+
+    Args:
+        frame: Trials, such as `sweep.frame`. Each device and source gets a panel.
+        metric: The column to show, such as "time_ms", "gb_per_s" or "max_error".
+    """
     return style.panel_plot(settings_of(frame), lambda axes, rows: _draw(axes, rows, metric), height_inches=4.4)
 
 
@@ -36,10 +41,9 @@ def _draw(axes: Axes, rows: pd.DataFrame, column: str) -> str:
     places = rows[key].to_numpy(float) if key else shapes
 
     def draw(points: np.ndarray, marker: str, **look: Any) -> None:
-        if key:
-            axes.plot(places[points], values[points], marker=marker, **look)
-        else:
-            axes.plot(values[points], places[points], marker=marker, **look)
+        x, y = (places[points], values[points]) if key else (values[points], places[points])
+        axes.plot(x, y, marker=marker, **look)
+        style.mark(axes, x, y, rows, points)
 
     draw(best, "o", label="the best at each shape", linestyle="-" if key else "none")
     if single is not None:
@@ -75,7 +79,7 @@ def _draw(axes: Axes, rows: pd.DataFrame, column: str) -> str:
 
 
 def _one_for_all(rows: pd.DataFrame, shapes: np.ndarray) -> np.ndarray | None:
-    """Of the configurations timed at every shape, the rows of the one with the lowest geometric mean."""
+    """Returns the rows of the configuration with the lowest geometric mean, among those timed at every shape."""
     configs = configurations_of(rows)
     timed = leaders(rows, combined(shapes, configs))
     everywhere = np.bincount(configs[timed], minlength=count_of(configs)) == len(np.unique(shapes[timed]))
@@ -86,7 +90,7 @@ def _one_for_all(rows: pd.DataFrame, shapes: np.ndarray) -> np.ndarray | None:
 
 
 def _size_key(best: pd.DataFrame) -> str | None:
-    """The one shape key that varies, if it is a size and tells all these shapes apart."""
+    """Returns the one shape key that varies, if it is a size and differs for all these shapes."""
     varying = [name for name in shape_keys_of(best) if best[name].astype(str).nunique(dropna=False) > 1]
     if len(varying) != 1:
         return None

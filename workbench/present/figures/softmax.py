@@ -2,61 +2,81 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-from workbench.present.figures import style
+from workbench.present.figures import answers, style
+from workbench.present.figures.answers import grouped_answer
+from workbench.present.figures.levels import levels_of
 from workbench.present.figures.parameters import draw_time_against
-from workbench.present.figures.speedups import geometric_mean, speedups, tally
+from workbench.present.figures.speedups import speedups_plot, tallies
+from workbench.present.findings import Findings
 
-_CONTROL = "A/A control"
-
-
-def group_sizes(frame: pd.DataFrame) -> style.Plot:
-    """For one row length and type."""
-    panels = list(style.panels_of(frame))
-    figure, axes = style.new_plot(len(panels))
-    losses = []
-    for each, (name, rows) in zip(axes, panels, strict=True):
-        draw_time_against(each, rows, "WG", "VEC")
-        first = rows.iloc[0]
-        style.set_panel_title(each, f"{name}\n{first['dtype']} [{first['rows']}, {first['cols']}]")
-        each.set_xlabel("work-group size")
-        timed = rows.dropna(subset="time_ms")
-        upstream = timed.query("WG == upstream_wg and VEC == 1")
-        if len(upstream):
-            position = sorted(set(timed["WG"])).index(first["upstream_wg"])
-            each.axvline(position, color=style.GREY, linestyle=":", label="upstream's rule")
-            each.legend(frameon=False, fontsize=9)
-            losses.append(f"{upstream['time_ms'].min() / timed['time_ms'].min():.2f}x")
-    style.set_finding(figure, f"Upstream's group size takes {' and '.join(losses)} the lowest time shown")
-    return figure
+_ATTRIBUTE, _CONTROL = "reqd_work_group_size", "A/A control"
+_ADVICE = {
+    "faster": "Add the attribute to static-shape builds.",
+    "slower": "Leave the attribute out.",
+    "same": "Expect no speed from the attribute, and tune the work-group size.",
+    "mixed": "Measure the attribute at your own shapes before you add it.",
+}
 
 
-def gains(frame: pd.DataFrame) -> style.Plot:
-    """For one change and type, at each shape."""
-    return speedups(frame, "case", subject=frame["change"].iloc[0])
+def answer(frame: pd.DataFrame) -> Findings:
+    """Says whether the attribute helps, from the study's `gains`."""
+    rows = frame[frame["change"] == _ATTRIBUTE]
+    return answers.answer(rows, f"softmax with {_ATTRIBUTE}", "softmax without it", advice=_ADVICE)
+
+
+def conclusions(frame: pd.DataFrame, change: str | None = None) -> Findings:
+    """Says what one change gains, or each, from the study's `gains`."""
+    if change == _ATTRIBUTE:
+        return answer(frame)
+    rows = frame if change is None else frame[frame["change"] == change]
+    return grouped_answer(rows, "change", "Change", "the speed-up", "from {}")
 
 
 def attribute_beside_control(frame: pd.DataFrame) -> style.Plot:
-    """For one type: the attribute's gain at each shape, above what comparing a kernel with itself gives."""
-    rows = frame[frame["change"].isin(["reqd_work_group_size", _CONTROL])]
+    """Draws the attribute's gain at each shape, above the result of comparing a kernel with itself."""
+    rows = frame[frame["change"].isin([_ATTRIBUTE, _CONTROL])]
     is_control = rows["change"] == _CONTROL
-    rows = rows.assign(label=rows["case"] + np.where(is_control, " A/A", "")).iloc[
-        np.argsort(is_control, kind="stable")
-    ]
-    figure = speedups(rows, "label")
-    findings = [
-        f"{origin.partition(':')[0].capitalize()}: with the attribute, {tally(part[part['change'] != _CONTROL])}; "
-        f"A/A, {tally(part[part['change'] == _CONTROL])}"
-        for origin, part in style.panels_of(rows)
-    ]
-    style.set_finding(figure, "\n".join(findings))
-    return figure
+    rows = rows.assign(label=np.where(is_control, "A/A control: ", "") + _labels(rows))
+    finding = f"Softmax with {_ATTRIBUTE}, against softmax without it\n{tallies(rows[~is_control])}"
+    return speedups_plot(rows.iloc[np.argsort(is_control, kind="stable")], "label", finding)
 
 
-def conclusions(frame: pd.DataFrame, change: str) -> list[str]:
-    """A sentence for each device, from the study's `gains`."""
-    return [
-        f"{change}, {origin}: speed-up {geometric_mean(rows['speedup']):.3f} in the geometric mean, "
-        f"from {rows['speedup'].min():.3f} to {rows['speedup'].max():.3f}; {tally(rows)}."
-        for origin, rows in style.panels_of(frame[frame["change"] == change])
-    ]
+def gains(frame: pd.DataFrame) -> style.Plot:
+    """Draws one change's gain at each shape."""
+    finding = f"The change '{frame['change'].iloc[0]}'\n{tallies(frame)}"
+    return speedups_plot(frame.assign(label=_labels(frame)), "label", finding)
+
+
+def _labels(rows: pd.DataFrame) -> pd.Series:
+    labels = rows["dtype"] + " [" + rows["rows"].astype(str) + ", " + rows["cols"].astype(str) + "]"
+    if "WG" in rows:
+        labels += rows["WG"].map(lambda size: "" if pd.isna(size) else f", work-group {size:g}")
+    return labels
+
+
+def group_sizes(frame: pd.DataFrame) -> style.Plot:
+    """Draws time against work-group size for one shape and type, with OpenVINO's choice marked."""
+    shapes = ((name, rows) for name, on_device in style.panels_of(frame) for _, rows in on_device.groupby("rows"))
+    panels = [(f"{name}\n{_labels(rows.drop(columns='WG')).iloc[0]}", rows) for name, rows in shapes]
+    return style.panel_plot(panels, _draw_group_sizes, height_inches=4.2)
+
+
+def _draw_group_sizes(axes: Axes, rows: pd.DataFrame) -> str:
+    finding = draw_time_against(axes, rows, "WG", "VEC")
+    timed = rows.dropna(subset="time_ms")
+    axes.set_xlabel("work-group size")
+    if "upstream_wg" not in timed or (ruled := timed.query("WG == upstream_wg and VEC == 1")).empty:
+        return finding
+    size = ruled["WG"].iloc[0]
+    position = levels_of(timed, "WG").labels.index(f"{size:g}")
+    axes.axvline(position, color=style.GREY, linestyle=":", label="OpenVINO's choice")
+    style.set_key(axes)
+    own_ms, best = ruled["time_ms"].min(), timed.query("VEC == 1").nsmallest(1, "time_ms").iloc[0]
+    if best["WG"] == size or ruled["tie"].any():
+        return f"with VEC=1, no size was shown to beat OpenVINO's choice of {size:g}, at {style.duration(own_ms)}"
+    return (
+        f"with VEC=1, OpenVINO's choice of {size:g} takes {style.duration(own_ms)}, "
+        f"and {best['WG']:g} takes {style.duration(best['time_ms'])}"
+    )

@@ -1,1 +1,1 @@
-"""Running notebooks headless, and writing what they show as pages and plots."""
+"""Runs notebooks without a browser, and writes what they show as pages and plots."""

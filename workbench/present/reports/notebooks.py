@@ -1,4 +1,4 @@
-"""Finding and reading the notebooks that a report is asked for."""
+"""Finds and reads the notebooks that a report is asked for."""
 
 import re
 import warnings
@@ -12,6 +12,9 @@ from nbformat import NotebookNode
 
 from workbench.kernel.bundled import NOTEBOOKS
 from workbench.kernel.errors import WorkbenchError
+from workbench.present.commands.options import parse_value
+
+_TEXT = re.compile(r""": *str\b|= *[rf]?["']""")
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,8 @@ class Notebook:
     path: Path
     bundled: bool
 
-    @property
-    def name(self) -> str:
-        return self.path.stem
-
     def read(self) -> NotebookNode:
-        """In the current format, and with nothing left of an earlier run."""
+        """Reads it in the current format, with the outputs of earlier runs removed."""
         try:
             with warnings.catch_warnings(action="ignore"):  # of cell ids that are missing, which it adds
                 content = nbformat.reads(self.path.read_text(encoding="utf-8-sig"), as_version=4)
@@ -37,9 +36,23 @@ class Notebook:
         return content
 
     def parameter_names(self) -> set[str]:
-        """papermill's own reader passes over a line with a second equals sign, even in its comment."""
+        return set(self._declarations())
+
+    def values_from(self, words: Mapping[str, str]) -> dict[str, Any]:
+        """Converts the command line's words for the parameters that it declares. One declared as text stays text."""
+        declared = self._declarations()
+        return {
+            name: word if word != "None" and _TEXT.match(declared[name]) else parse_value(word)
+            for name, word in words.items()
+            if name in declared
+        }
+
+    def _declarations(self) -> dict[str, str]:
+        """Returns what follows each parameter's name. papermill's own reader skips a line with two equals signs."""
         cells = (cell for cell in self.read().cells if "parameters" in cell.metadata.get("tags", ()))
-        return {name for cell in cells for name in re.findall(r"^(\w+) *[:=]", cell.source, re.MULTILINE)}
+        return {
+            name: rest for cell in cells for name, rest in re.findall(r"^(\w+) *([:=].*)", cell.source, re.MULTILINE)
+        }
 
 
 def _clear(content: NotebookNode) -> None:
@@ -51,17 +64,15 @@ def _clear(content: NotebookNode) -> None:
 
 
 def find_notebooks(names: Sequence[str]) -> list[Notebook]:
-    """Each is a bundled notebook's name or the path of an `.ipynb` file. For none, all that are bundled."""
+    """Finds notebooks by a bundled one's name or an `.ipynb` file's path. With no names, it lists all bundled ones."""
     bundled = {file.stem: file for file in sorted(NOTEBOOKS.glob("*.ipynb"), key=reading_order)}
-    found: dict[str, Notebook] = {}
+    found: list[Notebook] = []
     for name in names or bundled:
         path = Path(name).expanduser().absolute()
         if name not in bundled and not (path.suffix.lower() == ".ipynb" and path.is_file()):
             raise WorkbenchError(f"There is no notebook '{name}'. Give an .ipynb file, or one of {', '.join(bundled)}.")
-        notebook = Notebook(bundled.get(name, path), name in bundled)
-        if notebook.name.casefold() == "index" or found.setdefault(notebook.name.casefold(), notebook) != notebook:
-            raise WorkbenchError(f"Two pages would be named {notebook.name}.html. Rename '{name}'.")
-    return list(found.values())
+        found.append(Notebook(bundled.get(name, path), name in bundled))
+    return list(dict.fromkeys(found))
 
 
 def reading_order(file: Path) -> tuple[bool, str]:
@@ -69,7 +80,7 @@ def reading_order(file: Path) -> tuple[bool, str]:
 
 
 def require_known(parameters: Mapping[str, Any], notebooks: Sequence[Notebook]) -> None:
-    """A misspelt parameter would otherwise do nothing, and leave a report of the defaults."""
+    """Refuses a parameter that no notebook declares. A misspelt one would otherwise be ignored."""
     known: set[str] = set()
     for notebook in notebooks:
         try:

@@ -1,5 +1,6 @@
-"""Executing one notebook through papermill."""
+"""Executes one notebook through papermill."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from papermill.execute import remove_error_markers
 from traitlets import default
 from traitlets.config import Config
 
+from workbench.present.page_output import REPORT_VARIABLE
+
 # Runs after a notebook's own cells, and is then taken out.
 _LAST_CELL = """
 from IPython.display import display
@@ -23,8 +26,10 @@ from workbench.devices.session import DEVICES_USED
 display({"application/json": DEVICES_USED}, raw=True)
 """
 _LAST_CELL_ID = "workbench-devices"
-# For those who draw with pyplot.
+# So that figures drawn with pyplot are saved in both formats too.
 _BOTH_FORMATS = ["--InlineBackend.figure_formats=png", "--InlineBackend.figure_formats=svg"]
+# ipykernel logs a traceback of its own when it is stopped in the middle of a cell.
+_QUIET = "--IPKernelApp.log_level=CRITICAL"
 
 
 @dataclass(frozen=True)
@@ -32,19 +37,22 @@ class Executed:
     content: NotebookNode
     failure: str = ""
     drivers: dict[str, str] = field(default_factory=dict)
-    """By the name of each device that it used."""
+    """The driver of each device that the notebook used."""
 
 
 class _ThisPython(AsyncKernelManager):
-    """An installed kernel named python3 may belong to an environment without the workbench."""
+    """Starts the Python that runs the workbench. An installed "python3" kernel may belong to another environment."""
 
     @default("kernel_spec_manager")
     def _only_the_native_kernel(self) -> KernelSpecManager:
         return KernelSpecManager(kernel_dirs=[])
 
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        await super().start_kernel(**options | {"env": os.environ | {REPORT_VARIABLE: "1"}})
+
 
 def execute(content: NotebookNode, parameters: Mapping[str, Any], *, folder: Path, timeout_s: int) -> Executed:
-    """Runs it in `folder`. After a failure, the content is as far as it got."""
+    """Runs the notebook in `folder`. After a failure, the content has its outputs up to that point."""
     content.cells.append(nbformat.v4.new_code_cell(_LAST_CELL, id=_LAST_CELL_ID))
     content.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     failure = ""
@@ -60,13 +68,13 @@ def execute(content: NotebookNode, parameters: Mapping[str, Any], *, folder: Pat
                 cwd=folder,
                 progress_bar=False,
                 execution_timeout=timeout_s,
-                extra_arguments=list(_BOTH_FORMATS),
+                extra_arguments=[*_BOTH_FORMATS, _QUIET],
                 kernel_manager_class=_ThisPython,
                 # Sockets in a private folder, in place of TCP ports that other users can reach.
                 config=Config(KernelManager={"transport": "ipc", "ip": f"{private}/socket"}),
             )
-        except papermill.PapermillExecutionError as error:
-            failure = f"code cell {error.exec_count} raised {error.ename}: {error.evalue}"
+        except papermill.PapermillExecutionError:
+            pass  # `_first_error` finds it
         except CellTimeoutError:
             failure = f"a cell ran for over {timeout_s} s (see --timeout)"
         except DeadKernelError:
@@ -75,5 +83,18 @@ def execute(content: NotebookNode, parameters: Mapping[str, Any], *, folder: Pat
             failure = f"its Python process could not be run: {error}"
         content = remove_error_markers(nbformat.read(file, as_version=4))
     content.metadata.pop("papermill", None)
+    failure = failure or _first_error(content)
     shown = [output.data for output in content.cells.pop().outputs if output.output_type == "display_data"]
     return Executed(content, failure, dict(shown[-1].get("application/json", {})) if shown else {})
+
+
+def _first_error(content: NotebookNode) -> str:
+    """Names the cell that raised, as the user's file numbers it. papermill lets `sys.exit()` pass as a success."""
+    own = (cell for cell in content.cells if "injected-parameters" not in cell.metadata.get("tags", ()))
+    for number, cell in enumerate((cell for cell in own if cell.cell_type == "code"), start=1):
+        for error in (output for output in cell.outputs if output.output_type == "error"):
+            if error.ename == "SystemExit":
+                return f"code cell {number} called sys.exit({error.evalue}), so the notebook did not finish"
+            if "raises-exception" not in cell.metadata.get("tags", ()):
+                return f"code cell {number} raised {error.ename}: {error.evalue}"
+    return ""

@@ -1,4 +1,4 @@
-"""An executed notebook's outputs, made to stand without Python behind them."""
+"""Makes an executed notebook's outputs stand without Python behind them."""
 
 import base64
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _REFERENCE = "IPY_MODEL_"
 
 
 def replace_widgets(content: NotebookNode) -> None:
-    """Ours leave their figure. Others leave what their `Output` areas hold, so a progress bar leaves nothing."""
+    """Replaces each widget by its picture, or else by what its `Output` areas hold."""
     models = content.metadata.pop("widgets", {}).get(_STATE, {}).get("state", {})
 
     def captured(model_id: str) -> Iterator[NotebookNode]:
@@ -31,7 +31,8 @@ def replace_widgets(content: NotebookNode) -> None:
 
     for cell in content.cells:
         if "outputs" in cell:
-            cell.outputs = [still for output in cell.outputs for still in stills(output)]
+            shown = (output for output in cell.outputs if output.get("data", True))  # a progress bar ends empty
+            cell.outputs = [still for output in shown for still in stills(output)]
 
 
 def rich_outputs(content: NotebookNode) -> list[NotebookNode]:
@@ -39,7 +40,7 @@ def rich_outputs(content: NotebookNode) -> list[NotebookNode]:
 
 
 def plots_of(content: NotebookNode) -> list[dict[str, bytes]]:
-    """For each plot, its files' contents by suffix."""
+    """Returns each plot's file contents, by suffix."""
     readers: dict[str, tuple[str, Any]] = {"image/png": ("png", base64.b64decode), "image/svg+xml": ("svg", str.encode)}
     found = (
         {suffix: read(output.data[kind]) for kind, (suffix, read) in readers.items() if kind in output.data}

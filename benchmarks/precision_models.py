@@ -1,10 +1,11 @@
-"""Converts four public models to f16, beside ONNX Runtime's converter, and prints their sizes and errors.
+"""Converts five public models to f16, beside ONNX Runtime's converter, and prints their sizes and errors.
 
     python benchmarks/precision_models.py fetch FOLDER      # also needs torch, transformers and onnxscript
     python benchmarks/precision_models.py measure FOLDER [MODEL ...]
     python benchmarks/precision_models.py finite FOLDER     # Kokoro on 50 seeded inputs
 
-Each model is converted without samples, and run in true f16 arithmetic and on ONNX Runtime's CPU provider.
+Each model is converted without samples (Flan-T5 also with two of its five), and run
+in true f16 arithmetic and on ONNX Runtime's CPU provider.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import os
 import shutil
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,8 @@ import onnx
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MINILM = "Xenova/all-MiniLM-L6-v2"
-T5 = "google-t5/t5-small"
-MODELS = ("kokoro", "piper", "minilm", "t5")
+T5S = {"t5": "google-t5/t5-small", "flan": "google/flan-t5-small"}
+MODELS = ("kokoro", "piper", "minilm", *T5S)
 AUDIO = ("kokoro", "piper")
 
 PHONEMES = ["həlˈoʊ wˈɜːld.", "ɡʊd mˈɔːɹnɪŋ.", "θˈæŋk juː.", "sˈiː juː sˈuːn.", "haʊ ɑːɹ juː?"]  # noqa: RUF001
@@ -37,52 +39,54 @@ SENTENCES = [
 
 
 def fetch(folder: Path) -> None:
-    """Downloads the models, exports T5, and saves five samples for each."""
-    import torch
+    """Downloads or exports the models, and saves five samples for each."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
-    from transformers import T5ForConditionalGeneration
 
     folder.mkdir(parents=True, exist_ok=True)
-    for name, file in {
-        "kokoro": (KOKORO, "onnx/model.onnx"),
-        "piper": PIPER,
-        "minilm": (MINILM, "onnx/model.onnx"),
-    }.items():
+    files = {"kokoro": (KOKORO, "onnx/model.onnx"), "piper": PIPER, "minilm": (MINILM, "onnx/model.onnx")}
+    for name, file in files.items():
         shutil.copyfile(hf_hub_download(*file), folder / f"{name}.onnx")
     kokoro = json.loads(Path(hf_hub_download(KOKORO, "tokenizer.json")).read_bytes())["model"]["vocab"]
     piper = json.loads(Path(hf_hub_download(PIPER[0], f"{PIPER[1]}.json")).read_bytes())["phoneme_id_map"]
-    minilm, t5 = (Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")) for name in (MINILM, T5))
+    minilm = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
     minilm.no_padding()
-
-    class Logits(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = T5ForConditionalGeneration.from_pretrained(T5, attn_implementation="eager").eval()
-
-        def forward(self, input_ids: torch.Tensor, decoder_input_ids: torch.Tensor) -> torch.Tensor:
-            return self.model(input_ids, decoder_input_ids=decoder_input_ids, use_cache=False).logits
-
-    translator = Logits().eval()
     for seed, (phonemes, sentence) in enumerate(zip(PHONEMES, SENTENCES, strict=True)):
-        spaced = np.array(
-            [piper["^"] + [id_ for it in phonemes for id_ in piper["_"] + piper[it]] + piper["_"] + piper["$"]]
-        )
+        spaced = np.array([[piper[it][0] for it in "_".join(f"^{phonemes}$")]])
         words = np.array([minilm.encode(sentence).ids])
-        english = torch.tensor([t5.encode(f"translate English to German: {sentence}").ids])
-        german = translator.model.generate(english, max_new_tokens=32)
         samples = {
             "kokoro": speaking_sample(folder / "kokoro.onnx", [kokoro[it] for it in phonemes], 100 * seed),
             "piper": {"input": spaced, "input_lengths": [spaced.size], "scales": np.float32([0.667, 1, 0.333])},
             "minilm": {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": 0 * words},
-            "t5": {"input_ids": english.numpy(), "decoder_input_ids": german.numpy()},
         }
         for name, sample in samples.items():
             np.savez(folder / f"{name}-{seed}.npz", **sample)
+    for name in T5S:
+        export_t5(folder, name)
+
+
+def export_t5(folder: Path, name: str) -> None:
+    """Exports encoder and decoder as one graph. A sample is an English sentence and the model's translation."""
+    import torch
+    from transformers import AutoTokenizer, T5ForConditionalGeneration
+
+    class Logits(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = T5ForConditionalGeneration.from_pretrained(T5S[name], attn_implementation="eager")
+
+        def forward(self, input_ids: torch.Tensor, decoder_input_ids: torch.Tensor) -> torch.Tensor:
+            return self.model(input_ids, decoder_input_ids=decoder_input_ids, use_cache=False).logits
+
+    translator, tokenizer = Logits().eval(), AutoTokenizer.from_pretrained(T5S[name])
+    for number, sentence in enumerate(SENTENCES):
+        english = torch.tensor([tokenizer(f"translate English to German: {sentence}").input_ids])
+        german = translator.model.generate(english, max_new_tokens=32)
+        np.savez(folder / f"{name}-{number}.npz", input_ids=english.numpy(), decoder_input_ids=german.numpy())
     torch.onnx.export(
         translator,
         (english, german),
-        folder / "t5.onnx",
+        folder / f"{name}.onnx",
         input_names=["input_ids", "decoder_input_ids"],
         output_names=["logits"],
         dynamic_shapes=({1: torch.export.Dim.DYNAMIC}, {1: torch.export.Dim.DYNAMIC}),
@@ -124,7 +128,7 @@ def convert_with_onnx_runtime(source: Path, target: Path) -> None:
 
 
 def measure(folder: Path, names: list[str]) -> None:
-    from workbench import WorkbenchError, precision
+    from workbench import precision
 
     def error(name: str, exact: np.ndarray, rounded: np.ndarray) -> float:
         if name in AUDIO:
@@ -145,19 +149,17 @@ def measure(folder: Path, names: list[str]) -> None:
             nudged = [run(source, {**sample, "style": sample["style"] * (1 + 1e-6)}) for sample in samples]
             errors = [error(name, a, b) for a, b in zip(exact, nudged, strict=True)]
             print("  f32, with the style changed by one part in a million: errors", *(f"{it:.2g}" for it in errors))
-        for converter, convert in {
-            "workbench": precision.convert_file,
-            "ONNX Runtime": convert_with_onnx_runtime,
-        }.items():
+        converters = {"workbench": precision.convert_file, "ONNX Runtime": convert_with_onnx_runtime}
+        if name == "flan":
+            converters["workbench, with two samples"] = partial(precision.convert_file, inputs=samples[:2])
+        for converter, convert in converters.items():
             with tempfile.TemporaryDirectory() as scratch:
                 convert(source, target := Path(scratch) / "f16.onnx")
                 print(f"  {converter}: {target.stat().st_size / source.stat().st_size:.2%} of the size")
-                try:
-                    runs = {"true f16": [run(target, sample) for sample in samples]}
-                    runs["CPU provider"] = on_cpu_provider(target, samples)
-                except (WorkbenchError, RuntimeError) as fault:
-                    print(f"    fails: {fault}")
-                    continue
+                runs = {
+                    "true f16": [run(target, it) for it in samples],
+                    "CPU provider": on_cpu_provider(target, samples),
+                }
             for way, results in runs.items():
                 line = f"    {way}: finite on {sum(np.isfinite(it).all() for it in results)} of {len(results)}"
                 if (name, way) != ("piper", "CPU provider"):  # there it draws other random numbers

@@ -1,4 +1,4 @@
-"""How the f16 conversion's time grows with the nodes, and its memory with the weights (Linux only).
+"""Measures how the f16 conversion's time grows with the nodes, and its memory with the weights (Linux only).
 
 python benchmarks/precision_scale.py
 """

@@ -30,6 +30,7 @@ GRAPHS = {
     "optional": """o = Optional(x) has = OptionalHasElement(o) y = If(has) <
         then_branch = t () => (float[3,4] r) { v = OptionalGetElement(o) r = Neg(v) },
         else_branch = e () => (float[3,4] r) { r = Abs(x) }>""",
+    "resize to a size": 's = Shape(x) d = Add(s, s) y = Resize<mode="linear">(x, "", "", d)',
     "bfloat16": "b = Cast<to=16>(x) y = Cast<to=1>(b)",
     "int4 weights": "w = DequantizeLinear(packed, half) y = Mul(x, w)",
     "strings": "i = Cast<to=7>(x) s = Cast<to=8>(i) f = Cast<to=1>(s) y = Add(f, x)",

@@ -1,4 +1,4 @@
-"""Divisions, roots, logarithms, spectra and durations hold without samples. Each case fails when all is f16."""
+"""Divisions, roots, logarithms, spectra and durations hold without samples. Each case fails under the policy `all`."""
 
 import numpy as np
 import pytest

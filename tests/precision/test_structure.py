@@ -1,4 +1,4 @@
-"""Whatever the graph is made of, the result is valid, runs and has no cast to spare."""
+"""Whatever the graph is made of, the result is valid, runs and has no redundant cast."""
 
 import sys
 

@@ -26,7 +26,7 @@ if find_spec("onnx"):
     from workbench.precision.report import report
     from workbench.precision.search import ToleranceError
 else:
-    # Using it fails, but not importing it, which `help(workbench)` and tab completion do.
+    # Importing must still work, because `help(workbench)` and tab completion import every submodule.
     def __getattr__(name: str) -> NoReturn:
         if name not in __all__:
             raise AttributeError(name)

@@ -1,4 +1,4 @@
-"""Which nodes compute the angle of a periodic function: our rule, and OpenVINO's."""
+"""Finds the nodes that compute the angle of a periodic function, by the default rule and by OpenVINO's."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from .roles import ACTIVATION, LAYER, PHASE
 
 
 def angle_nodes(graph: Graph, roles: Mapping[Node, int]) -> set[Node]:
-    """Everything that feeds a Sin, Cos or Tan, back to the inputs, or to where a network hands over."""
+    """Returns what feeds a Sin, Cos or Tan, back to the model's inputs or to a layer's activations."""
 
     def shapes_the_angle(node: Node) -> bool:
         role = roles[node]
@@ -16,7 +16,7 @@ def angle_nodes(graph: Graph, roles: Mapping[Node, int]) -> set[Node]:
             return False
         if not role & ACTIVATION or role & PHASE or node.op in kinds.MOVERS:
             return True
-        # Scaling or shifting one activation makes an angle of it. Joining two is the network's own work.
+        # Scaling or shifting one activation is part of the angle. Joining two, as a residual sum does, is not.
         activations = {source for source in node.sources if roles[source] & ACTIVATION}
         return len(activations) == 1 and (node.op in kinds.ARITHMETIC or node.op in kinds.PRODUCTS)
 
@@ -24,13 +24,13 @@ def angle_nodes(graph: Graph, roles: Mapping[Node, int]) -> set[Node]:
     return upstream((source for node in periodic for source in node.sources), shapes_the_angle)
 
 
-def upstream_rule_nodes(graph: Graph) -> set[Node]:
-    """OpenVINO's rule: above each Sin and Cos, the first node along input 0 that does more than move data."""
+def openvino_rule_nodes(graph: Graph) -> set[Node]:
+    """Returns OpenVINO's choice: above each Sin and Cos, the first node along input 0 that does arithmetic."""
     marked = set()
     passed = set()
     for periodic in (node for node in graph.nodes if node.op in ("Sin", "Cos")):
         node = periodic.inputs[0].producer
-        while node.op in kinds.UPSTREAM_MOVERS and node not in passed:
+        while node.op in kinds.OPENVINO_MOVERS and node not in passed:
             passed.add(node)
             node = node.inputs[0].producer
         if node.inputs and node not in passed:

@@ -1,4 +1,4 @@
-"""How large and how small each constant is, including those that the model computes from others."""
+"""Measures the range of each constant, including those that the model computes from other constants."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _FOLDS: dict[str, Callable[..., np.ndarray]] = {
 
 @dataclass(frozen=True, slots=True)
 class Extent:
-    """Magnitudes of the finite, non-zero elements. f16 holds zeros and infinities as they are."""
+    """A constant's range. `largest` and `smallest` are magnitudes, and leave out zeros and infinities."""
 
     largest: float = 0.0
     smallest: float = np.inf
@@ -40,7 +40,7 @@ class Extent:
 
     @property
     def too_small(self) -> bool:
-        """All of it is. Trained weights always hold a few tiny elements, and those do no harm."""
+        """Whether every element is below f16's range. A few tiny elements among trained weights do no harm."""
         return 0 < self.largest < F16_SMALLEST
 
 

@@ -90,7 +90,10 @@ def _check_loads(path: Path, source: Path) -> None:
     """Loads the file in ONNX Runtime. It may fail to only if the source does too, as with a custom operator."""
     if fault := _load_fault(path):
         if not (own_fault := _load_fault(source)):
-            raise WorkbenchError(f"ONNX Runtime can't load the converted model, so it was not written: {fault}")
+            raise WorkbenchError(
+                f"ONNX Runtime can't load the converted model, so it was not written. "
+                f"Name the node at fault in keep. {fault}"
+            )
         warnings.warn(
             f"ONNX Runtime loads neither the source nor the result, so only onnx's checker has passed it: {own_fault}",
             stacklevel=5,

@@ -29,7 +29,7 @@ class Value:
 
     @property
     def real(self) -> bool:
-        """Integers and booleans are exact, so rounding never travels through them."""
+        """Whether it may hold floats. The rules follow only these, since integers and booleans are exact."""
         return self.dtype in _MAY_BE_REAL
 
     @property
@@ -70,7 +70,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    """An ONNX node with bodies. Its ports stand for it in the flat graph."""
+    """An ONNX node with bodies, such as If or Loop. The flat graph holds its ports in its place."""
 
     proto: NodeProto
     inputs: list[tuple[Value, Node]]  # each with the port that reads it
@@ -90,7 +90,7 @@ class Scope:
 
 
 class Names:
-    """Hands out names that no value has."""
+    """Makes names that no value has yet."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._uses = dict.fromkeys(taken, 1)
@@ -111,7 +111,7 @@ class Graph:
     opset: int
 
     def spread(self, transfer: Callable[[Node, Mapping[Node, int]], int]) -> dict[Node, int]:
-        """Carries bit flags forward until nothing changes. Flags are only ever added, so it is linear."""
+        """Propagates bit flags forward until nothing changes. Flags are only added, so this takes linear time."""
         flags = dict.fromkeys(self.nodes, 0)
         queue, queued = deque(self.nodes), set(self.nodes)
         while queue:
@@ -152,5 +152,5 @@ def _reached(
 
 
 def is_matrix(node: Node) -> bool:
-    """Whether a node is a constant with at least two real dimensions, as a layer's weights are."""
+    """Whether a node is a constant with at least two dimensions above 1, as a layer's weights are."""
     return node.op in kinds.CONSTANTS and node.tensor is not None and sum(d > 1 for d in node.tensor.dims) > 1

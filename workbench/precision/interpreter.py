@@ -13,7 +13,7 @@ from onnx.external_data_helper import uses_external_data
 from workbench.kernel.errors import WorkbenchError
 
 from . import kinds
-from .prepare import names_read
+from .prepare import names_captured, names_read
 from .runtime import NodeRunner
 from .weights import Weights, tensors_of
 
@@ -73,7 +73,7 @@ class Interpreter:
             control = {"If": self._if, "Loop": self._loop, "Scan": self._scan, "SequenceMap": self._map}[op]
             results = yield from control(node, inputs, values, at)
             return [result for name, result in zip(node.output, results, strict=False) if name]
-        captured = {name: self._read(values, name) for name in names_read(node) - set(node.input)}
+        captured = {name: self._read(values, name) for name in names_captured(node)}
         try:
             return self._runner.run(self._runnable(node), inputs, captured)
         except Exception as error:  # ONNX Runtime's errors share no base class

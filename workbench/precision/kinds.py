@@ -1,6 +1,6 @@
-"""What the pass knows about ONNX operators, by name."""
+"""Groups of ONNX operators that the rules treat alike."""
 
-# Nodes of our own graph that stand for something other than an ONNX node.
+# Nodes of the flat graph that are not ONNX nodes.
 INPUT = "Input"
 OUTPUT = "Output"
 INITIALIZER = "Initializer"
@@ -18,13 +18,13 @@ CONSTANTS = frozenset({INITIALIZER, "Constant"})
 SOURCES = CONSTANTS | _names("ConstantOfShape Cast")
 SHAPE_READERS = _names("Shape Size")
 
-# The list in OpenVINO's pass, in ONNX's names.
-UPSTREAM_MOVERS = _names(
+# Operators that only move data. First those that OpenVINO's pass lists, in ONNX's names.
+OPENVINO_MOVERS = _names(
     "Reshape Flatten Transpose Squeeze Unsqueeze Expand Tile Concat Split Slice Pad Identity "
     "Gather GatherElements GatherND Scatter ScatterElements ScatterND"
 )
 MOVERS = (
-    UPSTREAM_MOVERS
+    OPENVINO_MOVERS
     | {PASSED, CARRIED}
     | _names(
         "Cast Where Trilu Compress ReverseSequence DepthToSpace SpaceToDepth CenterCropPad Dropout "

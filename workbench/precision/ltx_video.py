@@ -8,12 +8,15 @@ _AXES = 3  # frame, row and column
 
 
 def ltx_video_frequencies() -> np.ndarray:
-    """From pi/2 to 15,708, where f16 values are 8 apart."""
+    """Returns the frequencies, from pi/2 to 15,708. At the top, f16 values are 8 apart."""
     return (np.pi / 2 * 10000 ** np.linspace(0, 1, _FREQUENCIES)).astype(np.float32)
 
 
 def ltx_video_model() -> ModelProto:
-    """sin and cos of `f * (2 * grid - 1)`, for a `grid` of [batch, tokens, 3] in [0, 1]."""
+    """Returns LTX-Video's rotary embedding as an f32 model, a small example of angles that f16 can't hold.
+
+    It computes the sine and cosine of `f * (2 * grid - 1)`, for a `grid` of [batch, tokens, 3] in [0, 1].
+    """
     frequencies = ltx_video_frequencies()
     constants = {
         "last_axis": np.array([-1]),
@@ -43,4 +46,10 @@ def ltx_video_model() -> ModelProto:
 
 
 def ltx_video_inputs(tokens: int = 256, *, seed: int = 0) -> dict[str, np.ndarray]:
+    """Returns a random sample for `ltx_video_model`.
+
+    Args:
+        tokens: The number of positions in the grid.
+        seed: For the random coordinates.
+    """
     return {"grid": np.random.default_rng(seed).random((1, tokens, _AXES), dtype=np.float32)}

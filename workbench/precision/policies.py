@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from workbench.kernel.errors import WorkbenchError
 
 from . import kinds, schemas
-from .angles import angle_nodes, upstream_rule_nodes
+from .angles import angle_nodes, openvino_rule_nodes
 from .constants import Extent
 from .counts import count_nodes
 from .graph import F16, F32, Graph, Node, Value, is_matrix
@@ -40,6 +40,8 @@ READ_AS_F32 = "read as f32"
 
 @dataclass(frozen=True)
 class Plan:
+    """The precision of every node: f32 for those that have a reason, and f16 for the rest."""
+
     graph: Graph
     reasons: dict[Node, str] = field(default_factory=dict)  # of the nodes that stay f32
 
@@ -51,7 +53,7 @@ class Plan:
         return F16 if value.dtype == F32 and value.producer not in self.reasons else value.dtype
 
     def read_as(self, value: Value, reader: Node) -> int | None:
-        """The type in which a node reads a value, or None if any will do."""
+        """Returns the type in which a node reads a value, or None if any will do."""
         if value.dtype != F32:
             return value.dtype
         if reader.op == "Cast" and reader.outputs[0].dtype == F16:
@@ -85,7 +87,7 @@ def decide(graph: Graph, extents: Mapping[Node, Extent], policy: Policy, keep: C
     plan.keep(_named(graph, keep), ASKED)
     if policy == "upstream":
         plan.keep((node for node in graph.nodes if node.op in ("Sin", "Cos")), PERIODIC)
-        plan.keep(upstream_rule_nodes(graph), ANGLE)
+        plan.keep(openvino_rule_nodes(graph), ANGLE)
     plan.keep((node for node in graph.nodes if not schemas.has_f16_form(node, graph.opset)), NO_F16_FORM)
     if policy == "safe":
         _keep_what_needs_f32(plan, extents)
@@ -99,7 +101,9 @@ def _named(graph: Graph, keep: Collection[str]) -> list[Node]:
     names = {keep} if isinstance(keep, str) else set(keep)
     nodes = [node for node in graph.nodes if node.name in names or node.op in names]
     if missing := names - {node.name for node in nodes} - {node.op for node in nodes}:
-        raise WorkbenchError(f"keep names no node or operator of this model: {', '.join(sorted(missing))}.")
+        raise WorkbenchError(
+            f"This model has no node or operator with these names in keep: {', '.join(sorted(missing))}."
+        )
     return nodes
 
 
@@ -117,7 +121,7 @@ def _keep_what_needs_f32(plan: Plan, extents: Mapping[Node, Extent]) -> None:
 
 
 def _keep_moves_between_f32(plan: Plan) -> None:
-    """Casting down, moving and casting up again would cost time and digits, and save nothing."""
+    """Keeps data movement between f32 nodes. Casts around it would cost time and accuracy, and save nothing."""
     bound_for_f32: set[Node] = set()
     for node in reversed(plan.graph.nodes):
         if node.op in kinds.MOVERS and node not in plan.reasons:

@@ -1,4 +1,4 @@
-"""Checks a model's skeleton, inlines its functions and infers its types."""
+"""Checks a skeleton (a model without its large tensors), inlines its functions and infers its types."""
 
 import graphlib
 import heapq
@@ -60,13 +60,18 @@ def graphs_of(graph: GraphProto) -> Iterator[GraphProto]:
 
 def names_read(node: NodeProto) -> set[str]:
     """Returns the names of a node's inputs, and of the outer values that its bodies read."""
-    names = set(node.input)
+    return names_captured(node).union(filter(None, node.input))
+
+
+def names_captured(node: NodeProto) -> set[str]:
+    """Returns the names of the outer values that a node's bodies read."""
+    names: set[str] = set()
     for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
         own = {item.name for item in (*body.input, *body.initializer)}
         own |= {sparse.values.name for sparse in body.sparse_initializer}
         own |= {name for inner in body.node for name in inner.output}
         names |= {info.name for info in body.output}.union(*map(names_read, body.node)) - own
-    return names - {""}
+    return names
 
 
 def check(skeleton: ModelProto, *, full: bool) -> None:
@@ -133,7 +138,7 @@ def _infer(model: ModelProto, opset: int) -> Prepared:
         return Prepared(model, infer_shapes(model, check_type=True, strict_mode=True), opset)
     except InferenceError:
         pass
-    # Notes on shapes go stale when somebody edits a model's inputs.
+    # Try without value_info, whose shapes go stale when a model's inputs are edited.
     bare = ModelProto()
     bare.CopyFrom(model)
     for graph in graphs_of(bare.graph):
@@ -141,5 +146,5 @@ def _infer(model: ModelProto, opset: int) -> Prepared:
     try:
         return Prepared(bare, infer_shapes(bare, check_type=True, strict_mode=True), opset)
     except InferenceError as error:
-        # Published models break the letter of the specification and still run, such as Kokoro with its STFT.
+        # Some published models break the specification and still run. Kokoro's STFT has an input of the wrong rank.
         return Prepared(model, infer_shapes(model), opset, str(error).partition("\n")[0])

@@ -1,4 +1,4 @@
-"""Follows constants that f16 can't hold to where their effect fits again.
+"""Finds the nodes that a constant outside f16's range affects, up to where the result is in range again.
 
 Clamping them is not enough: a mask of -65,504 plus a negative score is -inf, and a row of those is NaN.
 """
@@ -14,7 +14,7 @@ from .graph import Graph, Node, upstream
 
 HUGE = 1  # may be above f16's range: a mask, or a quotient by an epsilon
 TINY = 2  # may be below it as a whole: an epsilon, or something scaled by one
-GUARDED = 4  # ordinary, but only a tiny term keeps it from zero; that matters if it is divided by
+GUARDED = 4  # in range, but only an epsilon keeps it from zero, which matters for a divisor
 
 _OFFSETS = frozenset({"Add", "Sub", "Sum", "Max", "Clip", "Exp"})
 _KEEPS_GUARD = kinds.MOVERS | kinds.ARITHMETIC | kinds.SUMS
@@ -30,10 +30,10 @@ _SIZED_BY = {
 
 
 def out_of_range_nodes(graph: Graph, extents: Mapping[Node, Extent], normalised: set[Node]) -> set[Node]:
-    """The nodes that hold, read or make a value that f16 can't hold because of a constant."""
+    """Returns the nodes that hold, read or make a value that f16 can't hold because of a constant."""
 
     def divisor(node: Node) -> Node | None:
-        """The operand at whose zero the node has a pole."""
+        """Returns the operand that makes the node's result infinite when it is zero."""
         if node.op in ("Div", "Mod"):
             return node.inputs[1].producer
         if node.op == "Pow" and not extents.get(node.inputs[1].producer, Extent(lowest=-1)).signed:
@@ -43,7 +43,7 @@ def out_of_range_nodes(graph: Graph, extents: Mapping[Node, Extent], normalised:
     def transfer(node: Node, flags: Mapping[Node, int]) -> int:
         if node in extents:
             extent = extents[node]
-            # Epsilons are positive. A trained bias has both signs, and its tiny elements guard nothing.
+            # Epsilons are positive. A trained bias has both signs, and its tiny elements are no epsilons.
             guards = extent.smallest < F16_SMALLEST and (
                 not extent.signed or any(divisor(sink) is node for sink in node.sinks)
             )
@@ -85,7 +85,7 @@ def _flags_of(extent: Extent) -> int:
 
 
 def _attribute_flags(node: Node) -> list[int]:
-    """Constants can be attributes too: Gemm's alpha, and the bounds of Clip before opset 11."""
+    """Returns the flags of float attributes, such as Gemm's alpha and the bounds of Clip before opset 11."""
     if node.proto is None or "." in node.op:
         return []
     floats = (attribute.f for attribute in node.proto.attribute if attribute.type == AttributeProto.FLOAT)

@@ -36,7 +36,7 @@ def _dtype(type_: TypeProto | None) -> int:
 
 
 def _literal(proto: NodeProto) -> TensorProto | None:
-    """The value of a Constant or the filler of a ConstantOfShape, however it is written."""
+    """Returns the value of a Constant or the filler of a ConstantOfShape, however it is written."""
     if not proto.attribute:
         return numpy_helper.from_array(np.zeros(1, np.float32))
     attribute = proto.attribute[0]
@@ -46,7 +46,7 @@ def _literal(proto: NodeProto) -> TensorProto | None:
 
 
 def _port_keys(proto: NodeProto, body: GraphProto) -> tuple[Sequence[Hashable], ...]:
-    """Each slot's port: for the node's inputs, the body's inputs and outputs, and the node's outputs."""
+    """Returns port keys for the node's inputs, the body's inputs, the body's outputs and the node's outputs."""
     results = range(len(proto.output))
     if proto.op_type == "If":
         return ["control"], [], results, results
@@ -178,7 +178,7 @@ def _label(proto: NodeProto) -> str:
 
 
 def _as_plain_cast(proto: NodeProto, scope: Scope) -> NodeProto:
-    """CastLike would follow its second input to f16, even where its own readers need f32."""
+    """Replaces CastLike by Cast. It would follow its second input to f16, even where its readers need f32."""
     if proto.op_type == "CastLike" and scope.values[proto.input[1]].dtype == F32:
         return helper.make_node("Cast", proto.input[:1], proto.output, proto.name, to=F32)
     return proto

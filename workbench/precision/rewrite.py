@@ -14,7 +14,7 @@ _OTHER: dict[int, int] = {F16: F32, F32: F16}
 
 
 class Rewriter:
-    """Makes `model`, a new skeleton. The graph that was read is left as it is."""
+    """Builds `model`, a new skeleton in the planned types, without changing the source."""
 
     def __init__(self, source: ModelProto, plan: Plan) -> None:
         self._plan = plan
@@ -27,7 +27,7 @@ class Rewriter:
         self._write_scope(plan.graph.main, self.model.graph, public=True)
 
     def name_of(self, value: Value, dtype: int | None = None) -> str:
-        """A value's name in the new model: in the given type, or else as its producer makes it."""
+        """Returns a value's name in the new model: in the given type, or else as its producer makes it."""
         dtype = self._plan.made_as(value) if dtype is None else dtype
         if (value, dtype) not in self._names:
             keeps_name = dtype == (value.dtype if value in self._results else self._plan.made_as(value))
@@ -35,7 +35,7 @@ class Rewriter:
         return self._names[value, dtype]
 
     def _write_scope(self, scope: Scope, graph: GraphProto, *, public: bool) -> None:
-        """A public graph's inputs and outputs are known by name outside it, so they keep their names."""
+        """Writes one graph. If it is `public`, its inputs and outputs keep their names, which callers rely on."""
         copy_except(scope.proto, graph, ("node", "initializer", "input", "output", "value_info"))
         if public:
             self._results.update(value for value, _ in scope.outputs)
@@ -122,7 +122,7 @@ class Rewriter:
         self._write_casts(control.outputs, graph)
 
     def _write_casts(self, values: list[Value], graph: GraphProto) -> None:
-        """Casts go where the value is made, so one serves all readers and stays outside their loops."""
+        """Casts each value where it is made, so that one cast serves all readers and stays outside their loops."""
         for value in values:
             if value.dtype == F32 and (value, dtype := _OTHER[self._plan.made_as(value)]) in self._needed:
                 name = self.name_of(value, dtype)

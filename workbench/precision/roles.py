@@ -1,4 +1,4 @@
-"""Tells a network's activations from the coordinates, counts and constants round it."""
+"""Classifies each node's result: an activation, a phase, a count, or a function of constants."""
 
 import math
 from collections.abc import Mapping
@@ -86,7 +86,7 @@ def _is_layer(node: Node, seen: int, extents: Mapping[Node, Extent]) -> bool:
 
 
 def _terms(node: Node) -> int | None:
-    """How many products are summed into each element of the result, if the shapes say."""
+    """Returns how many products are summed into each element of the result, or None if the shapes are unknown."""
     assert node.proto is not None
     options = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.proto.attribute}
     if node.op == "Einsum":

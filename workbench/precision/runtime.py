@@ -16,7 +16,7 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, 
 from . import kinds
 from .graph import F16, F32
 
-_MOST_SESSIONS = 512  # a model has a few hundred different nodes
+_MOST_SESSIONS = 1024  # a model has a few hundred different nodes
 # These must see f16 as it is, since the type is part of what they do.
 _TYPED = kinds.TYPE_BOUND | {"Cast", "CastLike", "EyeLike"} | kinds.SHAPE_READERS
 # ONNX Runtime can't exchange these with NumPy.
@@ -40,7 +40,7 @@ def open_session(model: bytes | Path) -> Any:
 
 
 class NodeRunner:
-    """Runs the nodes of one model. Nodes with the same operator, attributes and input types share a session."""
+    """Runs the nodes of one model. Nodes with the same operator, attributes and input shapes share a session."""
 
     def __init__(self, model: ModelProto) -> None:
         self._header = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
@@ -129,13 +129,13 @@ def _is_packed(type_name: str) -> bool:
 
 def _signature(value: Any) -> object:
     if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim
+        return value.dtype, value.shape
     return type(value), *(np.asarray(first).dtype.char for first in list(value)[:1])
 
 
 def _type_of(value: Any, others: Mapping[str, Any]) -> TypeProto:
     if isinstance(value, np.ndarray):
-        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim)
+        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
     if isinstance(value, dict):
         keys = TensorProto.STRING if isinstance(next(iter(value), ""), str) else TensorProto.INT64
         return helper.make_map_type_proto(keys, helper.make_tensor_type_proto(F32, []))

@@ -1,4 +1,4 @@
-"""What the operators' schemas say about types."""
+"""Reads from the operators' schemas which types they allow."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -43,7 +43,7 @@ def deduce_types(node: Node, opset: int) -> None:
 
 
 def f32_only_inputs(node: Node, opset: int) -> list[int]:
-    """The positions of inputs that stay f32 even when the node is f16, such as the scales of Resize."""
+    """Returns the positions of inputs that stay f32 even when the node is f16, such as the scales of Resize."""
     signature = _signature(node.op, opset)
     if signature is None:
         return []

@@ -15,7 +15,7 @@ from workbench.kernel.errors import WorkbenchError
 
 from . import kinds
 from .constants import F16_LARGEST, F16_SMALLEST
-from .graph import F32, Node
+from .graph import F32, Node, is_matrix
 from .measure import Meter, OutputError
 from .metrics import Difference
 from .policies import Plan, is_large, settled
@@ -173,7 +173,19 @@ class Search:
                     at += group
                 else:
                     order = rest
-        return certain | {node: suspects[node] for node in order}
+        return certain | {node: suspects[node] for node in self._effective(certain, set(order))}
+
+    def _effective(self, certain: Mapping[Node, Finding], kept: set[Node]) -> set[Node]:
+        """Leaves out nodes that would only move f16 data in f32, which changes no result."""
+        f32 = set(self._start.reasons) | certain.keys() | kept
+        for node in self._rules.graph.nodes:
+            if node in kept and node.op in kinds.OPENVINO_MOVERS - {"Scatter", "ScatterElements", "ScatterND"}:
+                exact = (
+                    source in f32 or (source.op in kinds.SOURCES and not is_large(source)) for source in node.sources
+                )
+                if not any(exact) and all(is_matrix(source) for source in node.sources if is_large(source)):
+                    f32.remove(node)
+        return kept & f32
 
     def _explanation(self, failure: OutputError) -> str:
         if math.isinf(failure.error):

@@ -1,4 +1,4 @@
-"""Finds normalisation statistics: sums, the squares that go into them, and their way back to the data."""
+"""Finds normalisation statistics: sums, the squares that go into them, and the nodes that apply them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -83,7 +83,7 @@ class Weights:
         return skeleton
 
     def array(self, tensor: TensorProto) -> np.ndarray:
-        """The original values of a tensor of the skeleton."""
+        """Returns the original values of a tensor of the skeleton."""
         source = self._source(tensor)
         try:
             return numpy_helper.to_array(source, str(self._folder))
@@ -108,7 +108,7 @@ class Weights:
             tensor.raw_data = numpy_helper.from_array(array).raw_data
 
     def release(self) -> None:
-        """Lets go of the source model, so that it isn't in memory while the result is serialized."""
+        """Drops the source model, so that it isn't in memory while the result is serialized."""
         self._held.clear()
 
     def _source(self, tensor: TensorProto) -> TensorProto:

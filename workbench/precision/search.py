@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tqdm import tqdm
+
 from workbench.kernel.errors import WorkbenchError
 
 from . import kinds
@@ -68,6 +70,11 @@ class Search:
             )
 
     def run(self) -> dict[Node, Finding]:
+        """Returns the nodes to keep. On a terminal, a long search shows how many runs it has made."""
+        with tqdm(desc="Finding nodes to keep in f32", unit=" runs", delay=5, leave=False, disable=None) as self._bar:
+            return self._find()
+
+    def _find(self) -> dict[Node, Finding]:
         self._meter.refuse_nan()
         if not self._failure({}):
             return {}
@@ -97,6 +104,7 @@ class Search:
 
     def _failure(self, found: Mapping[Node, Finding]) -> OutputError | None:
         """Returns the first output that is outside its tolerance with these nodes kept, if there is one."""
+        self._bar.update()
         errors = self._meter.output_errors(self.plan(found))
         return next((it for it in errors if it.error > self.tolerance_for(it.metric) or math.isinf(it.error)), None)
 

@@ -72,10 +72,13 @@ def test_march_replaces_the_native_cpu():
     assert wb.execute(c_kernel(code, flags=f"-march={march}"))["y"][0] == 1
 
 
-def test_builds_leave_nothing_in_the_users_cache(twice, tmp_path, monkeypatch):
+def test_builds_do_not_grow_the_users_cache(twice, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    assert wb.tune(twice(), store=None).frame["status"][0] == "ok"
-    assert not list(tmp_path.glob("cache/zig*"))
+    listings = []
+    for flags in ("-O1", "-O2"):
+        assert wb.tune(twice(flags=flags), store=None).frame["status"][0] == "ok"
+        listings.append(set(tmp_path.glob("cache/zig/**/*")))
+    assert listings[0] == listings[1]
 
 
 def test_a_variable_that_changes_a_run_changes_the_key(monkeypatch):

@@ -85,7 +85,8 @@ class Compiler:
                 # Zig would spend many seconds building a libc. The worker's own serves when the library loads.
                 libraries = [flag for flag in split_linking(build.flags)[1] if flag != "-lm"]
                 log = self.compile(build, code, ["-c", *self.native_options(build)])
-                log += self.run([str(code), "-nostdlib", *linking, "-o", str(library), *libraries])
+                arguments = [str(code), "-nostdlib", *linking, "-o", str(library), *libraries]
+                log += self.run(arguments, keep_zig_libraries=True)
             else:
                 log = self.compile(build, library, [*linking, *self.native_options(build)])
             return Built(library.read_bytes(), log)
@@ -95,8 +96,8 @@ class Compiler:
 
         Args:
             arguments: What follows the command.
-            keep_zig_libraries: Keep the C libraries that zig builds for a target in the user's cache. All else that it
-                caches goes to the worker's temporary folder.
+            keep_zig_libraries: Keep the libraries that zig builds once for a target in the user's cache. All else that
+                it caches goes to the worker's temporary folder.
         """
         variables = {name: value for name, value in os.environ.items() if name not in _SEARCH_VARIABLES}
         variables["ZIG_LOCAL_CACHE_DIR"] = str(Path(tempfile.gettempdir(), f"zig-cache-{os.getuid()}"))

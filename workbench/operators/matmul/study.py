@@ -62,7 +62,8 @@ def tile_grid(
         tiles = [{"MR": mr, "NV": nv} for mr, nv in product(kernel.space.values["MR"], kernel.space.values["NV"])]
     else:
         sides = (map(int, f"{group}x{item}".split("x")) for group, item in product(group_tiles, item_tiles))
-        tiles = [dict(zip(["TILE_M", "TILE_N", "ITEM_M", "ITEM_N"], each, strict=True), TILE_K=16) for each in sides]
+        names = ["TILE_M", "TILE_N", "ITEM_M", "ITEM_N"]
+        tiles = [dict(zip(names, each, strict=True), TILE_K=16, SERIAL=False) for each in sides]
     legal = [kernel.default | tile for tile in tiles if kernel.default | tile in kernel.space]
     if not legal:
         raise wb.WorkbenchError("None of these tiles is legal at this shape. A product of very few rows has no tiles.")

@@ -155,11 +155,11 @@ class Explorer(FigureBox):
         return {} if self._is_empty else chosen
 
     def _page_positions(self, choice: Any) -> Sequence[int]:
-        """A page leaves out the table, and the side-by-side view if there is only one side."""
+        """A page leaves out the table, the roofline, which would measure the device, and a side-by-side of one side."""
         if choice is not self.tabs:
             return super()._page_positions(choice)
-        left_out = (Table,) if self.selectors.beside.options[1:] else (Table, SideBySide)
-        return [at for at, view in enumerate(self.views.values()) if not isinstance(view, left_out)]
+        left_out = ["Table", "Roofline", *["Side by side"] * (len(self.selectors.beside.options) < 2)]
+        return [at for at, name in enumerate(self.views) if name not in left_out]
 
     def _caption(self) -> str:
         if self._is_empty:

@@ -47,6 +47,7 @@ def layout_gains(frame: pd.DataFrame) -> style.Plot:
 
 def _draw_layout_gains(axes: Axes, rows: pd.DataFrame) -> str:
     rows = rows.assign(ratio=rows["n"] / rows["k"], line="over " + rows["over"].map(_NAMES))
+    rows = rows.assign(look=rows["over"].map(list(_NAMES).index))
     rows = rows.assign(label=[f"{row.ratio:.2g}\n{row.k}\n{row.n}" for row in rows.itertuples()])
     _draw_speedups_along(axes, rows.sort_values(["ratio", "k"], kind="stable"), "speed-up of the 64-wide layout")
     axes.set_xlabel("N / K, then K, then N")
@@ -77,6 +78,7 @@ def quantization_gains(frame: pd.DataFrame) -> style.Plot:
 
 def _draw_quantization(axes: Axes, rows: pd.DataFrame) -> str:
     rows = rows.assign(line="groups of " + rows["dynamic_group"].astype(str), label=rows["m"].astype(str))
+    rows = rows.assign(look=rows["dynamic_group"] // 64)
     _draw_speedups_along(axes, rows.sort_values("m", kind="stable"), "speed-up of int8 activations")
     axes.set_xlabel(f"M (OpenVINO quantizes from {FEWEST_QUANTIZED_ROWS})")
     return ""
@@ -100,15 +102,19 @@ def quantization_conclusions(frame: pd.DataFrame) -> Findings:
 
 
 def _draw_speedups_along(axes: Axes, rows: pd.DataFrame, axis_name: str) -> None:
-    """Draws a line for each value of `line`, over the values of `label`, which are evenly spaced in their order."""
+    """Draws a line for each value of `line`, over the values of `label`, which are evenly spaced in their order.
+
+    `look` numbers a line's colour, so that it is the same in every panel.
+    """
     positions, labels = pd.factorize(rows["label"])
     margin, lines = rows["margin"].max(), rows.assign(position=positions).groupby("line")
     axes.axhspan(1 / (1 + margin), 1 + margin, color="#EEEEEE", linewidth=0)
     axes.axhline(1, color=style.GREY, linewidth=0.8)
     for number, (line, group) in enumerate(lines):
         places = group["position"] + 0.06 * (number - (len(lines) - 1) / 2)
-        colour = style.COLOURS[number]
-        axes.plot(places, group["speedup"], marker=style.MARKERS[number], markersize=5, color=colour, label=line)
+        look = int(group["look"].iloc[0]) % len(style.COLOURS)
+        colour = style.COLOURS[look]
+        axes.plot(places, group["speedup"], marker=style.MARKERS[look], markersize=5, color=colour, label=line)
         axes.vlines(places, group["speedup_low"], group["speedup_high"], color=colour)
         style.mark(axes, places, group["speedup"], group)
     axes.set_xticks(range(len(labels)), labels)

@@ -20,7 +20,7 @@ from workbench.store.tables import table_frame
 
 SCOREBOARD = "scoreboard"
 # Tables leave these out, since the trials in the same file have them.
-_BULKY_COLUMNS = ["build_log", "environment", "samples_ms"]
+_BULKY_COLUMNS = ["build_log", "environment", "samples_ms", "wrong_map"]
 
 
 def recorded(name: str) -> dict[str, pd.DataFrame]:
@@ -45,9 +45,14 @@ def _tables_in(file: Path) -> dict[str, pd.DataFrame]:
     for run in runs:
         for table in run.tables:
             frame = table_frame(table)
-            facts = {"driver": frame["device"].map(drivers).astype(object), "recorded_on": run.started[:10]}
-            tables[table.name] = frame.assign(**{name: fact for name, fact in facts.items() if name not in frame})
+            tables[table.name] = _with_drivers(frame, drivers).assign(
+                recorded_on=frame.get("recorded_on", run.started[:10])
+            )
     return tables
+
+
+def _with_drivers(frame: pd.DataFrame, drivers: dict[str, str]) -> pd.DataFrame:
+    return frame if "driver" in frame else frame.assign(driver=frame["device"].map(drivers).astype(object))
 
 
 def record_scoreboard(rows: pd.DataFrame, device: Device, folder: FilePath) -> Path:
@@ -72,9 +77,7 @@ def record(name: str, tables: dict[str, pd.DataFrame], device: Device, folder: F
     """Adds the tables to `store`, and packs all of it into one file in `folder`."""
     drivers = {label: each.driver for each in (*devices(), device) for label in (each.model, each.name)}
     for table, frame in tables.items():
-        if "driver" not in frame:
-            frame = frame.assign(driver=frame["device"].map(drivers))
-        save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
+        save_table(_with_drivers(frame, drivers).drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
     target = _file_for(name, device, folder)
     target.parent.mkdir(parents=True, exist_ok=True)
     lines = b"".join(file.read_bytes() for file in sorted(store.glob("*.jsonl")))

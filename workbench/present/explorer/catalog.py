@@ -48,7 +48,7 @@ class Catalog:
         rows, problems = self.rows, combined(self.settings, self.shapes.codes)
         if "best" in rows and "tie" in rows and has_winner_by(rows, TIME):
             times_ms = pd.Series(TIME.values(rows))
-            own_ms = np.fmin(times_ms, rows["screen_ms"].astype(float)) if "screen_ms" in rows else times_ms
+            own_ms = np.fmin(times_ms, pd.to_numeric(rows.get("screen_ms", times_ms), errors="coerce"))
             unconfirmed_ms = times_ms.mask(flag(rows, "confirmed")).groupby(problems).transform("min")
             stale = np.isin(problems, problems[flag(rows, "best") & (unconfirmed_ms * _OUTRUN < own_ms)])
             rows["best"], rows["tie"] = flag(rows, "best") & ~stale, flag(rows, "tie") & ~stale

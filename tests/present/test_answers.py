@@ -9,6 +9,7 @@ import pytest
 import workbench as wb
 from workbench.measuring.statistics import Ratio
 from workbench.present.figures import fully_connected, matmul, max_pool, rope, scatter, scoreboard, softmax, trust
+from workbench.scoreboard import recordings
 
 RESULTS = {
     "Yes": [(1.2, 1.1, 1.3), (1.875, 1.8, 2.0)],
@@ -100,6 +101,15 @@ def test_known_answers_are_counted(planted, opening):
     frame = comparisons(RESULTS[planted]).assign(planted_percent=10)
     assert trust.verdicts(frame).sentences[0].startswith(opening)
     assert_cited(trust.verdicts(frame))
+
+
+def test_each_case_of_a_board_keeps_the_driver_that_it_was_recorded_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(recordings, "REFERENCE_RESULTS", tmp_path)
+    for operator, driver in (("softmax", "1"), ("rope", "2")):
+        row = pd.DataFrame([{"operator": operator, "case": "long", "device": "A card"}])
+        recordings.record_scoreboard(row, wb.Device("A card", "gpu", driver), tmp_path)
+    (board,) = wb.recorded("scoreboard").values()
+    assert board[["operator", "driver"]].to_numpy().tolist() == [["rope", "2"], ["softmax", "1"]]
 
 
 def test_a_study_gives_each_recorded_run_its_driver_and_date():

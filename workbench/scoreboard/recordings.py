@@ -19,6 +19,8 @@ from workbench.store.store import read_all
 from workbench.store.tables import table_frame
 
 SCOREBOARD = "scoreboard"
+# A board gathers cases over several days, so a second table has the driver and the day of each of its rows.
+_BOARD_FACTS, _FACT_COLUMNS = "scoreboard_facts", ["driver", "recorded_on"]
 # Tables leave these out, since the trials in the same file have them.
 _BULKY_COLUMNS = ["build_log", "environment", "samples_ms", "wrong_map"]
 
@@ -44,15 +46,17 @@ def _tables_in(file: Path) -> dict[str, pd.DataFrame]:
     drivers = {run.problem.device: run.problem.driver for run in runs}
     for run in runs:
         for table in run.tables:
-            frame = table_frame(table)
-            tables[table.name] = _with_drivers(frame, drivers).assign(
-                recorded_on=frame.get("recorded_on", run.started[:10])
-            )
+            frame = _with_drivers(table_frame(table), drivers)
+            tables[table.name] = frame.assign(recorded_on=frame.get("recorded_on", run.started[:10]))
+    if _BOARD_FACTS in tables:
+        tables[SCOREBOARD][_FACT_COLUMNS] = tables.pop(_BOARD_FACTS)[_FACT_COLUMNS]
     return tables
 
 
 def _with_drivers(frame: pd.DataFrame, drivers: dict[str, str]) -> pd.DataFrame:
-    return frame if "driver" in frame else frame.assign(driver=frame["device"].map(drivers).astype(object))
+    if "driver" in frame or "device" not in frame:
+        return frame
+    return frame.assign(driver=frame["device"].map(drivers).astype(object))
 
 
 def record_scoreboard(rows: pd.DataFrame, device: Device, folder: FilePath) -> Path:
@@ -62,22 +66,25 @@ def record_scoreboard(rows: pd.DataFrame, device: Device, folder: FilePath) -> P
         earlier = _tables_in(file)[SCOREBOARD]
         cases = [frame.set_index(["operator", "case"]).index for frame in (earlier, rows)]
         rows = concat([earlier[~cases[0].isin(cases[1])], rows]).sort_values("operator", kind="stable")
+    tables = {SCOREBOARD: rows.drop(columns=_FACT_COLUMNS), _BOARD_FACTS: rows[_FACT_COLUMNS]}
     with tempfile.TemporaryDirectory() as store:
-        return record(SCOREBOARD, {SCOREBOARD: rows}, device, folder, Path(store))
+        return record(SCOREBOARD, tables, device, folder, Path(store))
 
 
 def record_study(operator: Operator, device: Device, folder: FilePath, *, quick: bool = False) -> Path:
     """Runs a study afresh, and writes its trials and tables as one file that `recorded` can read."""
     Path(folder).mkdir(parents=True, exist_ok=True)  # a bad folder is refused before any time is spent
+    drivers = {label: each.driver for each in (*devices(), device) for label in (each.model, each.name)}
     with tempfile.TemporaryDirectory() as store:
-        return record(operator.name, operator.study(device, quick=quick, store=store), device, folder, Path(store))
+        tables = operator.study(device, quick=quick, store=store)
+        tables = {name: _with_drivers(frame, drivers) for name, frame in tables.items()}
+        return record(operator.name, tables, device, folder, Path(store))
 
 
 def record(name: str, tables: dict[str, pd.DataFrame], device: Device, folder: FilePath, store: Path) -> Path:
     """Adds the tables to `store`, and packs all of it into one file in `folder`."""
-    drivers = {label: each.driver for each in (*devices(), device) for label in (each.model, each.name)}
     for table, frame in tables.items():
-        save_table(_with_drivers(frame, drivers).drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
+        save_table(frame.drop(columns=_BULKY_COLUMNS, errors="ignore"), table, store=store)
     target = _file_for(name, device, folder)
     target.parent.mkdir(parents=True, exist_ok=True)
     lines = b"".join(file.read_bytes() for file in sorted(store.glob("*.jsonl")))

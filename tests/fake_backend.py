@@ -39,8 +39,8 @@ class FakeDriver:
     def inspect(self, build, entries):
         return wb.Inspection(build_log="", code=self.build(build).binary.decode(), resources={})
 
-    def allocate(self, nbytes, guard_bytes):
-        return HostBuffer(nbytes, guard_bytes)
+    def allocate(self, slot, guard_bytes):
+        return HostBuffer(slot.nbytes, guard_bytes)
 
     def bind(self, plan, buffers):
         values = [

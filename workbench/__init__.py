@@ -1,4 +1,4 @@
-"""Compile, check, time and tune OpenCL and C kernels.
+"""Compile, check, time and tune OpenCL, C and C++ kernels.
 
 Describe a kernel with `Kernel`, then pass it to `tune`, `sweep` or `compare`.
 """

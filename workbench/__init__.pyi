@@ -13,10 +13,13 @@ from .devices.sanitize import sanitize as sanitize
 from .dispatch.calling import call_tuned as call_tuned
 from .dispatch.dispatch import Dispatch as Dispatch
 from .dispatch.tuned import tuned_variant as tuned_variant
+from .kernel.arguments import Alias as Alias
 from .kernel.arguments import Constant as Constant
+from .kernel.arguments import Image as Image
 from .kernel.arguments import InOut as InOut
 from .kernel.arguments import Local as Local
 from .kernel.arguments import Out as Out
+from .kernel.arguments import Sampler as Sampler
 from .kernel.arguments import Scratch as Scratch
 from .kernel.bundled import BUNDLED_KERNELS as BUNDLED_KERNELS
 from .kernel.device import Device as Device

@@ -9,6 +9,10 @@
 
 #include <stddef.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define WB_MAX_THREADS 256
 
 // Handles items [begin, end). No two bodies run at once with the same `thread`, which is below the
@@ -23,5 +27,9 @@ void wb_parallel_for(int wb_threads, size_t wb_count, size_t wb_grain, wb_body, 
 
 // The cores that this process may use.
 int wb_cores(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

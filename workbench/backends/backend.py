@@ -12,7 +12,7 @@ from typing import Protocol, cast
 from workbench.backends.driver import Driver
 from workbench.kernel.device import Device
 from workbench.kernel.kernel import Kernel, Variant
-from workbench.kernel.language import Language, language_named, languages
+from workbench.kernel.language import Language, backend_languages, language_named
 from workbench.kernel.plan import Built, Plan
 from workbench.measuring.trial import Failure
 
@@ -104,8 +104,9 @@ class Backend(Language, ABC):
 
 
 def backends() -> list[Backend]:
-    return cast(list[Backend], languages())
+    return cast(list[Backend], backend_languages())
 
 
 def backend_for(language: str) -> Backend:
-    return cast(Backend, language_named(language))
+    wanted = language_named(language)
+    return next(backend for backend in backends() if wanted in (backend, *backend.dialects))

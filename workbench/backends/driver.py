@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from workbench.kernel.inspection import Inspection
-from workbench.kernel.plan import Build, Built, Plan
+from workbench.kernel.plan import Build, Built, Plan, Slot
 from workbench.measuring.trial import Clock
 
 
@@ -54,7 +54,7 @@ class Driver(Protocol):
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection: ...
 
-    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer: ...
+    def allocate(self, slot: Slot, guard_bytes: int) -> Buffer: ...
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         """`buffers` has an entry for each slot. The launcher is valid until the next `bind`."""

@@ -60,7 +60,7 @@ class Revision:
 
     def source(self, source: Source) -> Source:
         """Returns the source with its file and its headers as they were."""
-        if source.path and not self.path(source.path).is_file():
+        if source.file and not self.path(source.file).is_file():
             raise WorkbenchError(f"{source.name} did not exist at '{self.name}'.")
         return source.read_again(lambda file: read_from_disk(self.path(file)))
 

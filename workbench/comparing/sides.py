@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from workbench.devices.executor import Executor
 from workbench.devices.idleness import wait_until_idle
 from workbench.devices.session import DeviceSession
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.plan import Job, Role
-from workbench.measuring.tolerances import deviation, strict_rtol, tolerance_for
+from workbench.kernel.plan import Job, Role, Slot
+from workbench.measuring.tolerances import Deviation, by_field, deviation, strict_rtol, tolerance_for
 from workbench.measuring.trial import Clock, Failure, Mismatch, Timing
 from workbench.measuring.wrong_elements import explain
 
@@ -75,15 +76,20 @@ class KernelSide:
 
     def inputs(self, names: Sequence[str]) -> dict[str, Any]:
         """Private copies of the named arguments."""
-        values: dict[str, Any] = {}
-        for slot in (slot for slot in self.job.plan.slots if slot.name in names):
+        slots = self.job.plan.slots
+
+        @cache
+        def value(slot: Slot) -> Any:
+            if slot.place:
+                whole = value(slots[slot.place.index])
+                return whole.reshape(-1)[slot.place.offset // whole.itemsize :] if slot.place.offset else whole
             if slot.role is Role.SCALAR:
-                values[slot.name] = np.frombuffer(slot.scalar, slot.dtype)[0]
-            elif slot.content:
-                values[slot.name] = slot.content.among(self.job.arrays).copy()
-            else:
-                values[slot.name] = np.empty(slot.shape, slot.dtype)
-        return values
+                return np.frombuffer(slot.scalar, slot.dtype)[0]
+            if slot.role in (Role.NULL, Role.SAMPLER):
+                return slot.sampler
+            return slot.content.among(self.job.arrays).copy() if slot.content else np.empty(slot.shape, slot.dtype)
+
+        return {slot.name: value(slot) for slot in slots if slot.name in names}
 
     def sample(self, timing: Timing, clock: Clock, *, disturbed: bool = False) -> float:
         with self._reported():
@@ -129,9 +135,11 @@ def require_close(
 
 
 def _difference(ours: Answer, theirs: Answer) -> str | None:
-    coarser = max(ours.dtype, theirs.dtype, key=strict_rtol)
-    tolerance = tolerance_for(theirs.values, coarser, rtol=theirs.rtol, atol=theirs.atol)
-    wrong = deviation(ours.values, theirs.values, tolerance).wrong
+    def compared(field: str, actual: np.ndarray, expect: np.ndarray) -> Deviation:
+        coarser = max((actual.dtype, expect.dtype) if field else (ours.dtype, theirs.dtype), key=strict_rtol)
+        return deviation(actual, expect, tolerance_for(expect, coarser, rtol=theirs.rtol, atol=theirs.atol))
+
+    wrong = by_field(compared, ours.values, theirs.values).wrong
     return explain(theirs.name, ours.values, theirs.values, wrong) if wrong.size else None
 
 

@@ -21,6 +21,7 @@ from workbench.kernel.kernel import Variant
 from workbench.kernel.keys import digest_of
 from workbench.kernel.plan import ArrayRef, Job
 from workbench.kernel.planning import Planner
+from workbench.kernel.structs import fields
 from workbench.measuring.tolerances import moves_far
 from workbench.measuring.trial import Failure, Mismatch
 
@@ -259,4 +260,4 @@ def _with(names: Sequence[str], way: Derivation) -> str:
 
 
 def _finite(array: np.ndarray) -> int:
-    return int(np.count_nonzero(np.isfinite(widened(array))))
+    return sum(int(np.count_nonzero(np.isfinite(widened(each)))) for each in fields(array).values())

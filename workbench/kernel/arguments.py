@@ -1,4 +1,4 @@
-"""What a kernel's arguments can be, besides a plain array (a read-only input) or a NumPy scalar.
+"""What a kernel's arguments can be, besides a plain array (a read-only input), a NumPy scalar or None (a null pointer).
 
 An argument, or any array, size or tolerance in one, may be a function of parameters.
 """
@@ -6,7 +6,7 @@ An argument, or any array, size or tolerance in one, may be a function of parame
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,9 @@ from workbench.kernel.padding import Padding
 
 _Value = TypeVar("_Value")
 Tunable: TypeAlias = _Value | Callable[..., _Value]
+ImageType = Literal["1d", "1d_buffer", "1d_array", "2d", "2d_array", "3d"]
+Addressing = Literal["none", "clamp", "clamp_to_edge", "repeat", "mirrored_repeat"]
+Filter = Literal["nearest", "linear"]
 
 
 def as_kernels_read_it(array: np.ndarray) -> np.ndarray:
@@ -109,4 +112,72 @@ class Constant:
         return digest_of(self.array)
 
 
-Argument: TypeAlias = np.ndarray | np.generic | Out | InOut | Local | Scratch | Constant
+@dataclass(frozen=True, eq=False)
+class Image:
+    """An OpenCL image.
+
+    Attributes:
+        content: An array or a `Constant` for an input, or an `Out` or `InOut`. Its shape is `[height, width, channels]`
+            for "2d", `[width, channels]` for "1d" and "1d_buffer", and has the layers or the depth in front for the
+            other types. One channel needs no axis. The elements are f32, f16, or integers of up to 32 bits.
+        type: "2d" is an `image2d_t`, "1d_buffer" an `image1d_buffer_t`, and so on.
+        normalized: The kernel sees the 8-bit or 16-bit integers as floats from 0 (-1 if signed) to 1. An output is
+            still given as integers, which by default may be off by one, since devices round differently.
+    """
+
+    content: Tunable[np.ndarray | Constant | Out | InOut]
+    type: ImageType = "2d"
+    _: KW_ONLY
+    normalized: bool = False
+
+    def __post_init__(self) -> None:
+        _require_choice("An image's type", self.type, ImageType)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """An OpenCL `sampler_t` argument.
+
+    Attributes:
+        normalized: Coordinates run from 0 to 1.
+        addressing: What lies outside the image: "clamp" (zeros), "clamp_to_edge", "repeat", "mirrored_repeat", "none".
+        filter: "nearest" or "linear".
+    """
+
+    normalized: bool = False
+    addressing: Addressing = "clamp"
+    filter: Filter = "nearest"
+
+    def __post_init__(self) -> None:
+        _require_choice("A sampler's addressing", self.addressing, Addressing)
+        _require_choice("A sampler's filter", self.filter, Filter)
+        if "repeat" in self.addressing and not self.normalized:
+            raise WorkbenchError(f'OpenCL allows addressing="{self.addressing}" only with normalized=True.')
+
+
+@dataclass(frozen=True)
+class Alias:
+    """The same memory as another argument, which is checked as a whole.
+
+    Attributes:
+        name: That argument.
+        offset: Where the pointer starts, in bytes. OpenCL needs a multiple of the device's alignment.
+    """
+
+    name: str
+    offset: Tunable[int] = 0
+
+
+Argument: TypeAlias = (
+    np.ndarray | np.generic | Out | InOut | Local | Scratch | Constant | Image | Sampler | Alias | None
+)
+
+
+def is_vector(value: Any) -> bool:
+    """Whether this is a value such as `pyopencl.cltypes.make_int2(1, 2)`, which is an array without axes."""
+    return isinstance(value, np.ndarray) and not value.ndim and (value.dtype.names or ())[:2] == ("s0", "s1")
+
+
+def _require_choice(role: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise WorkbenchError(f"{role} is {value!r}. Use one of {', '.join(map(repr, get_args(choices)))}.")

@@ -1,6 +1,7 @@
 """A kernel with its arguments and its space of parameters, and one configuration of it."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -10,8 +11,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from workbench.kernel import registry
-from workbench.kernel.arguments import Argument, InOut, Out, Tunable
+from workbench.kernel.arguments import Argument, Image, InOut, Out, Tunable
 from workbench.kernel.columns import COLUMNS
+from workbench.kernel.defines import MACRO_HEAD, macro_name
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
 from workbench.kernel.flags import HeaderSearch, as_flags, folder_options, split_flags
@@ -23,7 +25,10 @@ from workbench.kernel.space import C_IDENTIFIER, Space
 
 Size: TypeAlias = int | Sequence[int]
 
+Code: TypeAlias = FilePath | Source | Sequence[FilePath | Source]
+
 _UNCHANGED: Any = ...
+_QUALIFIED_NAME = re.compile(r"[A-Za-z_:][\w:]*(<[\w:<>, *&+\-/%().]*>(::\w+)*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -52,16 +57,18 @@ class Kernel:
     Sizes, arguments, `defines`, `bytes_moved` and `flops` may be functions of the parameters that they name.
 
     Args:
-        source: A file's path, or a `Source`. It is read now, with its includes.
-        entry: The function to call. Leave it out if there are `launches`.
-        args: Each argument's name and value, in the entry point's order.
+        source: A file's path, a `Source`, or a list of parts to compile in order. It is read now, with its includes.
+        entry: The function to call, which in C++ may be as in `lib::dot<float, TILE>`. Leave it out if there are
+            `launches`.
+        args: Each argument's name and value, in the entry point's order. One array or output object that is given
+            twice is one buffer.
         reference: Computes the right outputs from the inputs and parameters that it names. It returns the output, or
             a dict of them. With it, the kernel is also checked on inputs that the workbench derives.
-        space: The parameters, which reach the source as defines.
+        space: The parameters, which reach the source as defines, and replace its own `#define` of the same name.
         global_size: Work-items in one to three dimensions, rounded up to the local size.
         local_size: The work-group size. None leaves it to the driver.
         launches: Several calls that are checked and timed as one.
-        defines: Further defines that aren't tuned. One whose value is None is left out.
+        defines: Further defines that aren't tuned, such as `"N"` or `"KERNEL(name)"`. A value of None leaves one out.
         flags: For the compiler. Headers that they bring in, by `-I` or `-include` say, are read with the source.
         include_dirs: Folders in which to look for headers.
         default: A good configuration. A search starts there, and it fills in what `variant` isn't given.
@@ -73,7 +80,7 @@ class Kernel:
 
     def __init__(
         self,
-        source: FilePath | Source,
+        source: Code,
         entry: str | None = None,
         *,
         args: Mapping[str, Tunable[Argument]],
@@ -116,7 +123,7 @@ class Kernel:
         self.default = dict(default or {})
         self.bytes_moved = bytes_moved
         self.flops = flops
-        self.name = name or entry or self.source.name.partition(".")[0]
+        self.name = name or _function_name(entry) or self.source.name.partition(".")[0]
         self.shape = dict(shape or {})
         self._results: dict[tuple[Any, ...], Any] = {}
         self.space.require_names(self.default)
@@ -140,7 +147,7 @@ class Kernel:
     def replace(
         self,
         *,
-        source: FilePath | Source = _UNCHANGED,
+        source: Code = _UNCHANGED,
         entry: str | None = _UNCHANGED,
         args: Mapping[str, Tunable[Argument]] = _UNCHANGED,
         reference: Callable[..., Any] | None = _UNCHANGED,
@@ -173,7 +180,7 @@ class Kernel:
             kept |= {"entry": None, "global_size": None, "local_size": None}
         elif changes.get("entry") or self.entry:
             kept["launches"] = ()
-        if self.name == self.entry and changes.get("entry"):
+        if self.name == _function_name(self.entry) and changes.get("entry"):
             kept["name"] = None
         if isinstance(space, Space | None):
             values = space.values if space else {}
@@ -190,7 +197,7 @@ class Kernel:
         """Returns the same kernel with more labels. Where it has a label already, its own value is kept."""
         return self.replace(shape={**shape, **self.shape})
 
-    def with_source(self, source: FilePath | Source) -> "Kernel":
+    def with_source(self, source: Code) -> "Kernel":
         """Returns the same arguments and space for another source, such as an edited copy."""
         return self.replace(source=source)
 
@@ -216,7 +223,7 @@ class Kernel:
                 raise
             except Exception as error:
                 raise WorkbenchError(f"{role} failed for {describe(given)}: {error!r}") from error
-            if not isinstance(result, np.ndarray | np.floating | Out | InOut):
+            if not isinstance(result, np.ndarray | np.floating | Out | InOut | Image):
                 return self._results.setdefault(point, result)
             arrays[point] = result
         return arrays[point]
@@ -226,7 +233,7 @@ class Kernel:
         shape_keys = set(self.shape)
         owners = {
             "an argument": self.args,
-            "a define": self.defines,
+            "a define": {macro_name(str(head)) for head in self.defines},
             "a shape key": shape_keys,
             "a column": COLUMNS,
         }
@@ -236,15 +243,19 @@ class Kernel:
                     raise WorkbenchError(f"The parameter '{name}' is also the name of {owner}. Rename it.")
         for name in sorted(shape_keys.intersection(COLUMNS)):
             raise WorkbenchError(f"The shape key '{name}' is also the name of a column. Rename it.")
-        for name in (*self.defines, *(launch.entry for launch in self.launches)):
-            if not C_IDENTIFIER.fullmatch(name):
-                raise WorkbenchError(f"'{name}' is not a C identifier, as a define or an entry point must be.")
+        for head in self.defines:
+            if not MACRO_HEAD.fullmatch(str(head)):
+                raise WorkbenchError(f"The define '{head}' is not a C identifier, or one with parameters as in F(x).")
 
     def _check_launch(self, launch: Launch) -> None:
+        language = language_named(self.source.language)
+        if not (_QUALIFIED_NAME if language.has_templates else C_IDENTIFIER).fullmatch(launch.entry):
+            form = "a name such as lib::dot<float, TILE>" if language.has_templates else "a C identifier"
+            raise WorkbenchError(f"'{launch.entry}' is not {form}, as an entry point in {language.title} must be.")
         for name in launch.args or ():
             if name not in self.args:
                 raise WorkbenchError(f"The launch of {launch.entry} names '{name}', which is not in args.")
-        language_named(self.source.language).check_launch(launch)
+        language.check_launch(launch)
 
 
 _OPTIONS = tuple(inspect.signature(Kernel).parameters)
@@ -285,9 +296,16 @@ def as_variant(given: object) -> Variant:
     return given.variant() if isinstance(given, Kernel) else given
 
 
-def _as_source(source: FilePath | Source, search: HeaderSearch) -> Source:
+def _function_name(entry: str | None) -> str | None:
+    """The entry point without its namespaces and template arguments."""
+    return entry and re.sub(r"<.*>", "", str(entry)).rpartition(":")[2]
+
+
+def _as_source(source: Code, search: HeaderSearch) -> Source:
+    if isinstance(source, list | tuple):
+        source = Source.joined(source)
     if not isinstance(source, str | PathLike | Source):
-        raise WorkbenchError(f"A kernel's source is a file's path or a wb.Source, not a {type(source).__name__}.")
+        raise WorkbenchError(f"A kernel's source is a path, a wb.Source or a list, not a {type(source).__name__}.")
     if isinstance(source, Source):
         return source.with_search((*(each for each in search if each not in source.search), *source.search))
     return Source.read(source).with_search(search)

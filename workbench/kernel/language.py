@@ -17,12 +17,25 @@ class Language:
     """The part of a `Backend` that needs no device."""
 
     name: str
-    """As in `Source.from_text(text, name)` and the cell magic `%%name`."""
+    """As in `Source.from_text(text, name)`."""
     title: str
     """As it is written in a message."""
     suffixes: tuple[str, ...]
     resolves_includes = False
     """Whether its compiler is given a copy of the files (`Snapshot.write_tree`), not one pasted text."""
+    has_templates = False
+    """Whether an entry point may be written as `space::name<arguments>`."""
+    dialects: tuple["Language", ...] = ()
+    """Further languages that run on this one's devices."""
+
+    @property
+    def magic(self) -> str:
+        """The name of its notebook cell magic."""
+        return self.name.replace("+", "p")
+
+    def other_compiler(self, flags: Sequence[str]) -> str:
+        """Returns the version of the compiler that builds with these flags, if the device's driver doesn't name it."""
+        return ""
 
     def implicit_search(self) -> HeaderSearch:
         """Returns the header options that its compiler takes from the environment."""
@@ -36,8 +49,12 @@ class Language:
         return ""
 
 
-def languages() -> list[Language]:
+def backend_languages() -> list[Language]:
     return [importlib.import_module(module).BACKEND for module in registry.BACKEND_MODULES]
+
+
+def languages() -> list[Language]:
+    return [language for backend in backend_languages() for language in (backend, *backend.dialects)]
 
 
 def language_named(name: str) -> Language:

@@ -8,6 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from workbench.kernel.arguments import Sampler
+from workbench.kernel.defines import Defines, macro_name, split_defines
+from workbench.kernel.images import ImageLayout
 from workbench.kernel.keys import key_of
 from workbench.kernel.padding import Padding
 from workbench.kernel.source import Source
@@ -20,6 +23,9 @@ class Role(StrEnum):
     IN_PLACE = "in place"
     LOCAL = "local"
     SCRATCH = "scratch"
+    SAMPLER = "sampler"
+    ALIAS = "alias"
+    NULL = "null"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,14 @@ class ArrayRef:
     def among(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         """The array itself, from arrays or their bytes by digest."""
         return arrays[self.digest].reshape(-1).view(self.dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an alias points: so many bytes into the slot of this index."""
+
+    index: int
+    offset: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,9 @@ class Slot:
     padding: Padding | None = None
     verified: bool = False
     """The user's own test judges it, so its values go back to the caller."""
+    image: ImageLayout | None = None
+    sampler: Sampler | None = None
+    place: Place | None = None
 
     @property
     def nbytes(self) -> int:
@@ -60,7 +77,8 @@ class Slot:
 
     @property
     def in_buffer(self) -> bool:
-        return self.role not in (Role.SCALAR, Role.LOCAL)
+        """Whether it has device memory of its own."""
+        return self.role in (Role.INPUT, Role.OUTPUT, Role.IN_PLACE, Role.SCRATCH)
 
     @property
     def is_result(self) -> bool:
@@ -86,14 +104,23 @@ class Build:
 
     source: Source
     flags: tuple[str, ...]
-    defines: tuple[tuple[str, str], ...]
+    defines: Defines
     epilogue: str = ""
+    compiler: str = ""
+    """The version of the compiler, where that is not the device's usual one."""
     instance: str = ""
     """Set for a second loaded copy of a build, whose static variables start afresh."""
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.source.digest, self.flags, self.defines, self.epilogue) + self.instance
+        particulars = filter(None, (self.replacing, self.compiler))
+        return key_of(self.source.digest, self.flags, self.defines, self.epilogue, *particulars) + self.instance
+
+    @cached_property
+    def replacing(self) -> Defines:
+        """Those of the defines and `-D` flags that take the place of a `#define` in the source."""
+        given = (*self.defines, *split_defines(self.flags)[0])
+        return tuple(each for each in given if macro_name(each[0]) in self.source.own_macros)
 
 
 @dataclass(frozen=True)
@@ -103,6 +130,10 @@ class Parameter:
     name: str
     type_name: str
     local: bool
+    access: str = ""
+    """For an image: "read_only", "write_only" or "read_write"."""
+    nbytes: int | None = None
+    """The size of a struct, if the compiler was asked."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +176,7 @@ class Plan:
                     slot.content and slot.content.digest,
                 ),
                 *(slot.rtol, slot.atol, slot.padding and astuple(slot.padding)),
+                *(astuple(each) for each in (slot.image, slot.sampler, slot.place) if each),
             )
             for slot in self.slots
         ]

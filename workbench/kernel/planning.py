@@ -3,24 +3,53 @@
 import operator
 import re
 from collections import UserDict
-from collections.abc import Iterable, Mapping, MutableMapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from workbench.kernel.arguments import Constant, InOut, Local, Out, Scratch, as_kernels_read_it
+from workbench.kernel.arguments import (
+    Alias,
+    Constant,
+    Image,
+    InOut,
+    Local,
+    Out,
+    Sampler,
+    Scratch,
+    as_kernels_read_it,
+    is_vector,
+)
+from workbench.kernel.defines import Defines, as_text, instantiated, macro_name
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.floats import float_info, widened
+from workbench.kernel.floats import float_info
+from workbench.kernel.images import ImageLayout
 from workbench.kernel.kernel import Kernel, Launch, Variant
-from workbench.kernel.keys import digest_of
+from workbench.kernel.keys import bytes_of, digest_of
 from workbench.kernel.lambdas import named_parameters
 from workbench.kernel.language import language_named
-from workbench.kernel.plan import ArrayRef, Build, Call, Job, Plan, Role, Slot
-from workbench.kernel.reference import call_reference, code_key
+from workbench.kernel.plan import ArrayRef, Build, Call, Job, Place, Plan, Role, Slot
+from workbench.kernel.reference import call_reference, code_key, refuse_empty_proof
+from workbench.kernel.structs import fields
 
 _BYTE = np.dtype(np.uint8)
+_SHARED_IF_REPEATED = (np.ndarray, Constant, Out, InOut, Image)
+
+
+@dataclass(frozen=True)
+class _AliasedInput:
+    """What `reference=` gets for an alias: the input `target`, or a flat array of its elements from the offset on."""
+
+    target: str
+    content: ArrayRef
+    offset: int
+
+    def part_of(self, array: np.ndarray) -> np.ndarray:
+        if self.offset % array.itemsize:
+            return bytes_of(array)[self.offset :]
+        return array.reshape(-1)[self.offset // array.itemsize :] if self.offset else array
 
 
 class _Snapshots(UserDict[Any, Any]):
@@ -34,7 +63,7 @@ class _Snapshots(UserDict[Any, Any]):
         self.data[point] = self._copied(result)
 
     def _copied(self, value: Any) -> Any:
-        if isinstance(value, Out | InOut):
+        if isinstance(value, Out | InOut | Image):
             return replace(value, **{name: self._copied(each) for name, each in vars(value).items()})
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             return value
@@ -70,13 +99,16 @@ class Planner:
             isinstance(each, Out) and (each.shape is None or each.dtype is None) for each in arguments.values()
         )
         expected = self.reference_outputs(variant) if kernel.reference and (self._checking or unshaped) else {}
-        slots = tuple(self._slot(variant, name, each, expected.get(name)) for name, each in arguments.items())
+        slots = self._slots(variant, arguments, expected)
         if self._checking and (results := tuple(slot for slot in slots if slot.is_result)) not in self._plausible:
-            _refuse_empty_proof(results, self._arrays)
+            refuse_empty_proof(results, self._arrays)
             self._plausible.add(results)
-        calls = tuple(call for launch in kernel.launches if (call := _call(kernel, config, launch)))
-        epilogue = language_named(kernel.source.language).epilogue(slots, calls)
-        build = Build(kernel.source, kernel.flags, _defines(kernel, config), epilogue)
+        fixed = {name: kernel.evaluate(value, config, f"The define {name}") for name, value in kernel.defines.items()}
+        texts = as_text({**config, **fixed})
+        calls = tuple(call for launch in kernel.launches if (call := _call(kernel, config, launch, texts)))
+        language = language_named(kernel.source.language)
+        epilogue, compiler = language.epilogue(slots, calls), language.other_compiler(kernel.flags)
+        build = Build(kernel.source, kernel.flags, _defines(kernel, texts), epilogue, compiler)
         plan = Plan(build.key, slots, calls, code_key(kernel.reference) if kernel.reference else "")
         return Job(plan, build, {ref.digest: self._arrays[ref.digest] for ref in plan.arrays})
 
@@ -97,12 +129,17 @@ class Planner:
         if variant.kernel.reference is None:
             return {}
         known: dict[str, Any] = {}
-        for name, argument in self._arguments(variant).items():
+        arguments = self._arguments(variant)
+        for name, argument in arguments.items():
             given = self._value(variant, name, argument.initial) if isinstance(argument, InOut) else argument
             if isinstance(argument, InOut | np.ndarray | Constant):
                 known[name] = self._refer(given, name)
-            elif not isinstance(argument, Out | Local | Scratch):
+            elif not isinstance(argument, Out | Local | Scratch | Alias):
                 known[name] = given
+        for name in (name for name, argument in arguments.items() if isinstance(argument, Alias)):
+            target, offset = self._aliased(variant, name, arguments)
+            if target in known:
+                known[name] = _AliasedInput(target, known[target], offset)
         known |= variant.config
         return {name: known[name] for name in named_parameters(variant.kernel.reference, known, "reference=")}
 
@@ -120,6 +157,9 @@ class Planner:
         inputs = {
             name: each.among(self._arrays) if isinstance(each, ArrayRef) else each for name, each in named.items()
         }
+        for name, each in named.items():
+            if isinstance(each, _AliasedInput):
+                inputs[name] = each.part_of((changed or {}).get(each.target, each.content.among(self._arrays)))
         if changed:
             return call_reference(reference, inputs | dict(changed), shapes)
         point = (reference, *map(repr, named.values()), *shapes.items())
@@ -128,7 +168,50 @@ class Planner:
         return self._references[point]
 
     def _arguments(self, variant: Variant) -> dict[str, Any]:
-        return {name: self._value(variant, name, value) for name, value in variant.kernel.args.items()}
+        """Each argument's value, or for an image its content's. An object that is given again becomes an `Alias`."""
+        arguments: dict[str, Any] = {}
+        first_names: dict[int, str] = {}
+        for name, given in variant.kernel.args.items():
+            value = self._value(variant, name, given)
+            if is_vector(value):
+                value = value[()]
+            elif isinstance(given, _SHARED_IF_REPEATED) and first_names.setdefault(id(given), name) != name:
+                value = Alias(first_names[id(given)])
+            elif isinstance(value, Image):
+                value = self._value(variant, name, value.content)
+                if not isinstance(value, np.ndarray | Constant | Out | InOut):
+                    raise WorkbenchError(f"The image '{name}' must hold an array, wb.Constant, wb.Out or wb.InOut.")
+            arguments[name] = value
+        return arguments
+
+    def _aliased(self, variant: Variant, name: str, arguments: Mapping[str, Any]) -> tuple[str, int]:
+        """Follows an alias to the argument that has the memory, and returns that one's name and the offset."""
+        target, offset = name, 0
+        for _ in arguments:
+            if isinstance(alias := arguments.get(target), Alias):
+                offset += sum(_sizes(self._value(variant, name, alias.offset), f"The offset of '{name}'"))
+                target = alias.name
+        if not isinstance(arguments.get(target), np.ndarray | Constant | Out | InOut | Scratch):
+            raise WorkbenchError(f"The alias '{name}' names {target!r}, which is no array, output or scratch in args.")
+        return target, offset
+
+    def _slots(
+        self, variant: Variant, arguments: Mapping[str, Any], expected: Mapping[str, np.ndarray]
+    ) -> tuple[Slot, ...]:
+        slots = {}
+        for name, argument in arguments.items():
+            if not isinstance(argument, Alias):
+                slots[name] = self._slot(variant, name, argument, expected.get(name))
+                if isinstance(image := self._value(variant, name, variant.kernel.args[name]), Image):
+                    slots[name] = _as_image(slots[name], image)
+        for name in arguments.keys() - slots.keys():
+            target, offset = self._aliased(variant, name, arguments)
+            owner = slots[target]
+            if offset and (owner.image or offset >= owner.nbytes):
+                limit = "is an image, which has no offsets" if owner.image else f"has only {owner.nbytes:,} bytes"
+                raise WorkbenchError(f"The alias '{name}' starts at byte {offset:,}, but '{target}' {limit}.")
+            slots[name] = Slot(name, Role.ALIAS, owner.dtype, place=Place(list(arguments).index(target), offset))
+        return tuple(slots[name] for name in arguments)
 
     def _value(self, variant: Variant, name: str, value: Any) -> Any:
         return variant.kernel.evaluate(value, variant.config, f"The argument '{name}'", self._computed)
@@ -153,12 +236,16 @@ class Planner:
                 return Slot(name, role, _BYTE, _sizes(value_of(argument.nbytes), f"The size of '{name}'"))
             case Out() | InOut():
                 return self._result_slot(variant, name, argument, expected)
+            case Sampler():
+                return Slot(name, Role.SAMPLER, _BYTE, sampler=argument)
+            case None:
+                return Slot(name, Role.NULL, _BYTE)
             case int() | float():
-                example = "np.float32" if isinstance(argument, float) else "np.int32"
-                raise WorkbenchError(f"The argument '{name}' needs a C type: write {example}({argument}), say.")
+                example = "float32" if isinstance(argument, float) else "int32" if abs(argument) < 2**31 else "int64"
+                raise WorkbenchError(f"The argument '{name}' needs a C type: write np.{example}({argument}), say.")
         raise WorkbenchError(
-            f"The argument '{name}' is a {type(argument).__name__}. Pass a NumPy array or scalar, "
-            "or wb.Out, wb.InOut, wb.Local, wb.Scratch or wb.Constant."
+            f"The argument '{name}' is a {type(argument).__name__}. Pass a NumPy array or scalar, None, "
+            "or wb.Out, wb.InOut, wb.Local, wb.Scratch, wb.Constant, wb.Image, wb.Sampler or wb.Alias."
         )
 
     def _result_slot(self, variant: Variant, name: str, argument: Out | InOut, expected: np.ndarray | None) -> Slot:
@@ -185,9 +272,7 @@ class Planner:
                 )
             padded = padding.padded_shape(shape) if padding else shape
             slot = Slot(name, Role.OUTPUT, _dtype(dtype, name), padded, padding=padding)
-        for dtype in (slot.dtype, *(each.dtype for each in (expect, truth) if each)):
-            if dtype.kind not in "biu" and not float_info(dtype):
-                raise WorkbenchError(f"The output '{name}' has the type {dtype}; only numbers can be checked.")
+        _require_numbers(name, [slot.dtype, *(each.dtype for each in (expect, truth) if each)])
         for reference in (expect, truth):
             if reference and reference.shape != shape:
                 raise WorkbenchError(f"'{name}' has the shape {shape}, but its reference has {reference.shape}.")
@@ -209,31 +294,20 @@ class Planner:
         return self._refs[id(given)][1]
 
 
-def _refuse_empty_proof(results: tuple[Slot, ...], arrays: Mapping[str, np.ndarray]) -> None:
-    """Refuses references that a kernel could match without computing anything."""
-    weaknesses = []
-    for slot in results:
-        if not slot.expect or slot.verified or not slot.nbytes:
-            return
-        sizes = np.abs(widened(slot.expect.among(arrays)).reshape(-1)) if float_info(slot.expect.dtype) else None
-        if sizes is not None and not np.isfinite(sizes).any():
-            weaknesses.append(f"all of '{slot.name}' is NaN or infinite")
-        elif slot.content and np.array_equal(slot.content.among(arrays), slot.expect.among(arrays)):
-            weaknesses.append(f"'{slot.name}' is expected to stay as it is")
-        elif (
-            sizes is not None
-            and sizes.size > 1
-            and sizes.max() > 0
-            and (sizes * (1 - (slot.rtol or 0))).max() <= (slot.atol or 0)
-        ):
-            weaknesses.append(f"the tolerance of '{slot.name}' would pass all zeros")
-        else:
-            return
-    if weaknesses:
-        raise WorkbenchError(
-            f"The reference proves nothing: {', and '.join(weaknesses)}. Check the inputs, the reference and the "
-            "tolerances; or to go unchecked, leave the reference out."
-        )
+def _as_image(slot: Slot, image: Image) -> Slot:
+    if image.normalized and slot.is_result and (slot.rtol, slot.atol) == (None, None):
+        slot = replace(slot, rtol=0.0, atol=1.0)  # OpenCL leaves the rounding to the device
+    return replace(slot, image=ImageLayout.of(slot.name, image, slot.shape, slot.dtype))
+
+
+def _require_numbers(name: str, dtypes: Sequence[np.dtype]) -> None:
+    """Refuses an output, or its references, unless they hold numbers or structs with the same numeric fields."""
+    layouts = [fields(np.empty(0, dtype)) for dtype in dtypes]
+    for dtype, layout in zip(dtypes, layouts, strict=True):
+        if not layout or not all(each.dtype.kind in "biu" or float_info(each.dtype) for each in layout.values()):
+            raise WorkbenchError(f"The output '{name}' has the type {dtype}; only numbers can be checked.")
+        if [(path, each.shape) for path, each in layout.items()] != [(p, e.shape) for p, e in layouts[0].items()]:
+            raise WorkbenchError(f"'{name}' has the type {dtypes[0]}, but its reference has other fields: {dtype}.")
 
 
 def _dtype(value: Any, name: str) -> np.dtype:
@@ -261,14 +335,14 @@ def _sizes(value: Any, role: str) -> tuple[int, ...]:
     return sizes
 
 
-def _call(kernel: Kernel, config: Mapping[str, Any], launch: Launch) -> Call | None:
+def _call(kernel: Kernel, config: Mapping[str, Any], launch: Launch, texts: Mapping[str, str]) -> Call | None:
     """The launch under `config`, or None if it is skipped."""
     if not kernel.evaluate(launch.when, config, f"when= of {launch.entry}"):
         return None
-    names = list(kernel.args)
+    names, entry = list(kernel.args), instantiated(launch.entry, texts)
     slots = tuple(map(names.index, names if launch.args is None else launch.args))
     if launch.global_size is None:
-        return Call(launch.entry, slots)
+        return Call(entry, slots)
     global_role, local_role = f"The global size of {launch.entry}", f"The local size of {launch.entry}"
     items = _sizes(kernel.evaluate(launch.global_size, config, global_role), global_role)
     if not 1 <= len(items) <= 3:
@@ -277,23 +351,18 @@ def _call(kernel: Kernel, config: Mapping[str, Any], launch: Launch) -> Call | N
         return None
     local_size = kernel.evaluate(launch.local_size, config, local_role)
     if local_size is None:
-        return Call(launch.entry, slots, items)
+        return Call(entry, slots, items)
     group = _sizes(local_size, local_role)
     if len(group) != len(items):
         raise WorkbenchError(f"{local_role} is {group}, but the global size {items} has other dimensions.")
     rounded = tuple(count + -count % (size or 1) for count, size in zip(items, group, strict=True))
-    return Call(launch.entry, slots, rounded, group)
+    return Call(entry, slots, rounded, group)
 
 
-def _defines(kernel: Kernel, config: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
-    fixed = {name: kernel.evaluate(value, config, f"The define {name}") for name, value in kernel.defines.items()}
-    texts = {
-        name: str(int(value) if isinstance(value, bool | np.bool_) else value)
-        for name, value in {**config, **fixed}.items()
-        if value is not None
-    }
-    for name, text in texts.items():
-        if re.search(r"[\n\r\0]|\\$", text):
-            raise WorkbenchError(f"The value of {name}, {text!r}, must stay on one line to be a define.")
-    elsewhere = " ".join([*texts.values(), *kernel.flags])
-    return tuple(sorted(item for item in texts.items() if kernel.source.may_use(item[0]) or item[0] in elsewhere))
+def _defines(kernel: Kernel, texts: Mapping[str, str]) -> Defines:
+    """Leaves out the macros that can't change the build, and those that are passed as template arguments."""
+    source, elsewhere = kernel.source, " ".join([*texts.values(), *kernel.flags])
+    arguments = {word for launch in kernel.launches for word in re.findall(r"\w+", launch.entry.partition("<")[2])}
+    withheld = arguments and arguments & source.template_parameters
+    used = (head for head in texts if source.may_use(macro_name(head)) or macro_name(head) in elsewhere)
+    return tuple(sorted((head, texts[head]) for head in used if head not in withheld))

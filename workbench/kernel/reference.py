@@ -1,4 +1,4 @@
-"""Calls a kernel's `reference=`, the user's function from its inputs to its outputs."""
+"""Calls a kernel's `reference=`, and refuses references that prove nothing."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.floats import float_info, widened
 from workbench.kernel.keys import key_of
+from workbench.kernel.plan import Slot
 
 
 def call_reference(
@@ -49,3 +51,30 @@ def code_key(function: Callable[..., Any] | None) -> str:
         return type(function).__name__
     constants = [repr(each) for each in code.co_consts if isinstance(each, int | float | str)]
     return key_of(code.co_code.hex(), code.co_names, code.co_varnames, constants)
+
+
+def refuse_empty_proof(results: tuple[Slot, ...], arrays: Mapping[str, np.ndarray]) -> None:
+    """Refuses references that a kernel could match without computing anything."""
+    weaknesses = []
+    for slot in results:
+        if not slot.expect or slot.verified or not slot.nbytes:
+            return
+        sizes = np.abs(widened(slot.expect.among(arrays)).reshape(-1)) if float_info(slot.expect.dtype) else None
+        if sizes is not None and not np.isfinite(sizes).any():
+            weaknesses.append(f"all of '{slot.name}' is NaN or infinite")
+        elif slot.content and np.array_equal(slot.content.among(arrays), slot.expect.among(arrays)):
+            weaknesses.append(f"'{slot.name}' is expected to stay as it is")
+        elif (
+            sizes is not None
+            and sizes.size > 1
+            and sizes.max() > 0
+            and (sizes * (1 - (slot.rtol or 0))).max() <= (slot.atol or 0)
+        ):
+            weaknesses.append(f"the tolerance of '{slot.name}' would pass all zeros")
+        else:
+            return
+    if weaknesses:
+        raise WorkbenchError(
+            f"The reference proves nothing: {', and '.join(weaknesses)}. Check the inputs, the reference and the "
+            "tolerances; or to go unchecked, leave the reference out."
+        )

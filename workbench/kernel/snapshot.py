@@ -3,11 +3,12 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from workbench.kernel.bundled import PUBLIC_HEADERS
+from workbench.kernel.defines import Defines, with_replaced_definitions
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.flags import FOLDER_OPTIONS, FORCED_OPTIONS, HeaderSearch
 
@@ -66,14 +67,17 @@ class Snapshot:
         main: The source file's path, which need not exist.
         text: Its code.
         search: The include folders and forced headers.
+        strings: The parts that were given as text, each under a path that need not exist.
         files: The content of each header found, by the path that it was asked for under.
     """
 
-    def __init__(self, main: Path, text: str, search: HeaderSearch, reader: Reader) -> None:
-        self.main, self.text = main, text
+    def __init__(
+        self, main: Path, text: str, search: HeaderSearch, reader: Reader, strings: Mapping[Path, bytes]
+    ) -> None:
+        self.main, self.text, self.strings = main, text, strings
         self.search = (*search, ("-I", str(PUBLIC_HEADERS)))
-        self.files: dict[Path, bytes] = {}
-        self._real: dict[Path, Path] = {}
+        self.files = dict(strings)
+        self._real = {file: file for file in strings}
         self._embedded: set[Path] = set()
         self._reader: Reader | None = reader
 
@@ -130,8 +134,11 @@ class Snapshot:
         if sum(map(len, self.files.values())) > MAX_SOURCE_BYTES:
             raise WorkbenchError(f"The headers of {self.main.name} pass the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
 
-    def write_tree(self, root: Path, main_name: str, epilogue: str) -> list[str]:
-        """Recreates the files under `root`, and returns the compiler arguments that build them there."""
+    def write_tree(self, root: Path, main_name: str, epilogue: str, replacing: Defines) -> list[str]:
+        """Recreates the files under `root`, and returns the compiler arguments that build them there.
+
+        The files' own definitions of the macros in `replacing` are rewritten.
+        """
 
         def placed(path: Path | str) -> Path:
             return root / _normal(Path(path)).relative_to("/")
@@ -141,6 +148,7 @@ class Snapshot:
             return mention[0].replace(name, str(placed(name))) if name.startswith("/") else mention[0]
 
         def prepared(file: Path, text: str) -> bytes:
+            text = with_replaced_definitions(text, code_lines(text), replacing) if replacing else text
             return f"{line_directive(file, 1)}\n{_MENTION.sub(redirected, text)}".encode(errors="surrogateescape")
 
         main = placed(self.main.parent) / main_name

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.kernel.arguments import Constant, InOut, Out
+from workbench.kernel.arguments import Constant, Image, InOut, Out, is_vector
 from workbench.kernel.device import Device
 from workbench.kernel.kernel import Kernel
 from workbench.kernel.keys import key_of
@@ -82,6 +82,10 @@ def _describe(argument: Any) -> str:
             return f"struct of {argument.nbytes} bytes"
         case np.generic():
             return str(argument)
+        case np.ndarray() if is_vector(argument):
+            return str(argument)
+        case Image(content):
+            return f"image {_describe(content)}".strip()
         case np.ndarray():
             return f"{argument.dtype}{list(argument.shape)}"
         case Constant(array) | InOut(array) | Out(array):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from workbench.kernel.floats import float_info, is_real_valued, widened
 from workbench.kernel.plan import Slot
+from workbench.kernel.structs import fields
 
 # The relative error that needs no explanation, by bits of mantissa. For f32 and f64 it leaves room for a fast exp() or
 # a sum of some hundred terms. f16 gets two units in the last place, and narrower types one.
@@ -107,7 +108,25 @@ def derived_tolerance(slot: Slot, expect: np.ndarray, inputs: Sequence[np.ndarra
 
 def moves_far(slot: Slot, before: np.ndarray, after: np.ndarray) -> bool:
     """Whether an output changed by so much that no right kernel could have lost the change in rounding."""
-    return bool(deviation(after, before, derived_tolerance(slot, before)).wrong.size)
+
+    def compared(field: str, now: np.ndarray, was: np.ndarray) -> Deviation:
+        return deviation(now, was, derived_tolerance(replace(slot, dtype=now.dtype) if field else slot, was))
+
+    return bool(by_field(compared, after, before).wrong.size)
+
+
+def by_field(
+    compare: Callable[[str, np.ndarray, np.ndarray], Deviation], actual: np.ndarray, expect: np.ndarray
+) -> Deviation:
+    """Calls `compare` for each field of a struct, or once for an array of numbers. One wrong field fails an element."""
+    if not actual.dtype.names:
+        return compare("", actual, expect)
+    found = []
+    for (name, ours), theirs in zip(fields(actual).items(), fields(expect).values(), strict=True):
+        each = compare(name, np.ascontiguousarray(ours), np.ascontiguousarray(theirs))
+        found.append(replace(each, wrong=each.wrong // math.prod(ours.shape[actual.ndim :])))
+    total = _merged(found)
+    return replace(total, wrong=np.unique(total.wrong))
 
 
 @np.errstate(invalid="ignore")
@@ -163,7 +182,10 @@ def deviation(
         return _block_deviation(actual[part], expect[part], tolerance.rtol, atol, row * width + column)
 
     corners = [(row, column) for row in range(0, height, step) for column in range(0, width, _BLOCK_ELEMENTS)]
-    blocks = list(mapper(block, corners))
+    return _merged(list(mapper(block, corners)))
+
+
+def _merged(blocks: Sequence[Deviation]) -> Deviation:
     return Deviation(
         np.concatenate([each.wrong for each in blocks]),
         float(np.max([each.max_error for each in blocks])),

@@ -1,7 +1,7 @@
 """A worker's device memory, kept between requests and shared between plans wherever their layouts match."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,8 @@ class Allocation:
     guard: np.ndarray | None = None
     """What was last written to both guard zones."""
     pinned: bool = False
+    digest: str | None = None
+    """Of the input that was uploaded to it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Buffers:
         self.guard_bytes = guard_bytes
         self._driver = driver
         self._max_buffer_bytes = max_buffer_bytes
-        self._held: OrderedDict[tuple[str | int, int], Allocation] = OrderedDict()
+        self._held: OrderedDict[tuple[Hashable, int], Allocation] = OrderedDict()
         self._last_used: list[Allocation] = []
 
     def bind(self, plan: Plan, arrays: Mapping[str, np.ndarray], *, transient: bool = False) -> Binding:
@@ -52,16 +54,16 @@ class Buffers:
 
         With `transient`, only resident inputs are uploaded, and those stay until they are released.
         """
-        # Two arguments never share memory, even if they are equal.
-        uses: Counter[str | int] = Counter()
+        # Two arguments that are merely equal never share memory.
+        uses: Counter[Hashable] = Counter()
 
         def take(slot: Slot, digest: str | None) -> Allocation:
-            identity = digest or slot.nbytes
+            identity = (digest or slot.nbytes, slot.image)
             pinned = transient and slot.resident
             uses[identity] += 1
             key = (identity, 0 if pinned else uses[identity])
             if key not in self._held:
-                allocation = Allocation(self._allocate(slot), slot.nbytes, pinned=pinned)
+                allocation = Allocation(self._allocate(slot), slot.nbytes, pinned=pinned, digest=digest)
                 if digest:
                     allocation.buffer.write(self.guard_bytes, arrays[digest])
                 self._held[key] = allocation
@@ -79,13 +81,14 @@ class Buffers:
         return binding
 
     def release(self, digest: str) -> None:
-        self._held.pop((digest, 0), None)
+        for key in [key for key, each in self._held.items() if each.pinned and each.digest == digest]:
+            del self._held[key]
 
     def _allocate(self, slot: Slot) -> Buffer:
         try:
             if slot.nbytes > (most := self._max_buffer_bytes - 2 * self.guard_bytes):
                 raise MemoryError(f"the device's limit, less the guard zones, is {most:,}")
-            return self._driver.allocate(slot.nbytes, self.guard_bytes)
+            return self._driver.allocate(slot, self.guard_bytes)
         except (MemoryError, OSError) as error:
             message = f"Can't allocate {slot.nbytes:,} bytes for '{slot.name}': {error}."
             raise Failure("launch_error", message, phase="allocate") from None

@@ -11,12 +11,20 @@ from cachetools import LRUCache
 from workbench.backends.driver import Driver
 from workbench.kernel.keys import bytes_of, digest_of, key_of
 from workbench.kernel.plan import Plan, Role, Slot
+from workbench.kernel.structs import without_padding
 from workbench.measuring.rounding import Inputs
-from workbench.measuring.tolerances import Deviation, Tolerance, deviation
+from workbench.measuring.tolerances import Deviation, Tolerance, by_field, deviation
 from workbench.measuring.trial import AFTER_TIMING, Accuracy, Failure, Screening
 from workbench.measuring.wrong_elements import counted, element_name, explain, wrong_map
 from workbench.worker.buffers import Allocation
-from workbench.worker.guard_zones import POISON, guard_damage, guard_pattern, holds_poison, input_damage, padding_damage
+from workbench.worker.guard_zones import (
+    POISON,
+    guard_damage,
+    guard_pattern,
+    input_damage,
+    padding_damage,
+    unwritten_elements,
+)
 from workbench.worker.judge import Judge
 from workbench.worker.stopwatch import Bound, Stopwatch
 
@@ -181,15 +189,14 @@ class Checker:
                 raise Failure("wrong", f"{damage}.", damaging=True)
             if not slot.is_result:
                 return None
-            values = slot.tensor(inner)
+            values = without_padding(slot.tensor(inner))
             digest, latest = f"{digest_of(values)} {values.dtype} {values.shape}", self._latest.get(slot.name)
             return latest if latest and latest.digest == digest else Result(digest, values.copy())
 
     def _refuse_unwritten(self, slot: Slot, first: Result, second: Result, when: str) -> None:
         if first.digest == second.digest:
             return
-        unwritten = np.flatnonzero(holds_poison(first.values, POISON[0]) & holds_poison(second.values, POISON[1]))
-        if unwritten.size:
+        if (unwritten := unwritten_elements(first.values, second.values)).size:
             at, shape = int(unwritten[0]), first.values.shape
             expected = f", expected {slot.expect.among(self._arrays).flat[at]!s}" if slot.expect else ""
             name = element_name(slot.name, at, shape)
@@ -216,9 +223,12 @@ class Checker:
                     )
                     failure.wrong_map = wrong_map(slot.name, found.wrong, expect.values.shape)
             if slot.truth and not earlier:
-                errors.append(deviation(result.values, slot.truth.among(self._arrays), _ANY_ERROR, self._judge.mapper))
+                errors.append(by_field(self._errors, result.values, slot.truth.among(self._arrays)))
         largest = np.max([(each.max_error, each.rms_error) for each in errors], axis=0).tolist() if errors else ()
         if failure:
             failure.accuracy = Accuracy(*largest)
             raise failure
         return Accuracy(*largest)
+
+    def _errors(self, field: str, actual: np.ndarray, truth: np.ndarray) -> Deviation:
+        return deviation(actual, truth, _ANY_ERROR, self._judge.mapper)

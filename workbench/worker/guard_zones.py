@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.kernel.floats import float_info
 from workbench.kernel.plan import Slot
+from workbench.kernel.structs import fields
 from workbench.measuring.wrong_elements import element_name
 
 # One for each of the two checked launches. The first is NaN in every float type. No element can be right
@@ -18,7 +19,7 @@ POISON = (0xFF, 0x3C)
 def guard_pattern(nbytes: int, dtype: np.dtype, slot_index: int, round_number: int, is_input: bool) -> np.ndarray:
     """The bytes of a guard zone. They differ by buffer and round, so that copying one zone into another shows.
 
-    Conditions that might be updated in place hold ordinary numbers, which change under arithmetic as NaN would
+    Zones of buffers that might be updated in place hold ordinary numbers, which change under arithmetic as NaN would
     not. Those of inputs are NaN in the first round, so that a stray read spoils the result.
     """
     random = np.random.default_rng([slot_index, round_number])
@@ -60,7 +61,7 @@ def input_damage(slot: Slot, inner: np.ndarray, original: np.ndarray) -> str:
 
 
 def padding_damage(slot: Slot, inner: np.ndarray, poison: int) -> str | None:
-    touched = ~holds_poison(inner.view(slot.dtype), poison).reshape(slot.shape)
+    touched = ~_holds_poison(inner.view(slot.dtype), poison).reshape(slot.shape)
     if slot.padding:
         slot.padding.interior(touched)[...] = False
     if not touched.any():
@@ -72,9 +73,18 @@ def padding_damage(slot: Slot, inner: np.ndarray, poison: int) -> str | None:
     )
 
 
-def holds_poison(array: np.ndarray, poison: int) -> np.ndarray:
+def unwritten_elements(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The flat indices at which an output, or any field of it, held the poison after both launches."""
+    unwritten = np.zeros(first.size, bool)
+    for pair in zip(fields(first).values(), fields(second).values(), strict=True):
+        one, other = map(_holds_poison, map(np.ascontiguousarray, pair), POISON)
+        unwritten |= (one & other).reshape(first.size, -1).any(axis=1)
+    return np.flatnonzero(unwritten)
+
+
+def _holds_poison(array: np.ndarray, poison: int) -> np.ndarray:
     """Which elements of a contiguous array, taken flat, consist of the poison byte."""
-    word = np.dtype(f"u{min(array.itemsize, 8)}")
+    word = np.dtype(f"u{math.gcd(array.itemsize, 8)}")
     words = array.reshape(-1).view(word).reshape(array.size, array.itemsize // word.itemsize)
     return (words == np.full(word.itemsize, poison, np.uint8).view(word)).all(axis=1)
 

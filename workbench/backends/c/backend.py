@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from workbench.backends.backend import Backend
-from workbench.backends.c.caller import c_caller
+from workbench.backends.c.caller import c_caller, cpp_caller
 from workbench.backends.c.compiler import search_from_environment
 from workbench.backends.c.emulated import EmulatedDriver
 from workbench.backends.c.emulator import INSTALL_ADVICE, emulated_devices
 from workbench.backends.c.native import NativeDriver, native_devices
+from workbench.backends.c.selection import CPP, native_compiler, uses_openmp
 from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_arguments
 from workbench.backends.driver import Driver
 from workbench.backends.variables import restore_variables
@@ -19,6 +20,7 @@ from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.flags import HeaderSearch
 from workbench.kernel.kernel import Kernel, Launch
+from workbench.kernel.language import Language
 from workbench.kernel.plan import Call, Slot
 from workbench.kernel.source import Source
 from workbench.kernel.space import Space
@@ -26,27 +28,54 @@ from workbench.kernel.space import Space
 _MULTIPLY_ADD_CHAINS = 12  # as in ceilings.c
 
 
-class C(Backend):
+class _Compiled(Language):
+    """What C and C++ have in common."""
+
+    resolves_includes = True
+
+    def check_launch(self, launch: Launch) -> None:
+        if (launch.global_size, launch.local_size) != (None, None):
+            raise WorkbenchError(f"{launch.entry} is a {self.title} function: leave out global_size and local_size.")
+
+    def other_compiler(self, flags: Sequence[str]) -> str:
+        if self.name != CPP and not uses_openmp(flags):
+            return ""
+        try:
+            return native_compiler(self.name, flags).version
+        except WorkbenchError:
+            return ""  # the build reports it, unless that happens on a machine that has the compiler
+
+
+class Cpp(_Compiled):
+    name = CPP
+    title = "C++"
+    suffixes = (".cpp", ".cc", ".cxx")
+    has_templates = True
+
+    def implicit_search(self) -> HeaderSearch:
+        return search_from_environment("CXX", "CPLUS_INCLUDE_PATH")
+
+    def epilogue(self, slots: Sequence[Slot], calls: Sequence[Call]) -> str:
+        return cpp_caller(slots, calls)
+
+
+class C(_Compiled, Backend):
     name = "c"
     title = "C"
     suffixes = (".c",)
     kinds = ("native",)
     has_device_clock = False
-    resolves_includes = True
+    dialects = (Cpp(),)
     has_static_variables = True
-    discovery_variables = ("CC", "PATH")
+    discovery_variables = ("CC", "CXX", "PATH")
     result_variables = (
         r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|QEMU|NIX_CFLAGS)_.*"
-        "|CCC_OVERRIDE_OPTIONS|COMPILER_PATH|GCC_EXEC_PREFIX|GLIBC_TUNABLES|LD_PRELOAD"
+        "|CXX|CCC_OVERRIDE_OPTIONS|COMPILER_PATH|GCC_EXEC_PREFIX|GLIBC_TUNABLES|LD_PRELOAD"
     )
     install_advice = 'No C compiler was found. Install the `cpu` extra (pip install ".[cpu]" in a clone), or set CC.'
 
     def implicit_search(self) -> HeaderSearch:
-        return search_from_environment()
-
-    def check_launch(self, launch: Launch) -> None:
-        if (launch.global_size, launch.local_size) != (None, None):
-            raise WorkbenchError(f"{launch.entry} is a C function: leave out global_size and local_size.")
+        return search_from_environment("CC", "C_INCLUDE_PATH")
 
     def epilogue(self, slots: Sequence[Slot], calls: Sequence[Call]) -> str:
         return c_caller(slots, calls)
@@ -60,7 +89,7 @@ class C(Backend):
     def open(self, device: Device) -> Driver:
         restore_variables(device, self.result_variables)
         os.environ.setdefault("OMP_NUM_THREADS", str(device.compute_units))  # OpenMP ignores a container's quota
-        return EmulatedDriver(device) if device.emulated else NativeDriver(device)
+        return EmulatedDriver(device) if device.emulated else NativeDriver()
 
     def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel]:
         source = Source.read(Path(__file__).with_name("ceilings.c"))

@@ -14,18 +14,20 @@ from typing import NoReturn, cast
 
 import numpy as np
 
+from workbench.backends.c.caller import MAX_STRUCT_BYTES
 from workbench.backends.c.emulator import cross_compiler, emulator_command, link_program, target_options
+from workbench.backends.c.selection import for_language
 from workbench.backends.driver import Buffer, Launcher
 from workbench.backends.host import memory_file
 from workbench.backends.host_memory import HostBuffer
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.inspection import Inspection
-from workbench.kernel.plan import Build, Built, Plan
+from workbench.kernel.plan import Build, Built, Plan, Slot
 from workbench.measuring.trial import Clock
 
 # runner.c's Argument. A scalar has the descriptor -1.
-_ARGUMENT = np.dtype([("descriptor", "<i8"), ("nbytes", "<i8"), ("offset", "<i8"), ("scalar", "S8")])
+_ARGUMENT = np.dtype([("descriptor", "<i8"), ("nbytes", "<i8"), ("offset", "<i8"), ("scalar", f"S{MAX_STRUCT_BYTES}")])
 
 
 class SharedBuffer(HostBuffer):
@@ -64,10 +66,10 @@ class EmulatedDriver:
         program.chmod(0o700)
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
-        return self._compiler.assembly(build, target_options(self._device))
+        return for_language(self._compiler, build.source.language).assembly(build, target_options(self._device))
 
-    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
-        return SharedBuffer(nbytes, guard_bytes)
+    def allocate(self, slot: Slot, guard_bytes: int) -> Buffer:
+        return SharedBuffer(slot.nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         # One process serves a build's launches in a row, so a kernel's static variables last as they do natively.

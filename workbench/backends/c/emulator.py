@@ -6,12 +6,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.backends.c.compiler import Compiler, split_linking, zig_compiler
+from workbench.backends.c.compiler import FIRST_LINK_LIMIT_S, Compiler, split_linking, zig_compiler
+from workbench.backends.c.selection import for_language, uses_openmp
 from workbench.backends.host import max_buffer_bytes
 from workbench.backends.watchdog import time_limit
 from workbench.kernel.bundled import PUBLIC_HEADERS
 from workbench.kernel.device import Device
 from workbench.kernel.plan import Build, Built
+from workbench.measuring.trial import Failure
 
 EMULATOR = "qemu-aarch64"
 INSTALL_ADVICE = (
@@ -22,8 +24,6 @@ _CROSS_GCC = "aarch64-linux-gnu-gcc"
 # Where Arm's C library is on an Arm host, and where Debian's libc6-arm64-cross puts it.
 _LIBRARY_ROOTS = ("/", "/usr/aarch64-linux-gnu")
 _LOADER = "lib/ld-linux-aarch64.so.1"
-# Zig's first link on a machine builds its support libraries, which is no fault of the kernel's.
-_LINK_LIMIT_S = 600
 # Two threads show a race or a bad share of scratch memory, and a fixed number keeps results portable.
 _CORES = 2
 
@@ -78,15 +78,23 @@ def target_options(device: Device) -> list[str]:
 
 def link_program(compiler: Compiler, device: Device, build: Build) -> Built:
     """Builds the kernel, the thread pool and runner.c, as one executable."""
-    here = Path(__file__).parent
+    if compiler.is_zig and uses_openmp(build.flags):
+        raise Failure("unsupported", "The compiler for Arm has no OpenMP. Check the kernel without -fopenmp.")
+    here, own = Path(__file__).parent, for_language(compiler, build.source.language)
     with tempfile.TemporaryDirectory() as folder:
         code, program = Path(folder, "kernel.o"), Path(folder, "kernel")
         # A kernel's file may have a main() of its own.
-        log = compiler.compile(build, code, ["-c", *target_options(device), "-Dmain=wb_kernel_main"])
+        log = own.compile(build, code, ["-c", *target_options(device), "-Dmain=wb_kernel_main"])
         support = [str(here / "runner.c"), str(here / "runtime.c"), f"-I{PUBLIC_HEADERS}", f"-DWB_CORES={_CORES}"]
         linking = ["-O2", "-s", "-o", str(program), "-pthread", *split_linking(build.flags)[1], "-lm"]
-        with time_limit(_LINK_LIMIT_S):
-            log += compiler.run([str(code), *support, *linking], keep_zig_libraries=True)
+        with time_limit(FIRST_LINK_LIMIT_S):
+            try:
+                log += compiler.run([str(code), *support, *linking], keep_zig_libraries=True)
+            except Failure:
+                if own == compiler:
+                    raise
+                # Zig takes minutes to build the C++ library, which most kernels don't need.
+                log += own.run([str(code), "-xc", *support, *linking], keep_zig_libraries=True)
         return Built(program.read_bytes(), log)
 
 

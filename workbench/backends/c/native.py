@@ -14,13 +14,14 @@ import numpy as np
 
 from workbench.backends.c.caller import CALLER_NAME
 from workbench.backends.c.compiler import find_compiler
+from workbench.backends.c.selection import CPP, native_compiler
 from workbench.backends.driver import Buffer, Launcher
 from workbench.backends.host import cores, eviction_bytes, last_level_cache_bytes, max_buffer_bytes, memory_file
 from workbench.backends.host_memory import HostBuffer
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.inspection import Inspection
-from workbench.kernel.plan import Build, Built, Plan
+from workbench.kernel.plan import Build, Built, Plan, Slot
 from workbench.kernel.source import Source
 from workbench.measuring.trial import Clock, Failure
 
@@ -52,11 +53,7 @@ class NativeDriver:
     can_repeat = True
     first_launch_grace_s = 0.0
 
-    def __init__(self, device: Device) -> None:
-        compiler = find_compiler()
-        if compiler is None:
-            raise WorkbenchError(f"The C compiler for {device.name} has gone.")
-        self._compiler = compiler
+    def __init__(self) -> None:
         self._libraries: dict[str, tuple[ctypes.CDLL, Any]] = {}
         self._last_launched = ""
         self._poison = 0
@@ -65,19 +62,23 @@ class NativeDriver:
         pass
 
     def build(self, build: Build) -> Built:
-        return self._compiler.shared_library(build)
+        return native_compiler(build.source.language, build.flags).shared_library(build)
 
     def load(self, build: Build, built: Built) -> None:
         runtime = self._runtime  # kernels link against it as they load
+        if build.source.language == CPP:
+            with suppress(OSError):
+                ctypes.CDLL("libstdc++.so.6", os.RTLD_GLOBAL)
         mode = ctypes.create_string_buffer(_FLOAT_MODE_BYTES)
         self._libraries[build.key] = _open_library(built.binary, os.RTLD_LOCAL), mode
         runtime.wb_take_mode(mode)
 
     def inspect(self, build: Build, entries: Sequence[str]) -> Inspection:
-        return self._compiler.assembly(build, self._compiler.native_options(build))
+        compiler = native_compiler(build.source.language, build.flags)
+        return compiler.assembly(build, compiler.native_options(build))
 
-    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
-        return HostBuffer(nbytes, guard_bytes)
+    def allocate(self, slot: Slot, guard_bytes: int) -> Buffer:
+        return HostBuffer(slot.nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         library, mode = self._libraries[plan.build_key]

@@ -15,7 +15,7 @@
 // A request is a count and that many of these. A buffer is `offset` bytes into a file that the worker holds.
 typedef struct {
     int64_t descriptor, nbytes, offset;
-    char scalar[8];
+    char scalar[4096];  // MAX_STRUCT_BYTES in caller.py
 } Argument;
 
 void wb_call(void **arguments);

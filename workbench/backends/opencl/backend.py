@@ -1,18 +1,21 @@
 """The OpenCL back end's language, devices and capabilities."""
 
+import importlib.util
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.backends.backend import Backend
 from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_arguments
 from workbench.backends.driver import Driver
 from workbench.backends.opencl.oclgrind import Oclgrind, OclgrindUninitialized
-from workbench.backends.opencl.signature import mismatch
+from workbench.backends.opencl.signature import mismatch, size_probe
 from workbench.backends.variables import restore_variables
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.flags import HeaderSearch
 from workbench.kernel.kernel import Kernel, Launch
-from workbench.kernel.plan import Built, Plan
+from workbench.kernel.plan import Built, Call, Plan, Slot
 from workbench.kernel.source import Source
 from workbench.kernel.space import Space
 from workbench.measuring.trial import Failure
@@ -46,6 +49,11 @@ class OpenCL(Backend):
         '(pip install ".[cpu]" in a clone) on x86-64, or the system package pocl-opencl-icd on Arm.'
     )
 
+    def implicit_search(self) -> HeaderSearch:
+        # pyopencl puts its headers, such as pyopencl-complex.h, on every kernel's include path.
+        package = importlib.util.find_spec("pyopencl")
+        return (("-idirafter", str(Path(package.origin).with_name("cl"))),) if package and package.origin else ()
+
     def variables_of(self, device: Device) -> str:
         known = (pattern for runtime, pattern in _RUNTIME_VARIABLES.items() if runtime in device.driver.split(";")[0])
         return next(known, self.result_variables)
@@ -56,6 +64,9 @@ class OpenCL(Backend):
     def check_launch(self, launch: Launch) -> None:
         if launch.global_size is None:
             raise WorkbenchError(f"{launch.entry} needs a global_size: the number of work-items.")
+
+    def epilogue(self, slots: Sequence[Slot], calls: Sequence[Call]) -> str:
+        return size_probe(slots)
 
     def argument_mismatch(self, plan: Plan, built: Built) -> str | None:
         return mismatch(plan, built)

@@ -5,8 +5,8 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import cast
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -17,12 +17,15 @@ from workbench.backends.driver import Buffer, Launcher
 from workbench.backends.opencl.devices import compiles_at_launch, driver_handle
 from workbench.backends.opencl.errors import reported
 from workbench.backends.opencl.held_ptx import released
+from workbench.backends.opencl.images import OpenCLImage, make_sampler
 from workbench.backends.opencl.inspection import inspect_program, verbose_flags
 from workbench.backends.opencl.memory import OpenCLBuffer
+from workbench.backends.opencl.signature import with_struct_sizes
 from workbench.backends.opencl.support import Support
+from workbench.kernel.defines import split_defines, with_replaced_definitions
 from workbench.kernel.device import Device
 from workbench.kernel.inspection import Inspection
-from workbench.kernel.plan import Build, Built, Call, Parameter, Plan, Role
+from workbench.kernel.plan import Build, Built, Call, Parameter, Plan, Role, Slot
 from workbench.measuring.trial import Clock, Failure
 
 _LAUNCH_GRACE_S = 5.0
@@ -59,7 +62,16 @@ class OpenCLDriver:
         # Asking such a driver for a binary would compile once more, for nothing.
         binary = b"" if compiles_at_launch(self._handle) else _binary(program)
         signatures = {kernel.function_name: _signature(kernel) for kernel in program.all_kernels()}
+        if build.epilogue:
+            signatures = with_struct_sizes(signatures, partial(self._errors_of, build))
         return Built(binary, self._log(program), signatures)
+
+    def _errors_of(self, build: Build, more_code: str) -> str:
+        try:
+            self._compile(replace(build, epilogue=build.epilogue + more_code))
+        except Failure as failure:
+            return failure.build_log
+        return ""
 
     def load(self, build: Build, built: Built) -> None:
         if build.key in self._programs:
@@ -78,8 +90,12 @@ class OpenCLDriver:
 
     def _compile(self, build: Build) -> Program:
         # As text, not as -D options: drivers disagree about quoting a value with spaces.
-        defines = "".join(f"#define {name} {value}\n" for name, value in build.defines)
-        program = self._built(Program(self._context, defines + build.source.text), build)
+        defines = "".join(
+            f"#define {name} {value}\n" for name, value in (*build.defines, *split_defines(build.flags)[0])
+        )
+        text = build.source.text
+        text = with_replaced_definitions(text, text.split("\n"), build.replacing) if build.replacing else text
+        program = self._built(Program(self._context, defines + text + build.epilogue), build)
         if self._device.compute_capability[0] and (ptx := released(_binary(program))):
             return self._built(Program(self._context, [self._handle], [ptx]), build)
         return program
@@ -94,14 +110,18 @@ class OpenCLDriver:
     def _log(self, program: Program) -> str:
         return str(program.get_build_info(self._handle, cl.program_build_info.LOG)).strip()
 
-    def allocate(self, nbytes: int, guard_bytes: int) -> Buffer:
+    def allocate(self, slot: Slot, guard_bytes: int) -> Buffer:
         with reported("launch_error", phase="allocate"):
-            return OpenCLBuffer(self._queue, self._support if self._device.is_gpu else None, nbytes, guard_bytes)
+            if slot.image:
+                return OpenCLImage(self._queue, slot, slot.image, guard_bytes)
+            return OpenCLBuffer(self._queue, self._support if self._device.is_gpu else None, slot.nbytes, guard_bytes)
 
     def bind(self, plan: Plan, buffers: Sequence[Buffer | None]) -> Launcher:
         self._local_bytes = 0
         with reported("launch_error"):
-            bound = [(self._bound_kernel(plan, position, buffers), call) for position, call in enumerate(plan.calls)]
+            # A kernel doesn't keep its samplers and sub-buffers alive.
+            self._arguments = [self._argument(slot, index, buffers) for index, slot in enumerate(plan.slots)]
+            bound = [(self._bound_kernel(plan, position), call) for position, call in enumerate(plan.calls)]
 
         def launch(clock: Clock, repeats: int) -> float:
             with reported("launch_error"):
@@ -121,20 +141,34 @@ class OpenCLDriver:
 
         return launch
 
-    def _bound_kernel(self, plan: Plan, position: int, buffers: Sequence[Buffer | None]) -> cl.Kernel:
+    def _argument(self, slot: Slot, index: int, buffers: Sequence[Buffer | None]) -> Any:
+        """Returns what `set_arg` takes for a slot."""
+        if slot.role is Role.LOCAL:
+            return cl.LocalMemory(max(slot.nbytes, 1))
+        if slot.sampler:
+            return make_sampler(self._context, slot.sampler)
+        if slot.role in (Role.SCALAR, Role.NULL):
+            return slot.scalar or None
+        buffer = cast(OpenCLBuffer, buffers[slot.place.index if slot.place else index])
+        if not slot.place or not slot.place.offset:
+            return buffer.handle
+        if slot.place.offset % (alignment := self._handle.mem_base_addr_align // 8):
+            raise Failure(
+                "unsupported",
+                f"The alias '{slot.name}' starts at byte {slot.place.offset:,}, but this device needs a multiple of "
+                f"{alignment}. Use such an offset, or pass the offset as a scalar and add it in the kernel.",
+            )
+        return buffer.starting_at(slot.place.offset)
+
+    def _bound_kernel(self, plan: Plan, position: int) -> cl.Kernel:
         call = plan.calls[position]
         key = (plan.build_key, position, call.entry)
         if key not in self._kernels:
             self._kernels[key] = cl.Kernel(self._programs[plan.build_key], call.entry)
         kernel = self._kernels[key]
-        local_bytes = 0
         for number, index in enumerate(call.slots):
-            slot = plan.slots[index]
-            if slot.role is Role.LOCAL:
-                local_bytes += slot.nbytes
-                kernel.set_arg(number, cl.LocalMemory(max(slot.nbytes, 1)))
-            else:
-                kernel.set_arg(number, cast(OpenCLBuffer, buffers[index]).handle if slot.in_buffer else slot.scalar)
+            kernel.set_arg(number, self._arguments[index])
+        local_bytes = sum(plan.slots[index].nbytes for index in call.slots if plan.slots[index].role is Role.LOCAL)
         reported = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
         self._refuse_oversized(call, max(local_bytes, reported))
         self._local_bytes = max(self._local_bytes, local_bytes, reported)
@@ -171,7 +205,7 @@ def _binary(program: Program) -> bytes:
 
 
 def _options(build: Build) -> bytes:
-    return " ".join(["-cl-kernel-arg-info", *build.flags]).encode()
+    return " ".join(["-cl-kernel-arg-info", *split_defines(build.flags)[1]]).encode()
 
 
 def _signature(kernel: cl.Kernel) -> tuple[Parameter, ...] | None:
@@ -182,6 +216,7 @@ def _signature(kernel: cl.Kernel) -> tuple[Parameter, ...] | None:
                 kernel.get_arg_info(number, info.NAME),
                 kernel.get_arg_info(number, info.TYPE_NAME).replace(" *", "*"),
                 kernel.get_arg_info(number, info.ADDRESS_QUALIFIER) == cl.kernel_arg_address_qualifier.LOCAL,
+                cl.kernel_arg_access_qualifier.to_string(kernel.get_arg_info(number, info.ACCESS_QUALIFIER)).lower(),
             )
             for number in range(kernel.num_args)
         )

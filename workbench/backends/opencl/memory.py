@@ -32,6 +32,10 @@ class OpenCLBuffer:
             self._whole = cl.Buffer(queue.context, _READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=fenced_bytes(size))
         self.handle = self._whole.get_sub_region(guard_bytes, max(nbytes, 1)) if guard_bytes else self._whole
 
+    def starting_at(self, offset: int) -> cl.Buffer:
+        """Returns a handle for the kernel's bytes from `offset` on."""
+        return self._whole.get_sub_region(self._guard_bytes + offset, self._nbytes - offset)
+
     def write(self, offset: int, data: np.ndarray) -> None:
         if data.size:
             # Drivers allocate at the first use, so this and `fill` are where memory runs out.

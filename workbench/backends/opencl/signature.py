@@ -1,13 +1,44 @@
 """Whether a plan's arguments fit the entry points of an OpenCL build."""
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from workbench.kernel.plan import Built, Parameter, Plan, Role, Slot
 
+Signatures = dict[str, tuple[Parameter, ...] | None]
+
 _TYPE = re.compile(r"(u|unsigned ?)?(char|short|int|long|half|float|double)(\d*)(\*?)")
+_IMAGE = re.compile(r"\bimage(\w+)_t$")
 _CODES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "half": "f2", "float": "f4", "double": "f8"}
+
+
+def size_probe(slots: Sequence[Slot]) -> str:
+    """Returns a macro whose error message gives a type's size, if a struct is passed by value. Few drivers check it."""
+    if not any(slot.role is Role.SCALAR and slot.dtype.type is np.void for slot in slots):
+        return ""
+    return "#define WB_SIZE_OF(type, name) typedef char name[sizeof(type)]; typedef int name;\n"
+
+
+def with_struct_sizes(signatures: Signatures, errors_of: Callable[[str], str]) -> Signatures:
+    """Adds the size of each struct. `errors_of` compiles the source, `size_probe` and some more code."""
+    types = sorted(
+        {each.type_name for parameters in signatures.values() for each in parameters or () if _is_opaque(each)}
+    )
+    log = types and errors_of("".join(f"WB_SIZE_OF({name}, wb_size_{at})\n" for at, name in enumerate(types)))
+    sizes = re.findall(r"typedef redefinition .*char ?\[(\d+)\]", log or "")
+    known = dict(zip(types, map(int, sizes), strict=True)) if len(sizes) == len(types) else {}
+    return {
+        entry: parameters and tuple(replace(each, nbytes=known.get(each.type_name)) for each in parameters)
+        for entry, parameters in signatures.items()
+    }
+
+
+def _is_opaque(parameter: Parameter) -> bool:
+    name = parameter.type_name
+    return not (name.endswith("*") or name == "sampler_t" or _IMAGE.search(name) or _TYPE.fullmatch(name))
 
 
 def mismatch(plan: Plan, built: Built) -> str | None:
@@ -26,10 +57,12 @@ def mismatch(plan: Plan, built: Built) -> str | None:
                 f"but is given {len(slots)} ({', '.join(slot.name for slot in slots)}). List each, in order."
             )
         for slot, parameter in zip(slots, parameters, strict=True):
-            if fix := _fix(slot, parameter):
+            owner = plan.slots[slot.place.index] if slot.place else slot
+            if fix := _fix(slot, owner, parameter):
+                access = f"{parameter.access} " if _IMAGE.search(parameter.type_name) else ""
                 return (
-                    f"The argument '{slot.name}' is {_describe(slot)}, but {call.entry} declares "
-                    f"'{parameter.type_name} {parameter.name}'. Pass {fix}, and check the order of args."
+                    f"The argument '{slot.name}' is {_describe(owner)}, but {call.entry} declares "
+                    f"'{access}{parameter.type_name} {parameter.name}'. Pass {fix}, and check the order of args."
                 )
     return None
 
@@ -37,26 +70,63 @@ def mismatch(plan: Plan, built: Built) -> str | None:
 def _describe(slot: Slot) -> str:
     if slot.role in (Role.LOCAL, Role.SCRATCH):
         return f"{slot.role} memory"
+    if slot.role in (Role.SAMPLER, Role.NULL):
+        return "a sampler" if slot.sampler else "None"
+    if slot.image:
+        return f"a {slot.image.type} image ({slot.role})"
+    if slot.dtype.names and not slot.in_buffer:
+        return f"a vector or struct of {slot.nbytes} bytes"
     return f"{'an array' if slot.in_buffer else 'a scalar'} of {slot.dtype}"
 
 
-def _fix(slot: Slot, parameter: Parameter) -> str | None:
-    """What to pass instead, or None if the slot fits. Typedefs and structs can't be checked."""
-    if parameter.local != (slot.role is Role.LOCAL):
-        return "wb.Local(nbytes)" if parameter.local else "an array or a scalar"
+def _fix(slot: Slot, owner: Slot, parameter: Parameter) -> str | None:
+    """What to pass instead, or None if the slot fits. `owner` is what an alias points into, or else the slot."""
     if parameter.local:
-        return None
+        return None if slot.role is Role.LOCAL else "wb.Local(nbytes)"
+    if image := _IMAGE.search(parameter.type_name):
+        return _image_fix(owner, image[1], parameter.access)
+    if parameter.type_name == "sampler_t":
+        return None if slot.sampler else "wb.Sampler()"
     pointer = parameter.type_name.endswith("*")
+    is_pointer = slot.role is Role.NULL or (owner.in_buffer and not owner.image)
     known = _TYPE.fullmatch(parameter.type_name)
-    if not known:
-        return None if pointer == slot.in_buffer else ("an array" if pointer else "a NumPy scalar")
+    if not known:  # a typedef or a struct
+        if pointer:
+            return None if is_pointer else "an array"
+        if slot.role is not Role.SCALAR:
+            return "a NumPy scalar, which for a struct is np.array(fields, dtype)[()]"
+        if parameter.nbytes in (None, slot.nbytes):
+            return None
+        return f"one of {parameter.nbytes} bytes, as this has another size (a struct's dtype may need align=True)"
     unsigned, element, width, _ = known.groups()
     wanted = np.dtype(_CODES[element].replace("i", "u") if unsigned else _CODES[element])
     if pointer:
-        fits = slot.in_buffer and (slot.role is Role.SCRATCH or _readable_as(slot.dtype, wanted))
+        untyped = slot.role in (Role.SCRATCH, Role.NULL, Role.ALIAS)
+        fits = is_pointer and (untyped or _readable_as(slot.dtype, wanted))
         return None if fits else f"an array of {wanted} (x.astype(np.{wanted}); for an output, dtype=np.{wanted})"
-    fits = not slot.in_buffer and (bool(width) or _same_number(slot.dtype, wanted))
-    return None if fits else f"np.{wanted}(value)"
+    if width:
+        return _vector_fix(slot, f"{'u' * bool(unsigned)}{element}{width}", wanted, 4 if width == "3" else int(width))
+    return None if slot.role is Role.SCALAR and _same_number(slot.dtype, wanted) else f"np.{wanted}(value)"
+
+
+def _image_fix(slot: Slot, image_type: str, access: str) -> str | None:
+    content, roles = {
+        "write_only": ("wb.Out(expect)", (Role.OUTPUT, Role.IN_PLACE)),
+        "read_write": ("wb.InOut(initial, expect)", (Role.INPUT, Role.OUTPUT, Role.IN_PLACE)),
+        # A later launch may read what an earlier one wrote.
+    }.get(access, ("array", (Role.INPUT, Role.OUTPUT, Role.IN_PLACE)))
+    if slot.image and slot.image.type == image_type and slot.role in roles:
+        return None
+    return f"wb.Image({content})" if image_type == "2d" else f'wb.Image({content}, type="{image_type}")'
+
+
+def _vector_fix(slot: Slot, name: str, element: np.dtype, lanes: int) -> str | None:
+    lane = slot.dtype["s0"] if "s0" in (slot.dtype.names or ()) else element
+    if slot.role is Role.SCALAR and slot.nbytes == lanes * element.itemsize and _same_number(lane, element):
+        return None
+    if name.startswith("half"):  # which pyopencl doesn't have
+        return f'np.float16([{lanes} values]).view("V{2 * lanes}")[0]'
+    return f"pyopencl.cltypes.make_{name}(...)"
 
 
 def _same_number(given: np.dtype, wanted: np.dtype) -> bool:

@@ -76,7 +76,7 @@ def at_revision(subject: Subject, target: str, name: str, source: str | None = N
         with _as_of(old_code) if old_code else contextlib.nullcontext():
             kernel = make(**shape)
         kernel = kernel.with_source(source) if source else kernel
-        path = kernel.source.path
+        path = kernel.source.file
         if old_code and (path is None or old_code.holds(path)):
             return kernel.with_source(old_code.source(kernel.source))
         if path is None:

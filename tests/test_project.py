@@ -1,5 +1,6 @@
 """The project as a whole: its layers, its documents, and installing it."""
 
+import inspect
 import os
 import re
 import shlex
@@ -60,6 +61,17 @@ def test_no_layer_reaches_up_through_the_package_itself():
 def test_the_functions_that_share_a_name_with_a_folder_stay_functions():
     script = "import workbench.scoreboard.board, workbench as wb; print(callable(wb.devices), callable(wb.scoreboard))"
     assert run(sys.executable, "-c", script).split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("name", wb.__all__)
+def test_a_public_name_is_documented_with_all_its_parameters(name):
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    section = reference.partition(f"\n## `{name}`\n")[2].split("\n#")[0]
+    assert re.sub(r"```.*```", "", section, flags=re.DOTALL).strip(), "Add a docstring, and run docs/make_api.py."
+    if inspect.isfunction(function := getattr(wb, name)):
+        for parameter in inspect.signature(function).parameters.values():
+            assert parameter.kind is not parameter.VAR_KEYWORD or parameter.name != "options"
+            assert parameter.name in section, "Run docs/make_api.py."
 
 
 def test_a_worker_starts_without_the_heavy_libraries():

@@ -7,6 +7,7 @@ _PACKAGE = Path(__file__).parent.parent
 _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 BUNDLED_KERNELS = _ROOT / "kernels_cl"
+"""The folder of the bundled operators' kernels."""
 PUBLIC_HEADERS = BUNDLED_KERNELS / "include"
 NOTEBOOKS = _ROOT / "notebooks"
 REFERENCE_RESULTS = _ROOT / "results" / "reference"

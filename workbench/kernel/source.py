@@ -19,6 +19,7 @@ from workbench.kernel.language import language_named, source_suffixes
 from workbench.kernel.snapshot import Reader, Snapshot, read_from_disk
 
 FilePath = str | PathLike[str]
+"""A path, as a string or a `pathlib.Path`."""
 
 _PARTS = "the list of parts"
 

@@ -21,6 +21,7 @@ from workbench.kernel.t1 import read_t1
 
 Value = int | float | bool | str
 Config = dict[str, Any]
+"""A configuration: a dict from each parameter's name to its value."""
 
 MAX_VALUES = 100_000  # Of one parameter.
 C_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

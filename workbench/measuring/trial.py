@@ -15,6 +15,7 @@ from workbench.kernel.plan import Plan
 
 Status = Literal["ok", "wrong", "build_error", "launch_error", "unsupported", "crashed", "timeout"]
 Timing = Literal["warm", "cold"]
+"""The state of the caches in a timing: "warm" from a launch on the same buffers, or "cold" after an eviction."""
 Clock = Literal["device", "host"]
 
 # Kernels and the functions that they are compared with are timed under the same conditions.

@@ -1,4 +1,4 @@
-"""The `%%opencl` and `%%c` cells, which `%load_ext workbench` turns on."""
+"""The `%%opencl`, `%%c` and `%%cpp` cells, which `%load_ext workbench` turns on."""
 
 import shlex
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def load_ipython_extension(shell: Any) -> None:
     for language in languages():
         magic = partial(cells.define, language)
         magic.__doc__ = cells.define.__doc__
-        shell.register_magic_function(magic, "cell", language.name)
+        shell.register_magic_function(magic, "cell", language.magic)
 
 
 class _Cells:
@@ -36,14 +36,14 @@ class _Cells:
         """The digests of sources that a compiler's error has named."""
 
     def define(self, language: Language, line: str, cell: str) -> None:
-        """`%%opencl NAME [INCLUDE_FOLDER ...]` or `%%c NAME ...` makes the cell a `wb.Source` called NAME.
+        """`%%opencl NAME [INCLUDE_FOLDER ...]`, `%%c ...` or `%%cpp ...` makes the cell a `wb.Source` called NAME.
 
         `NAME_before` is the last earlier version that built, or the same source until there is one.
         """
         name, *folders = _words(line) or ["source"]
         if not name.isidentifier():
             raise WorkbenchError(
-                f"'{name}' can't name a variable. Write %%{language.name} NAME, then any include folders."
+                f"'{name}' can't name a variable. Write %%{language.magic} NAME, then any include folders."
             )
         include_dirs = [folder.removeprefix("-I") for folder in folders if folder != "-I"]
         # The blank line stands for the magic's own, so that compilers' line numbers match the cell's.

@@ -19,6 +19,7 @@ from workbench.measuring.trial import Confirmation, Trial
 from workbench.store.records import Record, StoredRun, header_line, read_runs, record_line
 
 DEFAULT_STORE = "results"
+"""The results folder that is used unless `store=` names another. It is relative to the working folder."""
 SUFFIXES = (".jsonl", ".jsonl.gz")
 _SETTLED_NS = 50_000_000
 _MOST_NAMED = 10

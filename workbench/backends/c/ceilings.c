@@ -1,4 +1,4 @@
-// The most that a processor can do, for rooflines: a plain copy, and multiply-adds that touch no memory.
+// The most that a CPU can do, for rooflines: a plain copy, and multiply-adds that touch no memory.
 // Counts are multiples of PIECE.
 
 #include "simd.h"

@@ -1,4 +1,4 @@
-"""C kernels, compiled for this processor and called in this process."""
+"""C kernels, compiled for this CPU and called in this process."""
 
 import ctypes
 import os

@@ -7,7 +7,7 @@
 #define PER_ITEM 1  // vectors that a work-item copies
 #endif
 #ifndef STREAM
-#define STREAM 0  // 1: store past a processor's caches, which saves reading y first. It needs clang
+#define STREAM 0  // 1: store past a CPU's caches, which saves reading y first. It needs clang
 #endif
 
 #define CHAINS 8  // independent sums, to cover the latency of a multiply-add

@@ -7,7 +7,7 @@ Python's meaning.
 import ast
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any
@@ -37,12 +37,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "abs": abs,
 
 
 class Expression:
-    def __init__(self, text: str) -> None:
+    """`lists` are named lists, which the text may index by a number, or pass whole to `min`, `max` or `len`."""
+
+    def __init__(self, text: str, lists: Mapping[str, Sequence[Any]] | None = None) -> None:
         self.text = text.strip()
         with self._explained():
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
-            self._tree = ast.parse(self.text, mode="eval").body
+            self._tree = _ListFolder(lists or {}).visit(ast.parse(self.text, mode="eval")).body
         nodes = list(ast.walk(self._tree))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         read = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
@@ -54,10 +56,14 @@ class Expression:
             return _items(self._tree)
 
     def holds_for(self, columns: Columns) -> np.ndarray:
-        """Returns whether the expression is true in each row. With no columns there is one row."""
+        """Returns whether the expression is true in each row."""
+        return self.values(columns).astype(bool)
+
+    def values(self, columns: Columns) -> np.ndarray:
+        """Returns the expression's value in each row. With no columns there is one row."""
         with self._explained():
             count = len(next(iter(columns.values()), [None]))
-            return _evaluate(self._tree, columns, count).astype(bool)
+            return _evaluate(self._tree, columns, count)
 
     def __call__(self, /, **values: Any) -> bool:
         return bool(self.holds_for({name: np.array([value], object) for name, value in values.items()})[0])
@@ -66,9 +72,24 @@ class Expression:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as error:
+        except (SyntaxError, ValueError, TypeError, ArithmeticError, IndexError, RecursionError, MemoryError) as error:
             cause = "it is nested too deeply" if isinstance(error, RecursionError | MemoryError) else error
             raise WorkbenchError(f"Can't use the expression {self.text[:100]!r}: {cause}.") from None
+
+
+class _ListFolder(ast.NodeTransformer):
+    """Replaces `sizes[0]` and `max(sizes)` by their values."""
+
+    def __init__(self, lists: Mapping[str, Sequence[Any]]) -> None:
+        self._lists = lists
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(int(position))) if name in self._lists:
+                return ast.Constant(self._lists[name][position])
+            case ast.Call(ast.Name("min" | "max" | "len" as function), [ast.Name(name)], []) if name in self._lists:
+                return ast.Constant((_FUNCTIONS | {"len": len})[function](self._lists[name]))
+        return self.generic_visit(node) if self._lists else node
 
 
 def _evaluate(node: ast.expr, columns: Columns, count: int) -> np.ndarray:

@@ -22,6 +22,7 @@ from workbench.kernel.lambdas import describe, named_parameters
 from workbench.kernel.language import language_named
 from workbench.kernel.source import FilePath, Source
 from workbench.kernel.space import C_IDENTIFIER, Space
+from workbench.kernel.t1_problem import T1Problem
 
 Size: TypeAlias = int | Sequence[int]
 
@@ -130,6 +131,15 @@ class Kernel:
         self._check_names()
         for launch in self.launches:
             self._check_launch(launch)
+
+    @classmethod
+    def from_t1(cls, path: FilePath) -> "Kernel":
+        """Reads a whole T1 problem: source, space, sizes, arguments and references. None of it is run as Python.
+
+        Args:
+            path: The JSON file, plain or gzipped.
+        """
+        return cls(**T1Problem(path).kernel_options())
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} in {self.source.name}, parameters: {', '.join(self.space.names) or 'none'}>"

@@ -10,7 +10,10 @@ import typer
 from workbench.kernel.errors import WorkbenchError
 
 Target = Annotated[
-    str, typer.Argument(help="A bundled operator, such as softmax, or FILE.py[:NAME] that defines a kernel.")
+    str,
+    typer.Argument(
+        help="A bundled operator, such as softmax; FILE.py[:NAME] that defines a kernel; or a T1 FILE.json."
+    ),
 ]
 DeviceName = Annotated[str | None, typer.Option("--device", help="gpu, cpu, native, or part of a device's name.")]
 Shapes = Annotated[

@@ -1,4 +1,4 @@
-"""What a command works on: a bundled operator, or a user's Python file."""
+"""What a command works on: a bundled operator, a user's Python file, or a T1 problem."""
 
 import contextlib
 import importlib
@@ -16,18 +16,22 @@ import workbench as wb
 from workbench.cluster.opening import matching_devices
 from workbench.comparing.revisions import Revision, repository_of
 from workbench.kernel.language import source_suffixes
+from workbench.kernel.t1_problem import T1Problem
 from workbench.operators.catalog import find_operator
 from workbench.present.commands.options import parse_values
+
+_T1_SUFFIXES = (".json", ".json.gz")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A function from a shape to a kernel, with the device to run it on and the Python file that defines it."""
+    """A function from a shape to a kernel, with the device to run it on and the file that defines it."""
 
     make_kernel: Callable[..., wb.Kernel]
     device: "str | wb.Device | None"
     file: Path
     budget: int | None = None
+    budget_s: float | None = None
 
     def shapes(self, texts: list[str] | None) -> list[dict[str, Any]]:
         names = tuple(inspect.signature(self.make_kernel).parameters)
@@ -40,6 +44,10 @@ def find_subjects(target: str, device: str | None, scheduler: str | None) -> lis
     if name or target.endswith(".py"):
         file = Path(f"{path}.py" if name else target)
         return [Subject(_kernel_function(file, name), device, file.absolute())]
+    if target.lower().endswith(_T1_SUFFIXES):
+        problem = T1Problem(target)
+        kernel = wb.Kernel(**problem.kernel_options())
+        return [Subject(lambda: kernel, device, Path(target).absolute(), *problem.budget())]
     if target.endswith(tuple(source_suffixes())):
         raise wb.WorkbenchError(f"'{target}' needs arguments and sizes: pass a .py file that makes a wb.Kernel of it.")
     operator = find_operator(target)
@@ -68,6 +76,8 @@ def at_revision(subject: Subject, target: str, name: str, source: str | None = N
         with _as_of(old_code):
             if target.endswith(".py") or ".py:" in target:
                 make = _kernel_function(old_code.path(subject.file), target.partition(".py:")[2])
+            elif target.lower().endswith(_T1_SUFFIXES):
+                make = partial(wb.Kernel.from_t1, old_code.path(subject.file))
             else:
                 catalog = importlib.import_module(find_operator.__module__)
                 make = partial(catalog.find_operator(target).make_kernel, subject.device)

@@ -19,7 +19,7 @@ def tune(
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try at each shape.")] = None,
     seconds: Annotated[float | None, typer.Option(help="Time to search at each shape.")] = None,
     grid: Annotated[
-        bool, typer.Option("--grid", help="Try every configuration, in place of an operator's default budget.")
+        bool, typer.Option("--grid", help="Try every configuration, whatever the operator's or T1 file's budget.")
     ] = False,
     cold: options.Cold = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
@@ -42,7 +42,7 @@ def tune(
             subject.shapes(shape),
             device=subject.device,
             budget=None if grid else budget or (None if seconds else subject.budget),
-            budget_s=seconds,
+            budget_s=seconds or (None if grid or budget else subject.budget_s),
             timing="cold" if cold else "warm",
             fresh=fresh,
             store=store,

@@ -12,6 +12,7 @@ from .devices.pool import DevicePool as DevicePool
 from .devices.sanitize import sanitize as sanitize
 from .dispatch.calling import call_tuned as call_tuned
 from .dispatch.dispatch import Dispatch as Dispatch
+from .dispatch.dispatch import export_dispatch as export_dispatch
 from .dispatch.tuned import tuned_variant as tuned_variant
 from .kernel.arguments import Alias as Alias
 from .kernel.arguments import Constant as Constant

@@ -74,7 +74,7 @@ class Conditions:
         pairs = zip(self._shapes, self._spaces, strict=True)
         seen = [each for each, space in pairs if config in space and evaluate(guard, each)]
         try:
-            traced = legal_shapes(make_kernel, {key: self._stand_in(key, each) for key, each in shape.items()}, config)
+            traced = legal_shapes(make_kernel, self.stand_ins(shape), config)
             reason = "its space, or whether it raises, depends on a value that a library computes from the shape"
         except Untraceable as error:
             traced, reason = False, str(error)
@@ -85,6 +85,10 @@ class Conditions:
         self.untraced = reason
         exactly = (reduce(both, [("==", ("shape", key), value) for key, value in each.items()]) for each in missed)
         return reduce(either, exactly, both(guard, traced))
+
+    def stand_ins(self, shape: Shape) -> dict[str, Any]:
+        """Returns keywords for the kernel function, with symbols in place of the values of any one `shape`."""
+        return {key: self._stand_in(key, each) for key, each in shape.items()}
 
     def _stand_in(self, key: str, value: Any) -> Any:
         if isinstance(value, tuple | list):

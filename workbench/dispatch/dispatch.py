@@ -2,17 +2,19 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.dispatch.export_c import as_c_header
-from workbench.dispatch.export_python import as_json, as_python_module
-from workbench.dispatch.rule import Rule, outline
+from workbench.dispatch.export_json import read_rule
+from workbench.dispatch.exporting import write_rules
+from workbench.dispatch.launches import Launches, launch_lists
+from workbench.dispatch.rule import Rule, device_names, outline
 from workbench.dispatch.shapes import flat, typed
 from workbench.dispatch.tree import leaves
 from workbench.kernel.device import Device
@@ -21,7 +23,6 @@ from workbench.kernel.kernel import Kernel, Variant
 from workbench.kernel.lambdas import describe
 from workbench.kernel.source import FilePath
 from workbench.kernel.space import Config
-from workbench.store.formats.exports import write_by_suffix
 
 TREE, FIXED = "tree", "fixed"
 
@@ -45,6 +46,8 @@ class Dispatch:
     make_kernel: Callable[..., Kernel]
     device: Device | None
     swept_keys: tuple[str, ...]
+    launches_of: Callable[[Config], Launches]
+    """Works out a configuration's launch sizes, for an export."""
     obstacle: str
     """Why the rule can't be exported, if it can't."""
     untraced: str = ""
@@ -98,21 +101,25 @@ class Dispatch:
         return self.variant(**shape).config
 
     def export(self, path: FilePath) -> Path:
-        """Writes a C header (`.h`), a Python function (`.py`) or JSON (`.json`).
+        """Writes a C header (`.h`), a Python function (`.py`) or JSON (`.json`), with the launch sizes.
 
         The export has no answer at a shape where it can't be sure that `pick` would allow its choice.
         """
+        return write_rules([self._exported()], path, by_device=False)
+
+    def _exported(self) -> Rule:
         if self.obstacle:
             raise WorkbenchError(self.obstacle)
         if self.untraced:
             warnings.warn(
                 f"The export may have no answer at shapes outside the sweep, as the kernel function can't be traced: "
                 f"{self.untraced}. Say where a configuration is legal, such as dispatch(legal=lambda n, WG: n >= WG).",
-                stacklevel=2,
+                stacklevel=3,
             )
         rule = self.rule.trimmed()
-        writers = {".h": as_c_header, ".py": as_python_module, ".json": as_json}
-        return write_by_suffix(path, {suffix: write(rule).encode for suffix, write in writers.items()})
+        launches = tuple(map(self.launches_of, rule.configs))
+        has_sizes = any(launch.global_size for each in launches for some in launch_lists(each) for launch in some)
+        return replace(rule, launches=launches if has_sizes else ())
 
     @property
     def text(self) -> str:
@@ -125,6 +132,32 @@ class Dispatch:
 
     def __repr__(self) -> str:
         return "\n".join([self.text, "", *self.findings])
+
+
+def export_dispatch(
+    rules: Sequence[Dispatch | FilePath] | Mapping[str, Dispatch | FilePath],
+    path: FilePath,
+    *,
+    fallback: str | None = None,
+) -> Path:
+    """Writes several devices' rules as one file, whose function takes the device's name before the shape.
+
+    Args:
+        rules: Each device's `sweep.dispatch()`, or its `.json` export. A dict gives the names to choose them by.
+        path: A C header (`.h`), a Python module (`.py`) or JSON (`.json`).
+        fallback: The name of the device whose rule serves every unknown device. By default, the first.
+    """
+    given = list(rules.values()) if isinstance(rules, Mapping) else rules if isinstance(rules, list | tuple) else []
+    if not given or not all(isinstance(each, Dispatch | str | PathLike) for each in given):
+        raise WorkbenchError("rules must be a list or a dict of what sweep.dispatch() returns, or of .json exports.")
+    read = [each._exported() if isinstance(each, Dispatch) else read_rule(each) for each in given]
+    if isinstance(rules, Mapping):
+        read = [replace(rule, device=str(name).strip()) for name, rule in zip(rules, read, strict=True)]
+    names = device_names(read)
+    if fallback is not None and fallback not in names:
+        raise WorkbenchError(f"The fallback {fallback!r} is none of the devices: {'; '.join(names)}.")
+    read.insert(0, read.pop(0 if fallback is None else names[fallback]))
+    return write_rules(read, path, by_device=True)
 
 
 def with_defaults(shape: Mapping[str, Any], keys: tuple[str, ...], make_kernel: Callable[..., Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Fits a dispatch rule to a sweep, and scores it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from workbench.dispatch.candidates import ShapeTimes, candidates, key, probe_spaces, slowdown_table, wrong_anywhere
 from workbench.dispatch.conditions import Conditions
 from workbench.dispatch.dispatch import FIXED, TREE, Dispatch, with_defaults
+from workbench.dispatch.launches import launches_of
 from workbench.dispatch.rule import Rule
 from workbench.dispatch.shapes import flat, shape_types, typed
 from workbench.dispatch.tree import fit_tree
@@ -61,17 +63,20 @@ def learn_dispatch(
 
     tree = fit_tree(features, slowdowns, max_leaves=max_leaves)
     conditions = tuple(guards.vouched(config, make_kernel, shapes[0]) for config in configs)
-    rule = Rule(kernels[0].name, types, tree, tuple(configs), conditions)
+    rule = Rule(kernels[0].name, types, tree, tuple(configs), conditions, device.model if device else "")
     by_tree, by_fixed = held_out_slowdowns(features, slowdowns, proposed, max_leaves=max_leaves, seed=seed)
     scores = {TREE: by_tree, FIXED: by_fixed} | {
         name: slowdown_table(timed, choices, untried=np.inf).diagonal() for name, choices in by_hand.items()
     }
     return Dispatch(
-        frame=_frame(features, scores, device.model if device else ""),
+        frame=_frame(features, scores, rule.device),
         rule=rule,
         make_kernel=make_kernel,
         device=device,
         swept_keys=swept_keys,
+        launches_of=partial(
+            launches_of, make_kernel, guards.stand_ins(shapes[0]), [*zip(features, kernels, strict=True)]
+        ),
         obstacle=_obstacle(rule, features, slowdowns, guards.doubts),
         untraced=guards.untraced,
     )

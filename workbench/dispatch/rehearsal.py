@@ -9,6 +9,7 @@ import builtins
 import dis
 import inspect
 import itertools
+import math
 import operator
 import sysconfig
 from collections.abc import Callable, Mapping
@@ -21,7 +22,9 @@ import numpy as np
 
 from workbench.dispatch.formulas import Formula
 from workbench.dispatch.tracing import UNKNOWN_TEXT, Symbol, text_allowed, trace
-from workbench.kernel.kernel import Kernel
+from workbench.kernel.arguments import Local
+from workbench.kernel.kernel import Kernel, Launch
+from workbench.kernel.lambdas import named_parameters
 from workbench.kernel.source import Source
 from workbench.kernel.space import Config, Space
 
@@ -41,22 +44,30 @@ def legal_shapes(make_kernel: Callable[..., Kernel], symbols: Mapping[str, Any],
     """
 
     def holds() -> bool:
-        token = text_allowed.set(True)
-        try:
-            kernel = _Rehearsal().call(make_kernel, **symbols)
-        except (AttributeError, TypeError):
-            raise
-        except Exception:
-            return False  # the function refuses these shapes
-        finally:
-            text_allowed.reset(token)
-        if not isinstance(kernel, _KernelSketch) or not isinstance(space := kernel.space, Space):
-            raise TypeError("the kernel's space passes through code that can't be traced")
+        if (kernel := rehearsed(make_kernel, symbols)) is None:
+            return False
+        space = kernel.space
         if any(value not in space.values.get(name, ()) for name, value in config.items()):
             return False
         return all(each.test(**{name: config[name] for name in each.names}) for each in space.constraints)
 
     return trace(holds)
+
+
+def rehearsed(make_kernel: Callable[..., Kernel], symbols: Mapping[str, Any]) -> "_KernelSketch | None":
+    """Runs `make_kernel` down the branch that is being traced. Returns None if it refuses those shapes."""
+    token = text_allowed.set(True)
+    try:
+        kernel = _Rehearsal().call(make_kernel, **symbols)
+    except (AttributeError, TypeError):
+        raise
+    except Exception:
+        return None
+    finally:
+        text_allowed.reset(token)
+    if not isinstance(kernel, _KernelSketch) or not isinstance(kernel.space, Space):
+        raise TypeError("the kernel's space passes through code that can't be traced")
+    return kernel
 
 
 class _Opaque:
@@ -138,16 +149,27 @@ class _Outside:
 
 
 class _KernelSketch:
-    """Stands for a `Kernel`, of which only the space matters here."""
+    """Stands for a `Kernel`, with the constructor's options as they were given."""
 
-    def __init__(self, space: Any) -> None:
-        self.space = Space() if space is None else space
+    def __init__(self, options: dict[str, Any], rehearsal: "_Rehearsal") -> None:
+        self.options, self._rehearsal = options, rehearsal
+        self.space = Space() if options.get("space") is None else options["space"]
+
+    def evaluate(self, value: Any, config: Config) -> Any:
+        """Returns an option's value, or if it is a function, its result for `config`."""
+        value = _unwrapped(value)
+        if not callable(value) or isinstance(value, _Opaque):
+            return value
+        given = {name: config[name] for name in named_parameters(value, config, "A size")}
+        return _unwrapped(self._rehearsal.call(value, **given))
 
     def where(self, test: Callable[..., Any]) -> "_KernelSketch":
-        return _KernelSketch(self.space.where(test))
+        return self.replace(space=self.space.where(test))
 
     def replace(self, **changes: Any) -> "_KernelSketch":
-        return _KernelSketch(changes.get("space", self.space))
+        return _KernelSketch(
+            self.options | ({"launches": ()} if changes.get("entry") else {}) | changes, self._rehearsal
+        )
 
     def with_shape(self, _: Any) -> "_KernelSketch":
         return self
@@ -169,7 +191,8 @@ class _Rehearsal:
 
     def wrapped(self, value: Any) -> Any:
         if isinstance(value, Kernel):
-            return _KernelSketch(value.space)
+            options = {name: getattr(value, name) for name in ("space", "entry", "args", "global_size", "local_size")}
+            return _KernelSketch(options | {"launches": () if value.entry else value.launches}, self)
         if isinstance(value, np.ndarray):
             return _Opaque(self)
         if type(value) in (tuple, list, set, frozenset):
@@ -182,7 +205,11 @@ class _Rehearsal:
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         function = _unwrapped(function)
         if function is Kernel:
-            return _KernelSketch(keywords.get("space"))
+            return _KernelSketch(dict(zip(("source", "entry"), arguments, strict=False)) | keywords, self)
+        if function is Launch or function is Local:  # These only hold what they are given.
+            return function(*arguments, **keywords)
+        if (function is math.ceil or function is math.floor) and _is_whole_quotient(*arguments):
+            return function(*arguments)
         if isinstance(function, partial):
             bound = self.wrapped([*function.args, function.keywords])
             return self.call(function.func, *bound[:-1], *arguments, **bound[-1] | keywords)
@@ -233,6 +260,10 @@ def _on_symbol(function: Any, value: Any = None, *others: Any) -> Any:
     if function is isinstance:
         return issubclass(value.kind, _unwrapped(others[0]))
     return value if function is int and value.kind is int else None
+
+
+def _is_whole_quotient(value: Any) -> bool:
+    return isinstance(value, Symbol) and value.whole_quotient is not None
 
 
 def _is_users(function: Any) -> bool:

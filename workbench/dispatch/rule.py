@@ -1,9 +1,11 @@
 """A self-contained dispatch rule: a tree, its configurations, and the condition (guard) under which each is legal."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from workbench.dispatch.formulas import Formula, Shape, as_python, evaluate
+from workbench.dispatch.launches import Launches
 from workbench.dispatch.tree import Branch, Tree, leaves
 from workbench.kernel.space import Config
 
@@ -17,6 +19,9 @@ class Rule:
     tree: Tree
     configs: tuple[Config, ...]
     guards: tuple[Formula, ...]
+    device: str = ""
+    launches: tuple[Launches, ...] = ()
+    """Each configuration's. They are left out for a kernel that has no sizes, as in C."""
 
     def trimmed(self) -> "Rule":
         """Returns the rule without the configurations that no shape can reach."""
@@ -41,6 +46,7 @@ class Rule:
             Tree(renumbered(tree.root), tuple(map(used.index, fallbacks))),
             tuple(self.configs[each] for each in used),
             tuple(guards[each] for each in used),
+            self.device,
         )
 
     def pick(self, shape: Shape) -> Config | None:
@@ -55,6 +61,14 @@ class Rule:
         )
 
 
+def device_names(rules: list[Rule]) -> dict[str, int]:
+    """Returns the rule for each device's full name, and for the driver's name for it, which lacks the runtime."""
+    names = {rule.device: number for number, rule in enumerate(rules)}
+    for number, rule in enumerate(rules):
+        names.setdefault(re.sub(r" \((?:[^()]|\([^()]*\))*\)$", "", rule.device), number)
+    return names
+
+
 def outline(
     node: Branch | int, leaf_lines: Callable[[int], list[str]], name_of: Callable[[str], str] = str
 ) -> Iterator[str]:
@@ -62,10 +76,14 @@ def outline(
     keyword = "if"
     while isinstance(node, Branch):
         yield f"{keyword} {as_python(node.test, name_of)}:"
-        yield from (f"    {line}" for line in outline(node.then, leaf_lines, name_of))
+        yield from indented(outline(node.then, leaf_lines, name_of))
         node, keyword = node.otherwise, "elif"
     if keyword == "if":
         yield from leaf_lines(node)
     else:
         yield "else:"
-        yield from (f"    {line}" for line in leaf_lines(node))
+        yield from indented(leaf_lines(node))
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

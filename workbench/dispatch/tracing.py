@@ -32,17 +32,25 @@ class _Undecided(BaseException):
 
 
 def trace(condition: Callable[[], Any]) -> Formula:
+    def join(comparison: Formula, then: Formula, otherwise: Formula) -> Formula:
+        return both(then, otherwise) if has_unknown(comparison) else choose(comparison, then, otherwise)
+
+    return explore(lambda: bool(condition()), join, False)
+
+
+def explore(function: Callable[[], Any], join: Callable[[Formula, Any, Any], Any], if_divided_by_zero: Any) -> Any:
+    """Runs `function` down every branch, and has `join` merge each comparison's two results."""
     branches = 0
 
-    def explore(decided: dict[Formula, bool]) -> Formula:
+    def follow(decided: dict[Formula, bool]) -> Any:
         nonlocal branches
         token = _decided.set(decided)
         try:
-            return bool(condition())
+            return function()
         except _Undecided as stop:
             (comparison,) = stop.args
         except ZeroDivisionError:
-            return False
+            return if_divided_by_zero
         except Exception as error:
             raise Untraceable(f"it needs more than arithmetic and comparisons ({error})") from error
         finally:
@@ -50,17 +58,16 @@ def trace(condition: Callable[[], Any]) -> Formula:
         branches += 1
         if branches > _MAX_BRANCHES:
             raise Untraceable("it loops or branches too much")
-        then, otherwise = (explore(decided | {comparison: outcome}) for outcome in (True, False))
-        return both(then, otherwise) if _has_unknown(comparison) else choose(comparison, then, otherwise)
+        return join(comparison, *(follow(decided | {comparison: outcome}) for outcome in (True, False)))
 
-    return explore({})
-
-
-def _has_unknown(formula: Formula) -> bool:
-    return isinstance(formula, tuple) and (formula[0] == "unknown" or any(map(_has_unknown, formula[1:])))
+    return follow({})
 
 
-def _formula(value: Any) -> Formula:
+def has_unknown(formula: Formula) -> bool:
+    return isinstance(formula, tuple) and (formula[0] == "unknown" or any(map(has_unknown, formula[1:])))
+
+
+def as_formula(value: Any) -> Formula:
     if isinstance(value, Symbol):
         return value.formula
     plain = value.item() if isinstance(value, np.generic) else value
@@ -74,17 +81,19 @@ def _operator(symbol: str, *, mirrored: bool = False) -> Callable[["Symbol", Any
         if getattr(other, "__array_ufunc__", True) is None:  # it handles all arithmetic itself
             return NotImplemented
         left, right = (other, self) if mirrored else (self, other)
-        kinds = {each.kind if isinstance(each, Symbol) else type(_formula(each)) for each in (left, right)}
+        kinds = {each.kind if isinstance(each, Symbol) else type(as_formula(each)) for each in (left, right)}
         if str in kinds and (symbol not in ("==", "!=") or kinds != {str}):
             raise TypeError("text can only be equal to other text or not")
         if float in kinds and symbol in ("//", "%", "&", "|"):
             raise TypeError(f"{symbol} is used on a fraction")
         if symbol in ("/", "//", "%") and not right:  # Puts the test for zero in front of the division.
             raise ZeroDivisionError
-        if kinds == {int} and _formula(right) == 1 and symbol in ("*", "//", "%"):  # As when a vector's width is 1.
+        if kinds == {int} and as_formula(right) == 1 and symbol in ("*", "//", "%"):  # As when a vector's width is 1.
             return 0 if symbol == "%" else left
         kind = int if symbol in OPPOSITES or (symbol != "/" and float not in kinds) else float
-        return Symbol((symbol, _formula(left), _formula(right)), kind)
+        result = Symbol((symbol, as_formula(left), as_formula(right)), kind)
+        result.whole_quotient = (left, right) if symbol == "/" and kinds == {int} else None
+        return result
 
     return apply
 
@@ -94,6 +103,7 @@ class Symbol:
 
     def __init__(self, formula: Formula, kind: type) -> None:
         self.formula, self.kind = formula, kind
+        self.whole_quotient: tuple[Any, Any] | None = None
 
     def __bool__(self) -> bool:
         comparison = self.formula if self.formula[0] in OPPOSITES else ("!=", self.formula, self.kind())
@@ -114,6 +124,19 @@ class Symbol:
 
     def __neg__(self) -> "Symbol":
         return Symbol(self.formula[2], self.kind) if self.formula[:2] == ("-", 0) else 0 - self
+
+    def __floor__(self) -> "Symbol":
+        """Rounds a whole number, or a quotient of two, as in `math.ceil(n / TILE)`."""
+        if self.kind is int:
+            return self
+        if self.whole_quotient is None:
+            raise TypeError("a fraction is rounded")
+        return self.whole_quotient[0] // self.whole_quotient[1]
+
+    def __ceil__(self) -> "Symbol":
+        if self.whole_quotient is None:
+            return self.__floor__()
+        return -(-self.whole_quotient[0] // self.whole_quotient[1])
 
     def __abs__(self) -> "Symbol":
         return -self if self < 0 else self

@@ -62,6 +62,16 @@ class Sweep:
         """The winning row at each shape that has one."""
         return self.frame[self.frame["best"]].reset_index(drop=True)
 
+    @property
+    def by_device(self) -> dict[str, "Sweep"]:
+        """Each device's own sweep, by the name in the frame's `device` column. A cluster may have several."""
+        sweeps = {}
+        for name in self.runs[0].by_device:
+            runs = tuple(run.by_device[name] for run in self.runs)
+            options = replace(self.options, device=name) if self.runs[0].parts else self.options
+            sweeps[name] = replace(self, runs=runs, options=options)
+        return sweeps
+
     def dispatch(
         self,
         *,

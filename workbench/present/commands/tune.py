@@ -34,8 +34,9 @@ def tune(
     from workbench.present.commands.targets import find_subjects
 
     subjects = find_subjects(target, device, scheduler)
-    if len(subjects) > 1 and (export or dispatch):
+    if len(subjects) > 1 and export:
         raise wb.WorkbenchError("The cluster has different devices. To export, choose one with --device.")
+    rules = []
     for subject in subjects:
         sweep = wb.sweep(
             subject.make_kernel,
@@ -50,10 +51,15 @@ def tune(
             timeout=timeout,
             client=scheduler,
         )
-        _report(sweep, export, dispatch)
+        _report(sweep, export)
+        for name, part in sweep.by_device.items() if dispatch else ():
+            rules.append(part.dispatch())
+            print(f"On {name}:\n{rules[-1]!r}")
+    if dispatch:
+        print(f"Wrote {wb.export_dispatch(rules, dispatch) if len(rules) > 1 else rules[0].export(dispatch)}")
 
 
-def _report(sweep: "wb.Sweep", export: Path | None, dispatch: Path | None) -> None:
+def _report(sweep: "wb.Sweep", export: Path | None) -> None:
     runs = [part for run in sweep.runs for part in run.by_device.values()]
     for run in runs:
         _print_run(run)
@@ -62,10 +68,6 @@ def _report(sweep: "wb.Sweep", export: Path | None, dispatch: Path | None) -> No
     for run in runs:
         if not (run.frame["status"] == "ok").any():
             _ = run.best  # raises with the commonest failure
-    if dispatch:
-        rule = sweep.dispatch()
-        print(f"{rule!r}")
-        print(f"Wrote {rule.export(dispatch)}")
 
 
 def _print_run(run: "wb.Run") -> None:

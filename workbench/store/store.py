@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -23,6 +24,7 @@ DEFAULT_STORE = "results"
 SUFFIXES = (".jsonl", ".jsonl.gz")
 _SETTLED_NS = 50_000_000
 _MOST_NAMED = 10
+_LATEST_FILES = 200  # Bounds the time that a search spends reading a large store.
 
 
 def timestamp() -> str:
@@ -54,10 +56,25 @@ class Store:
 
     def family(self, family: str) -> list[StoredRun]:
         """Returns the runs of one source on one device, oldest first. A file is read again only if it changed."""
+        return self._runs(lambda names: [name for name in names if family in name])
+
+    def of_kernel(self, kernel: str, *, before: str | None) -> list[StoredRun]:
+        """Returns the latest runs of a kernel's name that started `before` a time, under any source and device."""
+        pattern = re.compile(rf"{_file_stem(kernel)}-\w+-(\d{{14}})-")
+        last = _file_moment(before or "9")
+
+        def latest(names: list[str]) -> list[str]:
+            dated = sorted((found[1], name) for name in names if (found := pattern.match(name)) and found[1] <= last)
+            return [name for _, name in dated[-_LATEST_FILES:]]
+
+        runs = self._runs(latest)
+        return [run for run in runs if run.problem.kernel == kernel and (before is None or run.started < before)]
+
+    def _runs(self, choose: Callable[[list[str]], list[str]]) -> list[StoredRun]:
         if self.folder is None:
             return []
         try:
-            names = [name for name in os.listdir(self.folder) if family in name and name.endswith(SUFFIXES)]  # noqa: PTH208
+            names = choose([name for name in os.listdir(self.folder) if name.endswith(SUFFIXES)])  # noqa: PTH208
             names = [name for name in names if name[0] != "." and (self.folder / name).is_file()]
             for name in names:
                 status = (self.folder / name).stat()
@@ -71,6 +88,14 @@ class Store:
         except OSError as error:
             raise WorkbenchError(f"Can't read the store '{self.folder}': {error.strerror}.") from None
         return sorted((run for name in names for run in self._parsed[name][1]), key=lambda run: run.started)
+
+
+def _file_stem(kernel: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "_", kernel)[:60]
+
+
+def _file_moment(started: str) -> str:
+    return re.sub(r"\D", "", started)[:14]
 
 
 def open_store(folder: FilePath | None) -> Store:
@@ -158,6 +183,5 @@ class Journal:
             ) from None
 
     def _file_name(self) -> str:
-        name = re.sub(r"[^A-Za-z0-9_]+", "_", self.run.problem.kernel)[:60]
-        moment = re.sub(r"\D", "", self.run.started)[:14]
+        name, moment = _file_stem(self.run.problem.kernel), _file_moment(self.run.started)
         return "-".join(filter(None, [name, self.run.problem.family, moment, self.run_id])) + ".jsonl"

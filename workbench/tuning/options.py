@@ -5,21 +5,25 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
+import pandas as pd
+
 from workbench.devices.session import require_timeout
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.source import FilePath
 from workbench.measuring.objective import Metric
 from workbench.measuring.trial import Timing, require_timing
+from workbench.tuning.priors import read_priors
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class TuneOptions:
     device: str | Device | None
     budget: int | None
     budget_s: float | None
     strategy: str | None
     start: Sequence[Mapping[str, Any]]
+    prior: list[pd.DataFrame | None]
     objective: Metric | None
     maximize: bool
     seed: int
@@ -34,7 +38,8 @@ class TuneOptions:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Picks the options out of a function's arguments."""
-        return cls(**{each.name: arguments[each.name] for each in fields(cls)})
+        options = {each.name: arguments[each.name] for each in fields(cls)}
+        return cls(**options | {"prior": read_priors(arguments["prior"], arguments["store"])})
 
     def __post_init__(self) -> None:
         require_timing(self.timing)

@@ -11,8 +11,10 @@ from workbench.kernel.space import Space, Value
 from workbench.measuring.objective import Metric, Objective
 from workbench.store.frames import require_frame
 from workbench.store.load import load
+from workbench.store.store import Store
 from workbench.tuning.options import require_search
 from workbench.tuning.pareto import problem_numbers
+from workbench.tuning.priors import Priors, problem_of, read_priors, related_results
 from workbench.tuning.run import Run
 from workbench.tuning.search.strategies import make_search
 
@@ -23,6 +25,7 @@ def replay(
     budget: int | None = None,
     seed: int = 0,
     strategy: str | None = None,
+    prior: Priors = None,
     objective: Metric | None = None,
     maximize: bool = False,
 ) -> Run:
@@ -35,6 +38,7 @@ def replay(
         budget: How many configurations to try. By default, all.
         seed: For the search.
         strategy: "exhaustive", "random" or "model", which is the default with a budget.
+        prior: Earlier results that steer the order, as for `tune`. By default, none.
         objective: What to minimize in place of the time: a column's name, or a function of columns.
         maximize: A higher objective is better.
     """
@@ -48,7 +52,9 @@ def replay(
     columns = {name: recorded[name].to_numpy() for name in recorded}
 
     total = min(len(space), budget or len(space))
-    search = make_search(space, strategy=strategy or ("exhaustive" if total == len(space) else "model"), seed=seed)
+    earlier = related_results(read_priors(prior, None), space, goal, problem_of(recorded), Store(None))
+    strategy = strategy or ("exhaustive" if total == len(space) else "model")
+    search = make_search(space, strategy=strategy, seed=seed, earlier=earlier)
     configs, tried, costs = [], [], []
     for _ in range(total):
         (config,) = search.ask(1)

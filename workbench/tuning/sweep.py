@@ -30,6 +30,7 @@ from workbench.store.formats.exports import export
 from workbench.store.frames import concat
 from workbench.store.store import DEFAULT_STORE
 from workbench.tuning.options import TuneOptions
+from workbench.tuning.priors import Priors
 from workbench.tuning.run import Run
 from workbench.tuning.tune import tune_each_device
 
@@ -149,6 +150,7 @@ def sweep(
     budget_s: float | None = None,
     strategy: str | None = None,
     start: Sequence[Mapping[str, Any]] = (),
+    prior: Priors = None,
     objective: Metric | None = None,
     maximize: bool = False,
     seed: int = 0,

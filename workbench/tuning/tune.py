@@ -16,6 +16,7 @@ from workbench.measuring.objective import Metric
 from workbench.measuring.trial import Timing
 from workbench.store.store import DEFAULT_STORE
 from workbench.tuning.options import TuneOptions
+from workbench.tuning.priors import Priors
 from workbench.tuning.run import Run
 from workbench.tuning.tuning import Tuning
 
@@ -29,6 +30,7 @@ def tune(
     budget_s: float | None = None,
     strategy: str | None = None,
     start: Sequence[Mapping[str, Any]] = (),
+    prior: Priors = None,
     objective: Metric | None = None,
     maximize: bool = False,
     seed: int = 0,
@@ -49,6 +51,9 @@ def tune(
         budget_s: Search for this many seconds. The confirmation comes on top.
         strategy: "exhaustive", "random" or "model", which is the default with a budget.
         start: Configurations to try first. Those that aren't in the space are passed over.
+        prior: Earlier results that steer the "model" strategy's order: a run, a sweep, a frame, a store, another
+            tuner's file, or a list of those. By default, the store's rows for this kernel's name under other sources,
+            shapes and devices. False uses none. No time is ever copied from them.
         objective: What to minimize in place of the time: a column's name, or a function of columns and parameters.
         maximize: A higher objective is better.
         seed: For the search and for the order of the confirmation's rounds.

@@ -25,6 +25,7 @@ from workbench.store.frames import Row, cells, frame_of
 from workbench.store.store import Journal, open_store
 from workbench.tuning.cross_checking import CrossChecking
 from workbench.tuning.options import TuneOptions
+from workbench.tuning.priors import related_results
 from workbench.tuning.run import Run
 from workbench.tuning.search.strategies import make_search
 from workbench.tuning.tasks import TaskMaker
@@ -88,7 +89,9 @@ class Tuning:
         if strategy == "model" and not queue.in_order and not options.fresh:
             # Such a search wouldn't retrace its steps, so it resumes by starting from them.
             start += self._journal.configs_tried()
-        search = make_search(self._kernel.space, strategy=strategy, seed=options.seed, start=start)
+        space = self._kernel.space
+        earlier = related_results(options.prior, space, self._objective, self._problem, open_store(options.store))
+        search = make_search(space, strategy=strategy, seed=options.seed, start=start, earlier=earlier)
         adaptive = strategy == "model" or options.budget_s is not None
         deadline = time.monotonic() + (options.budget_s or math.inf)
         while (remaining := self._total - len(self._asked)) or queue.busy:

@@ -21,6 +21,9 @@ def tune(
     grid: Annotated[
         bool, typer.Option("--grid", help="Try every configuration, whatever the operator's or T1 file's budget.")
     ] = False,
+    prior: Annotated[
+        list[Path] | None, typer.Option(help="Results that steer the search, in place of the store's. May be repeated.")
+    ] = None,
     cold: options.Cold = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
     store: options.StoreFolder = Path("results"),
@@ -44,6 +47,7 @@ def tune(
             device=subject.device,
             budget=None if grid else budget or (None if seconds else subject.budget),
             budget_s=seconds or (None if grid or budget else subject.budget_s),
+            prior=prior or None,
             timing="cold" if cold else "warm",
             fresh=fresh,
             store=store,

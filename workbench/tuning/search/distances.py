@@ -1,16 +1,24 @@
 """How far apart two values of a parameter are. The fit learns which of these matter for a kernel."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.kernel.space import Space, Value
 
 
+class Grid(NamedTuple):
+    """Configurations in the form that a `Space` holds them."""
+
+    values: dict[str, tuple[Value, ...]]
+    codes: np.ndarray
+
+
 class Distances:
     """Three distances for each parameter: whether values differ, by how much, and in being a power of two."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space | Grid) -> None:
         self._codes = space.codes
         self._scales = {
             column: _scales(values) for column, values in enumerate(space.values.values()) if len(values) > 1

@@ -1,9 +1,10 @@
 """A Gaussian process over configurations: fitting its weights, and predicting as points arrive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, optimize, special
 
 from workbench.tuning.search.distances import Distances
 
@@ -53,6 +54,29 @@ def fit(distances: np.ndarray, scores: np.ndarray, previous: Fit | None) -> Fit:
     return Fit(np.exp(found.x[:-1]), float(np.exp(found.x[-1])))
 
 
+class Trend:
+    """A linear term in the scores: a slope for each of `count` features, which `features` gives as [feature, point].
+
+    The slopes start out summing to 1, but so loosely that a few results can flatten or reverse them.
+    """
+
+    def __init__(self, features: Callable[[np.ndarray], np.ndarray], count: int) -> None:
+        self.features = features
+        self.slopes = np.full(count, 1 / count)
+
+    def update(self, basis: np.ndarray, scores: np.ndarray, variance: float) -> np.ndarray:
+        """Fits the slopes to decorrelated features and scores, and returns the slopes' covariance."""
+        count = len(self.slopes)  # Beforehand, each slope has a mean and a variance of 1 / count.
+        spread = np.linalg.inv(basis.T @ basis / variance + count * np.eye(count))
+        self.slopes = spread @ (basis.T @ scores / variance + 1)
+        return spread
+
+    def removed(self, scores: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Returns what the trend leaves unexplained of the points' scores."""
+        term = self.slopes @ self.features(points)
+        return scores - (term - term.mean())
+
+
 class Posterior:
     """Predictions for `candidates` from `points`. Either can grow without a new factorization.
 
@@ -96,17 +120,40 @@ class Posterior:
         self._variance -= self._projected[size] ** 2
         self.points = np.append(self.points, point)
 
-    def predict(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    def predict(self, scores: np.ndarray, trend: Trend | None = None) -> tuple[np.ndarray, np.ndarray, float]:
         """The candidates' means and deviations, and the lowest score once noise is smoothed away.
 
         A point whose score is NaN is still being measured, and is taken to turn out as predicted.
+        A `trend` is added to the process, and its slopes are updated.
         """
         known = np.flatnonzero(~np.isnan(scores))
-        factor = self._factor[np.ix_(known, known)]
-        surprises = np.zeros(len(scores))
-        surprises[known] = linalg.solve_triangular(factor, scores[known], lower=True, check_finite=False)
+        factor, projected = self._factor[np.ix_(known, known)], self._projected[: len(scores)]
+
+        def whitened(values: np.ndarray) -> np.ndarray:
+            result = np.zeros(values.shape)
+            result[known] = linalg.solve_triangular(factor, values[known], lower=True, check_finite=False)
+            return result
+
+        def scale_of(surprises: np.ndarray) -> float:
+            return max(float(surprises @ surprises) / len(known), 1e-6)
+
+        surprises, means, variances = whitened(scores), 0, 0
+        if trend:
+            at_points = trend.features(self.points)
+            centre = at_points[:, known].mean(axis=1, keepdims=True)
+            basis, at_candidates = whitened((at_points - centre).T), trend.features(self.candidates) - centre
+            spread = trend.update(basis, surprises, scale_of(surprises - basis @ trend.slopes))
+            surprises = surprises - basis @ trend.slopes
+            unexplained = at_candidates - basis.T.astype(np.float32) @ projected
+            means, variances = trend.slopes @ at_candidates, np.einsum("ij,ij->j", unexplained, spread @ unexplained)
         solved = linalg.solve_triangular(factor.T, surprises[known], check_finite=False)
         lowest = float(np.min(scores[known] - self._fit.noise * solved))
-        scale = max(float(surprises @ surprises) / len(known), 1e-6)
-        means = surprises.astype(np.float32) @ self._projected[: len(scores)]
-        return means, np.sqrt(scale * np.maximum(self._variance, 1e-6)), lowest
+        deviations = np.sqrt(variances + scale_of(surprises) * np.maximum(self._variance, 1e-6))
+        return means + surprises.astype(np.float32) @ projected, deviations, lowest
+
+
+def normal_scores(costs: np.ndarray) -> np.ndarray:
+    """Returns the costs' ranks as normal scores, so that units and outliers don't matter. NaN stays NaN."""
+    ordered = np.sort(costs[~np.isnan(costs)])
+    ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right")) / 2
+    return np.where(np.isnan(costs), np.nan, special.ndtri(ranks / len(ordered)))

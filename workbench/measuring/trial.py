@@ -148,6 +148,8 @@ class Confirmation:
     samples_ms: dict[str, tuple[float, ...]] = field(repr=False)
     stand_ins: dict[str, str] = field(default_factory=dict)
     """For a trial that wasn't timed again, the one of the same work that was."""
+    no_effect: tuple[str, ...] = ()
+    """The parameters that change nothing about the code, sizes or data."""
 
     def samples_of(self, trial_id: str) -> tuple[float, ...]:
         return self.samples_ms.get(self.stand_ins.get(trial_id, trial_id), ())

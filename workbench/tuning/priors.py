@@ -59,7 +59,8 @@ def related_results(
     found: list[tuple[float, Iterable[Mapping[str, Any]]]] = []
     for frame in frames:
         found += _in_store(store, problem) if frame is None else _in_frame(frame, space, problem)
-    for _, rows in sorted(found[::-1], key=lambda each: each[0]):
+    found.reverse()
+    for _, rows in sorted(found, key=lambda each: each[0]):
         yield [
             ({name: row[name] for name in space.names if pd.notna(row.get(name))}, _cost(row, objective, problem))
             for row in rows

@@ -36,6 +36,7 @@ class Run:
         device: The device, or None for a replay or for several devices.
         shape: The kernel's shape labels.
         parts: A run for each device, where a cluster had different ones.
+        no_effect: The parameters that change nothing about the code, sizes or data of the configurations tried.
     """
 
     frame: pd.DataFrame
@@ -44,6 +45,7 @@ class Run:
     device: Device | None = None
     shape: dict[str, object] = field(default_factory=dict)
     parts: tuple["Run", ...] = ()
+    no_effect: tuple[str, ...] = ()
 
     @classmethod
     def across(cls, parts: list["Run"]) -> "Run":
@@ -142,4 +144,7 @@ class Run:
             line += f" Not resolved: {len(self.unresolved)} more, shown neither to be slower nor to be as fast."
         if best["timing_noise"] > (0 if self.unresolved else _NOISY):
             line += f" The machine was noisy: the winner's samples varied by {best['timing_noise']:.0%}."
-        return f"{heading}\n{line}{'' if best['checked'] else ' Unchecked: there is no reference.'}"
+        line += "" if best["checked"] else " Unchecked: there is no reference."
+        for name in self.no_effect:
+            line += f"\n{name} has no effect: it changes nothing about the code, sizes or data."
+        return f"{heading}\n{line}"

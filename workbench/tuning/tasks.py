@@ -10,6 +10,7 @@ from workbench.devices.session import phase_limit_s
 from workbench.kernel.device import Device
 from workbench.kernel.kernel import Kernel, Variant
 from workbench.kernel.keys import key_of
+from workbench.kernel.plan import Job
 from workbench.kernel.planning import Planner
 from workbench.kernel.space import Config
 from workbench.measuring.trial import METHOD_VERSION, WORKER_ERROR, Timing, Trial, trial_key
@@ -73,9 +74,13 @@ class TaskMaker:
     def finalist(self, trial: Trial) -> Task:
         return replace(self._fresh_task(trial.config), trial=trial)
 
+    def job(self, config: Config) -> Job:
+        with _evaluating:
+            return self.planner.job(Variant(self._kernel, config))
+
     def _fresh_task(self, config: Config) -> Task:
         with _evaluating:
-            job = self.planner.job(Variant(self._kernel, config))
+            job = self.job(config)
             amounts = [
                 self._kernel.evaluate(getattr(self._kernel, name), config, name) for name in ("bytes_moved", "flops")
             ]

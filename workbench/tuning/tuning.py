@@ -24,6 +24,7 @@ from workbench.measuring.trial import METHOD_VERSION, Confirmation, Trial
 from workbench.store.frames import Row, cells, frame_of
 from workbench.store.store import Journal, open_store
 from workbench.tuning.cross_checking import CrossChecking
+from workbench.tuning.no_effect import parameters_without_effect
 from workbench.tuning.options import TuneOptions
 from workbench.tuning.priors import related_results
 from workbench.tuning.run import Run
@@ -75,7 +76,8 @@ class Tuning:
         frame = frame_of(rows)
         if options.objective is not None:
             frame["objective"] = [self._objective.value(row) for row in frame.to_dict("records")]
-        return Run(frame, tuple(row.trial.config for row in rows), kernel, self._queue.device, self._problem.shape)
+        configs, no_effect = tuple(row.trial.config for row in rows), confirmation.no_effect if confirmation else ()
+        return Run(frame, configs, kernel, self._queue.device, self._problem.shape, no_effect=no_effect)
 
     def _row(self, outcome: Outcome, confirmation: Confirmation | None) -> Row:
         environment = self._journal.environments[outcome.trial.run_id]
@@ -167,6 +169,7 @@ class Tuning:
         if confirmation is None or confirmation.unresolved:
             stand_ins = {member: finalist for member, finalist in members.items() if member != finalist}
             confirmation = replace(self._time_again(chosen, confirm_fastest), key=key, stand_ins=stand_ins)
+            confirmation = self._with_no_effect(confirmation)
         self._journal.keep(confirmation)
         return confirmation
 
@@ -185,7 +188,13 @@ class Tuning:
             return math.inf if cost is None else cost
 
         chosen = [by_id[each] for each in sorted(costs, key=costs.__getitem__)[:_OBJECTIVE_FINALISTS]]
-        return confirm_cheapest(self._time_again(chosen, sample_all), cost_at)
+        return self._with_no_effect(confirm_cheapest(self._time_again(chosen, sample_all), cost_at))
+
+    def _with_no_effect(self, confirmation: Confirmation) -> Confirmation:
+        configs = [each.trial.config for each in self._outcomes.values() if each.trial.phase != "build"]
+        return replace(
+            confirmation, no_effect=parameters_without_effect(self._kernel, configs, self._tasks, self._queue)
+        )
 
     def _time_again(self, chosen: Sequence[Trial], rounds: Callable[..., Result]) -> Result:
         tasks = list(map(self._tasks.finalist, chosen))

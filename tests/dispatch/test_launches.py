@@ -108,7 +108,7 @@ def rules(scripted):
     return [learnt(1, "GPU A100 (Vendor)"), learnt(2, 'GPU "A10" */ (Vendor (R))'), learnt(3, "Adreno(TM) 740 (Q)")]
 
 
-def test_one_export_chooses_by_device_name_with_a_fallback(rules):
+def test_one_export_chooses_by_device_name_with_a_fallback(rules, write):
     picks = {"GPU A100": 1, ' GPU "A10" */  ': 2, "GPU A100 (Vendor)": 1, "Adreno(TM) 740": 3, "GPU A1000": 3, "": 3}
     export = partial(wb.export_dispatch, rules, fallback="Adreno(TM) 740")
     export("rule.h")
@@ -121,8 +121,7 @@ def test_one_export_chooses_by_device_name_with_a_fallback(rules):
 
     other = replace(rules[1], rule=replace(rules[1].rule, shape_types={"m": int}))
     hostile = json.loads(rules[0].export("one.json").read_text()) | {"guards": [["); system(", 1, 2]]}
-    with open("one.json", "w") as file:  # noqa: PTH123
-        json.dump(hostile, file)
+    write("one.json", json.dumps(hostile))
     for given, options, message in [
         (rules, {"fallback": "GPU"}, "none of the devices"),
         ([rules[0], rules[0]], {}, "Two of the rules are for"),

@@ -136,8 +136,8 @@ class _Header:
         most_local = max([1, *(len(launch.local_bytes) for each in lists for launch in each)])
         yield f"#define {prefix.upper()}_MAX_LAUNCHES {max([1, *map(len, lists)])}"
         yield from _LAUNCH.replace("MOST_LOCAL", str(most_local)).replace("PREFIX", prefix).splitlines()
-        yield "/* Fills in the launches of a configuration that was picked for this shape, in order, and returns their"
-        yield f"   number. There must be room for {prefix.upper()}_MAX_LAUNCHES. Returns -1 if they aren't known here. */"
+        yield "/* Fills in the launches of the configuration that was picked for a shape, and returns their number,"
+        yield f"   which is at most {prefix.upper()}_MAX_LAUNCHES. Returns -1 if they aren't known at this shape. */"
         arguments = f"const {prefix}_config *config, {self._arguments}, {prefix}_launch *launches"
         yield from (f"static inline int {prefix}_launches({arguments}) {{", "    int count = 0;", f"    {self._unused}")
         for number, launches in enumerate(self._launches):

@@ -1,6 +1,6 @@
 """Writes dispatch rules as Python functions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from workbench.dispatch.formulas import Formula, as_python
 from workbench.dispatch.identifiers import identifier, identifiers
@@ -60,8 +60,8 @@ class _Module:
         if launches is None:
             yield 'raise ValueError("The launch sizes are known only at the shapes that were swept.")'
         else:
-            listed = ", ".join(map(self._launch, launches))
-            yield f"return [each for each in [{listed}] if 0 not in each['global_size']]"
+            yield from ("launches = [", *indented(f"{self._launch(each)}," for each in launches), "]")
+            yield "return [each for each in launches if 0 not in each['global_size']]"
 
     def _launch(self, launch: Sizes) -> str:
         def sizes(formulas: tuple[Formula, ...] | None) -> str:

@@ -109,11 +109,15 @@ def _traced(
             continue
         items, group = (_dimensions(value_of(each)) for each in (launch.global_size, launch.local_size))
         if items and group:
-            items = [(count + (size - 1)) // size * size for count, size in zip(items, group, strict=True)]
+            items = [_rounded_up(count, size) for count, size in zip(items, group, strict=True)]
         names = [name for name in (options["args"] if launch.args is None else launch.args) if name in local_names]
         local = tuple((name, _whole(value_of(value_of(options["args"][name]).nbytes))) for name in names)
         found.append(Sizes(launch.entry, tuple(map(_whole, items)), tuple(map(_whole, group)) or None, local))
     return tuple(found)
+
+
+def _rounded_up(count: Any, size: Any) -> Any:
+    return count if type(size) is int and size == 1 else (count + (size - 1)) // size * size
 
 
 def _dimensions(size: Any) -> list[Any]:

@@ -22,7 +22,7 @@ BODY = """
 """
 
 
-def test_the_preprocessor_decides_which_parameters_have_no_effect(twice, each_backend, requests):
+def test_the_preprocessor_decides_which_parameters_have_no_effect(twice, each_backend):
     idle = ("COMMENTED", "IN_MACRO", "DEAD", "ONLY_DEFINED", "MISSPELT")
     space = wb.Space(**{name: [0, 1] for name in (*idle, "PASTED", "SWITCH", "CONDITIONAL")}, FIXED=1)
     kernel = twice(BODY, language=each_backend.language, space=space)
@@ -30,8 +30,13 @@ def test_the_preprocessor_decides_which_parameters_have_no_effect(twice, each_ba
     run = wb.tune(kernel, **options)
     assert run.no_effect == idle
     assert "DEAD has no effect" in repr(run)
+
+
+def test_a_resumed_run_reports_them_too(scripted, requests):
+    kernel = scripted(wb.Space(SLOWER=[1, 2], UNUSED=[0, 1]), lambda SLOWER, **_: SLOWER)
+    assert wb.tune(kernel).no_effect == ("UNUSED",)
     requests.clear()
-    assert (wb.tune(kernel, **options).no_effect, requests) == (idle, [])
+    assert (wb.tune(kernel).no_effect, requests) == (("UNUSED",), [])
 
 
 def test_a_parameter_that_reaches_only_sizes_data_or_another_define_has_an_effect(twice):

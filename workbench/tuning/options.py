@@ -39,7 +39,8 @@ class TuneOptions:
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Picks the options out of a function's arguments."""
         options = {each.name: arguments[each.name] for each in fields(cls)}
-        return cls(**options | {"prior": read_priors(arguments["prior"], arguments["store"])})
+        options["prior"] = read_priors(arguments["prior"], arguments["store"])
+        return cls(**options)
 
     def __post_init__(self) -> None:
         require_timing(self.timing)

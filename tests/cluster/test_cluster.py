@@ -174,7 +174,11 @@ def test_different_devices_are_tuned_apart(client, workers, twice, tmp_path, pro
     calls = []
     kernel = twice(space=wb.Space(A=[0, 1]), flops=lambda A: calls.append(A) or 1)
     with workers(tmp_path / "workers", {"CC": ""}, {"CC": program("cc")}):
-        run = wb.tune(kernel, client=client)
+        sweep = wb.sweep(lambda n: kernel, [{"n": 1}, {"n": 2}], client=client)
+        rules = {name: part.dispatch() for name, part in sweep.by_device.items()}
+    run = sweep.runs[0]
+    assert len({rule.device.key for rule in rules.values()}) == 2
+    assert all(name in wb.export_dispatch(rules, "rule.py").read_text() for name in run.by_device)
     assert sorted(calls) == [0, 1]
     assert run.frame.groupby(["device", "driver"])["best"].agg(["size", "sum"]).values.tolist() == [[2, 1], [2, 1]]
     assert [part.best in kernel.space for part in run.by_device.values()] == [True, True]

@@ -69,7 +69,7 @@ class Sweep:
         sweeps = {}
         for name in self.runs[0].by_device:
             runs = tuple(run.by_device[name] for run in self.runs)
-            options = replace(self.options, device=name) if self.runs[0].parts else self.options
+            options = replace(self.options, device=runs[0].device) if self.runs[0].parts else self.options
             sweeps[name] = replace(self, runs=runs, options=options)
         return sweeps
 

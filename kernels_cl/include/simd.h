@@ -28,9 +28,9 @@ INLINE vf32 vf_load(const float *from) { return _mm512_loadu_ps(from); }
 INLINE void vf_store(float *to, vf32 v) { _mm512_storeu_ps(to, v); }
 INLINE void vf_stream(float *to, vf32 v) { _mm512_stream_ps(to, v); }
 INLINE void vf_stream_fence(void) { _mm_sfence(); }
-INLINE vf32 vf_load_f16(const f16 *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from)); }
+INLINE vf32 vf_load_f16(const f16 *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
 INLINE void vf_store_f16(f16 *to, vf32 v) {
-    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+    _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
@@ -47,9 +47,9 @@ INLINE vf32 vf_load(const float *from) { return _mm256_loadu_ps(from); }
 INLINE void vf_store(float *to, vf32 v) { _mm256_storeu_ps(to, v); }
 INLINE void vf_stream(float *to, vf32 v) { _mm256_stream_ps(to, v); }
 INLINE void vf_stream_fence(void) { _mm_sfence(); }
-INLINE vf32 vf_load_f16(const f16 *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from)); }
+INLINE vf32 vf_load_f16(const f16 *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
 INLINE void vf_store_f16(f16 *to, vf32 v) {
-    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+    _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf32 vf_max(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }

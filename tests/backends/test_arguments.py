@@ -41,6 +41,12 @@ def test_null_pointers_and_aliases_reach_the_kernel(language):
     assert message(kernel) == ""
 
 
+def test_an_output_given_twice_is_one_buffer_under_both_names():
+    y = wb.Out(shape=2, dtype=np.int32)
+    outputs = wb.execute(kernel_of("c", "int *a, int *b", "a[0] = 3; b[1] = 4;", {"a": y, "b": y}))
+    assert {name: each.tolist() for name, each in outputs.items()} == {"a": [3, 4], "b": [3, 4]}
+
+
 def test_the_reference_sees_an_alias_change_with_its_input():
     kernel = kernel_of(
         "c",

@@ -22,13 +22,19 @@ def test_the_standard_library_works_and_an_exception_becomes_a_row(each_compiler
     code = """
         #include <stdexcept>
         #include <vector>
+        #include "isa.h"
+        #include "simd.h"
         #include "workbench.h"
         template <bool REFUSE> void twice(float *y, const float *x, int n) {
             if (REFUSE) throw std::runtime_error("the tile doesn't fit");
             std::vector<float> copy(x, x + n);
             for (float each : copy) *y++ = 2 * each + 0 * wb_cores();
         }"""
-    frame = wb.tune(kernel_of(code, "twice<REFUSE>", space=wb.Space(REFUSE=[False, True]))).frame.set_index("REFUSE")
+    space = wb.Space(REFUSE=[False, True])
+    vector_isa = next((each for each in ("avx2", "neon") if each in wb.find_device("native").features), "plain")
+    frame = wb.tune(kernel_of(code, "twice<REFUSE>", space=space, defines={"ISA": vector_isa})).frame.set_index(
+        "REFUSE"
+    )
     assert frame["status"].to_dict() == {False: "ok", True: "crashed"}
     assert "the tile doesn't fit" in frame["message"][True]
 

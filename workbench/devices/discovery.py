@@ -8,6 +8,7 @@ from workbench.backends.variables import current_variables, with_variables
 from workbench.devices.worker_process import call_in_worker
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.language import language_named
 from workbench.measuring.trial import Failure
 
 # With no language to go by, compiled C is the fastest way to use a CPU.
@@ -57,7 +58,9 @@ def find_device(wanted: str | Device | None = None, language: str | None = None)
         device = _default(own) if wanted is None else _named(wanted, own)
     if own and device.language != own.name:
         others = " or ".join(f'"{kind}"' for kind in own.kinds)
-        raise WorkbenchError(f"{device.name} doesn't run {own.title} kernels. Use the device {others}.")
+        raise WorkbenchError(
+            f"{device.name} doesn't run {language_named(str(language)).title} kernels. Use the device {others}."
+        )
     return device
 
 

@@ -67,7 +67,11 @@ class Executor:
             if slot.content:
                 place[:] = bytes_of(job.arrays[slot.content.digest])
         self.session.request("launch", "execute")
-        return {slot.name: slot.tensor(place).copy() for slot, place in staged.places if slot.is_result}
+        outputs = {slot.name: slot.tensor(place).copy() for slot, place in staged.places if slot.is_result}
+        for slot in job.plan.slots:
+            if slot.place and not slot.place.offset and (owner := job.plan.slots[slot.place.index]).is_result:
+                outputs[slot.name] = outputs[owner.name]
+        return outputs
 
     def _stage(self, job: Job) -> _Staged:
         session, slots = self.session, job.plan.slots

@@ -111,6 +111,8 @@ def caller_complaint(build_log: str) -> str | None:
     if not first or first[1] != _CALLER_FILE:
         return None
     complaint = re.sub(r"^static.assert\w* failed(?: due to requirement '.*?')?:? *", "", first[2]).strip('"')
+    if reason := re.search(r"note: candidate [^:\n]*: (.*)", build_log[first.end() :]):
+        complaint += f" ({reason[1]})"
     for name, meaning in {
         "wb_entry": "the entry point",
         "wb_pointer": "array",

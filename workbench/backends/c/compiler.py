@@ -150,7 +150,8 @@ class Compiler:
             failure = Failure(
                 "build_error",
                 f"The entry point or args don't fit the source: {complaint}. "
-                "Check the entry point's name, and list its arguments in order, with their types.",
+                "Check the entry point's name, and list its arguments in order, with their types. "
+                "A struct by value is np.array(fields, dtype)[()].",
                 bad_arguments=True,
             )
             failure.build_log = done.stdout

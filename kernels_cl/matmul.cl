@@ -1,5 +1,6 @@
-// out[b] = alpha * op(x[pairs[b].x]) op(y[pairs[b].y]), for f32, f16, and int8 with a scale for each column.
+// out[b] = alpha * op(x[pairs[b].x]) op(y[pairs[b].y]), for f32, f16, bf16, and int8 with a scale for each column.
 //
+//   matmul/tensor.h   for NVIDIA's tensor cores: every type but f32
 //   matmul/tiled.h    for GPUs: a work-group passes slices of both operands through local memory
 //   matmul/serial.h   for CPUs: one work-item makes a whole tile
 //   matmul/vector.h   for M = 1 or N = 1
@@ -9,8 +10,13 @@
 #ifndef SERIAL
 #define SERIAL 0  // 1: build serial.h
 #endif
+#ifndef TENSOR_CORES
+#define TENSOR_CORES 0  // 1: build tensor.h
+#endif
 
-#ifdef ONE_ROW
+#if TENSOR_CORES
+#include "matmul/tensor.h"
+#elif defined(ONE_ROW)
 #include "matmul/vector.h"
 #elif SERIAL
 #include "matmul/serial.h"

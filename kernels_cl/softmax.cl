@@ -3,6 +3,7 @@
 //   softmax_rows                  a team of work-items takes a row: the whole work-group, or part of it for short rows
 //   softmax_measure, _normalize   for a few long rows, split into parts: each work-group finds its part's maximum
 //                                 and sum, then in a second launch combines them and writes its part
+//   softmax_narrow                for rows of up to 32: a work-item takes whole rows (softmax/narrow.h)
 //   softmax_serial                for CPUs: one work-item takes a run of rows (softmax/serial.h)
 //
 // A team covers its span of elements in aligned vectors, dealt out in turn, and one work-item takes each element
@@ -38,6 +39,9 @@
 #ifndef SERIAL
 #define SERIAL 0  // 1: build softmax_serial in place of the others
 #endif
+#ifndef NARROW
+#define NARROW 0  // not 0: build softmax_narrow in their place. It is the row length, rounded up to a power of two
+#endif
 
 #define MAX_GROUP 1024
 #define GROUP_SIZE (FIXED_GROUP ? WG : (int)get_local_size(0))
@@ -69,7 +73,11 @@
 #define exponential(x) exp(x)
 #endif
 
-#if !SERIAL
+#if SERIAL
+#include "softmax/serial.h"
+#elif NARROW
+#include "softmax/narrow.h"
+#else
 
 // One work-item's share of a span.
 typedef struct {
@@ -87,43 +95,50 @@ INLINE Share share_of(size_t start, int length, int lane) {
     return (Share){start + head + lane * VEC, vectors - lane, start + edge, has_edges && edge < length};
 }
 
-// `at` counts vectors from the work-item's first.
-#define FOR_KEPT(k, at) UNROLL for (int k = 0, at = 0; k < KEEP; k++, at += TEAM_SIZE) if (at < share.vectors)
-#define FOR_REST(at, from) for (int at = (from) * TEAM_SIZE; at < share.vectors; at += TEAM_SIZE)
+// A work-item takes its vectors in batches of KEEP. `batch` and `at` count vectors from its first.
+#define BATCH_VECTORS (KEEP * TEAM_SIZE)
+#define FOR_BATCH(k, at, batch) \
+    UNROLL for (int k = 0, at = (batch); k < KEEP; k++, at += TEAM_SIZE) if (at < share.vectors)
+#define FOR_KEPT(k, at) FOR_BATCH(k, at, 0)
 #define FOR_LANES(i) UNROLL for (int i = 0; i < VEC; i++)
 
-// The span's maximum and its sum of exponentials, which are left in `kept` and `edge`.
+// Loads a batch, and returns the maximum of it and `top`.
+INLINE float load_batch(float values[KEEP][VEC], __global const element *x, Share share, int batch, float top) {
+    FOR_BATCH(k, at, batch) load_vector(values[k], x + share.first + at * VEC);
+    FOR_BATCH(k, at, batch) FOR_LANES(i) top = fmax(top, values[k][i]);
+    return top;
+}
+
+// Returns the span's maximum and its sum of exponentials. The first batch's stay in `kept`, and the edge's in `edge`.
 INLINE float2 measure(__global const element *x, Share share, float kept[KEEP][VEC], float *edge,
                       __local float *shared) {
-    float rest[VEC];
-    FOR_KEPT(k, at) load_vector(kept[k], x + share.first + at * VEC);
     *edge = share.has_edge ? load_element(x + share.edge) : -INFINITY;
-
-    float top = fmax(-FLT_MAX, *edge);
-    FOR_KEPT(k, at) FOR_LANES(i) top = fmax(top, kept[k][i]);
-    FOR_REST(at, KEEP) {
-        load_vector(rest, x + share.first + at * VEC);
-        FOR_LANES(i) top = fmax(top, rest[i]);
+    // The later batches come first, each read once: their sum is rescaled whenever their maximum grows.
+    float later_top = -FLT_MAX, sum = 0;
+    for (int batch = BATCH_VECTORS; batch < share.vectors; batch += BATCH_VECTORS) {
+        float top = load_batch(kept, x, share, batch, later_top);
+        sum *= exponential(later_top - top);
+        FOR_BATCH(k, at, batch) FOR_LANES(i) sum += exponential(kept[k][i] - top);
+        later_top = top;
     }
-    top = team_reduce(TEAM_MAX, top, TEAM_SIZE, shared);
+    float top = team_reduce(TEAM_MAX, fmax(load_batch(kept, x, share, 0, later_top), *edge), TEAM_SIZE, shared);
+    if (BATCH_VECTORS < share.vectors) sum *= exponential(later_top - top);
 
-    float sum = *edge = share.has_edge ? exponential(*edge - top) : 0;
+    sum += *edge = share.has_edge ? exponential(*edge - top) : 0;
     FOR_KEPT(k, at) FOR_LANES(i) sum += kept[k][i] = exponential(kept[k][i] - top);
-    FOR_REST(at, KEEP) {
-        load_vector(rest, x + share.first + at * VEC);
-        FOR_LANES(i) sum += exponential(rest[i] - top);
-    }
     return (float2)(top, team_reduce(TEAM_SUM, sum, TEAM_SIZE, shared));
 }
 
-// Writes the work-item's vectors from number `from` on, reading them again.
-INLINE void write_rest(__global element *y, __global const element *x, Share share, int from, float top,
-                       float scale) {
-    float rest[VEC];
-    FOR_REST(at, from) {
-        load_vector(rest, x + share.first + at * VEC);
-        FOR_LANES(i) rest[i] = exponential(rest[i] - top) * scale;
-        store_vector(y + share.first + at * VEC, rest);
+// Writes the work-item's batches from `first_batch` on, reading them again.
+INLINE void write_batches(__global element *y, __global const element *x, Share share, int first_batch, float top,
+                          float scale) {
+    for (int batch = first_batch; batch < share.vectors; batch += BATCH_VECTORS) {
+        float values[KEEP][VEC];
+        load_batch(values, x, share, batch, top);
+        FOR_BATCH(k, at, batch) {
+            FOR_LANES(i) values[k][i] = exponential(values[k][i] - top) * scale;
+            store_vector(y + share.first + at * VEC, values[k]);
+        }
     }
 }
 
@@ -142,7 +157,7 @@ __kernel GROUP_ATTRIBUTE void softmax_rows(__global element *restrict y, __globa
         FOR_LANES(i) kept[k][i] *= scale;
         store_vector(y + share.first + at * VEC, kept[k]);
     }
-    write_rest(y, x, share, KEEP, top_and_sum.x, scale);
+    write_batches(y, x, share, BATCH_VECTORS, top_and_sum.x, scale);
     if (share.has_edge) store_element(y + share.edge, edge * scale);
 }
 
@@ -172,12 +187,8 @@ __kernel void softmax_normalize(__global element *restrict y, __global const ele
     float scale = 1 / team_reduce(TEAM_SUM, part.y * exponential(part.x - top), TEAM_SIZE, shared);
 
     Share share = share_of_part(cols, parts);
-    write_rest(y, x, share, 0, top, scale);
+    write_batches(y, x, share, 0, top, scale);
     if (share.has_edge) store_element(y + share.edge, exponential(load_element(x + share.edge) - top) * scale);
 }
-
-#else
-
-#include "softmax/serial.h"
 
 #endif

@@ -1,4 +1,4 @@
-// out[b] = alpha * op(x[pairs[b][0]]) op(y[pairs[b][1]]), for f32, f16, and int8 with a scale for each column.
+// out[b] = alpha * op(x[pairs[b][0]]) op(y[pairs[b][1]]), for f32, f16, bf16, and int8 with a scale for each column.
 //
 // A task is a block of up to MC rows by NC columns of one product. For each KC values of k it packs its block of y,
 // which then stays in the second-level cache while panels of x pass by, MR rows at a time:
@@ -40,7 +40,7 @@
 
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
-#define READS_X_IN_PLACE (!INT8 && !HALF && !TRANS_X && !ISA_IS(sve))
+#define READS_X_IN_PLACE (!INT8 && !HALF && !BF16 && !TRANS_X && !ISA_IS(sve))
 
 typedef struct {
     result *out;

@@ -11,7 +11,13 @@
 // w - zero is exact in int8 and in f16. Scales are applied in f32, after each span of k that shares them.
 #pragma once
 
-#include "ptx.h"
+#include "tiles.h"
+
+#include "../shared/ptx.h"
+
+#if !(INT8 || (HALF && !DYNAMIC_GROUP))
+#error unsupported: the tensor-core kernels need f16 or int8 activations
+#endif
 
 #define LANE_CHANNELS (TILE_N / 8)
 #define QUADS (LANE_CHANNELS / 4)

@@ -41,7 +41,7 @@ typedef element four_steps_as_stored __attribute__((vector_size(4 * KU * sizeof(
 
 INLINE size_t steps_of(size_t depth) { return STEPS_AT_ONCE * pieces_of(depth, STEPS_AT_ONCE * KU); }
 
-INLINE packed as_packed(element value, int bias) { return INT8 ? (packed)(value + bias) : (packed)value; }
+INLINE packed as_packed(element value, int bias) { return INT8 ? (packed)(value + bias) : (packed)as_sum(value); }
 
 // One step of one panel, anywhere.
 INLINE void pack_edge(unit *to, size_t width, Block from, size_t line, size_t k) {
@@ -64,7 +64,7 @@ INLINE void interleave(packed *restrict to, size_t width, const element *restric
 INLINE void transpose(unit *to, size_t width, const element *from, size_t stride, int bias) {
     four_units lines[4];
     UNROLL for (int l = 0; l < 4; l++) {
-        four_steps values = __builtin_convertvector(*(const four_steps_as_stored *)(from + l * stride), four_steps);
+        four_steps values = AS_SUMS(*(const four_steps_as_stored *)(from + l * stride), four_steps, four_lanes);
 #if Y_BIAS
         values ^= (packed)bias;
 #endif

@@ -10,9 +10,10 @@
 
 #define DOT_LANES (ISA_IS(avx512) ? 16 : ISA_IS(avx2) ? 8 : 4)
 typedef sum dot_sums __attribute__((vector_size(DOT_LANES * sizeof(sum))));
+typedef uint32_t dot_words __attribute__((vector_size(DOT_LANES * sizeof(sum))));
 typedef element dot_elements __attribute__((vector_size(DOT_LANES * sizeof(element)), aligned(1), may_alias));
 
-INLINE dot_sums widened(const element *from) { return __builtin_convertvector(*(const dot_elements *)from, dot_sums); }
+INLINE dot_sums widened(const element *from) { return AS_SUMS(*(const dot_elements *)from, dot_sums, dot_words); }
 
 // The stored rows run along k: totals[row] += the row's dot product with the vector.
 INLINE void add_dots(sum *totals, const element *matrix, size_t stride, int rows, const element *vector, size_t depth) {
@@ -24,7 +25,7 @@ INLINE void add_dots(sum *totals, const element *matrix, size_t stride, int rows
     UNROLL for (int row = 0; row < rows; row++) {
         sum total = 0;
         for (int lane = 0; lane < DOT_LANES; lane++) total += sums[row][lane];
-        for (size_t k = whole; k < depth; k++) total += (sum)matrix[row * stride + k] * (sum)vector[k];
+        for (size_t k = whole; k < depth; k++) total += as_sum(matrix[row * stride + k]) * as_sum(vector[k]);
         totals[row] += total;
     }
 }
@@ -34,7 +35,7 @@ INLINE void add_rows(sum *restrict sums, size_t lines, const element *matrix, si
                      const element *vector) {
     for (size_t line = 0; line < lines; line++) {
         sum total = sums[line];
-        UNROLL for (int row = 0; row < rows; row++) total += (sum)matrix[row * stride + line] * (sum)vector[row];
+        UNROLL for (int row = 0; row < rows; row++) total += as_sum(matrix[row * stride + line]) * as_sum(vector[row]);
         sums[line] = total;
     }
 }

@@ -36,6 +36,13 @@ typedef VECTOR_OF(float, VEC) floats;
 #include "../shared/halves.h"
 #define load_elements load_halves
 #define store_results store_halves
+#elif BF16
+#define load_elements(from) VECTOR_OF(as_float, VEC)(VECTOR_OF(convert_uint, VEC)(load_run(from)) << 16)
+INLINE void store_results(__global result *to, floats values) {
+    float each[VEC];
+    store_run(each, values);
+    UNROLL for (int lane = 0; lane < VEC; lane++) store_one(to + lane, each[lane]);
+}
 #elif INT8
 #define load_elements(from) VECTOR_OF(convert_int, VEC)(load_run(from))
 #define store_results store_run
@@ -90,9 +97,7 @@ INLINE void write_run(__global result *out, sums totals, int count, __global con
     for (int lane = 0; lane < count; lane++) store_one(out + lane, scaled(each[lane], scale + INT8 * lane, alpha));
 }
 
-__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void matmul(
-    __global result *restrict out, __global const element *restrict x, __global const element *restrict y,
-    __global const float *restrict scale, __global const int *restrict pairs, int m, int n, int k, float alpha) {
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void matmul(MATMUL_ARGUMENTS) {
     __local sums slice[PANELS][PANEL_DEPTH][VECTORS], waiting[STRIPS][PANELS][ITEM_M][VECTORS];
     uint tiles_across = ((uint)n + TILE_N - 1) / TILE_N, tiles_down = ((uint)m + TILE_M - 1) / TILE_M;
     size_t tile = get_group_id(0), batch = tile / tiles_across / tiles_down;
@@ -100,8 +105,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void matmul(
     int rows = smaller(TILE_M, m - first_row), columns = smaller(TILE_N, n - first_column);
     size_t row_step = TRANS_X ? 1 : k, x_k_step = TRANS_X ? m : 1;
     size_t column_step = TRANS_Y ? k : 1, y_k_step = TRANS_Y ? 1 : n;
-    x += (size_t)pairs[2 * batch] * m * k + first_row * row_step;
-    y += (size_t)pairs[2 * batch + 1] * k * n + first_column * column_step;
+    x += (size_t)pair_of(pairs, batch).x * m * k + first_row * row_step;
+    y += (size_t)pair_of(pairs, batch).y * k * n + first_column * column_step;
     out += (batch * m + first_row) * n + first_column;
     scale += INT8 * first_column;
 

@@ -17,6 +17,8 @@
 #include "tiles.h"
 #include "types.h"
 
+#include "../shared/split_k.h"  // SPLIT
+
 #ifndef PAD
 #define PAD 1  // 1: an unused vector after each row of a slice, which spreads a transposing copy over the banks
 #endif
@@ -78,7 +80,7 @@ INLINE bool has_run(Operand operand, uint number) {
     return runs % GROUP == 0 || get_local_id(0) + number * GROUP < runs;
 }
 
-INLINE void fetch(sum4 *runs, uint count, Operand operand, uint first_k, uint all_k) {
+INLINE void fetch(sum4 *runs, uint count, Operand operand, uint first_k, uint all_k, uint end) {
     UNROLL for (uint number = 0; number < count; number++) {
         if (!has_run(operand, number)) break;
         uint2 place = place_of(operand, number);
@@ -86,8 +88,8 @@ INLINE void fetch(sum4 *runs, uint count, Operand operand, uint first_k, uint al
         uint k = first_k + place.y;
         uint at = operand.along_k ? line * all_k + k : k * operand.all_lines + line;
         runs[number] = 0;
-        if (k < all_k && operand.run == 4) runs[number] = load_four(operand.matrix + at);
-        if (k < all_k && operand.run == 1) runs[number].x = load_one(operand.matrix + at);
+        if (k < end && operand.run == 4) runs[number] = load_four(operand.matrix + at);
+        if (k < end && operand.run == 1) runs[number].x = load_one(operand.matrix + at);
     }
 }
 
@@ -142,10 +144,8 @@ INLINE void write_piece(__global result *row, uint column, uint n, sums totals, 
     }
 }
 
-// One group for each tile of each product. `scale` has n values, and is read for int8 only.
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
-    __global result *restrict out, __global const element *restrict x, __global const element *restrict y,
-    __global const float *restrict scale, __global const int *restrict pairs, int m, int n, int k, float alpha) {
+// One group for each tile of each product, and for each split of K.
+__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(MATMUL_ARGUMENTS) {
     __local sum x_slices[1 + DOUBLE][TILE_K * X_PITCH] __attribute__((aligned(16)));
     __local sum y_slices[1 + DOUBLE][TILE_K * Y_PITCH] __attribute__((aligned(64)));
     uint tiles_across = ((uint)n + TILE_N - 1) / TILE_N, tiles_down = ((uint)m + TILE_M - 1) / TILE_M;
@@ -155,8 +155,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
     uint down = item / PATCH_ACROSS % ITEMS_DOWN;
     uint across = item % PATCH_ACROSS + item / (PATCH_ACROSS * ITEMS_DOWN) * PATCH_ACROSS;
 
-    x += (size_t)pairs[2 * batch] * m * k;
-    y += (size_t)pairs[2 * batch + 1] * k * n;
+    x += (size_t)pair_of(pairs, batch).x * m * k;
+    y += (size_t)pair_of(pairs, batch).y * k * n;
     const Operand left = {x, m, first_row, TILE_M, X_PITCH, RUN(X_ALIGNED), !TRANS_X};
     const Operand right = {y, n, first_column, TILE_N, Y_PITCH, RUN(Y_ALIGNED), TRANS_Y};
     enum { X_RUNS = RUNS_PER_ITEM(TILE_M, RUN(X_ALIGNED)), Y_RUNS = RUNS_PER_ITEM(TILE_N, RUN(Y_ALIGNED)) };
@@ -164,27 +164,34 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
     sums totals[ITEM_M][ITEM_N / VEC], earlier[ITEM_M][ITEM_N / VEC];
     EACH_SUM totals[i][j] = earlier[i][j] = 0;
 
+    uint steps = ((uint)k + TILE_K - 1) / TILE_K, start = SPLIT > 1 ? get_group_id(1) * steps / SPLIT * TILE_K : 0;
+    uint end = SPLIT > 1 ? min((uint)((get_group_id(1) + 1) * steps / SPLIT * TILE_K), (uint)k) : k;
     if (DOUBLE) {
-        fetch(x_runs, X_RUNS, left, 0, k);
-        fetch(y_runs, Y_RUNS, right, 0, k);
+        fetch(x_runs, X_RUNS, left, start, k, end);
+        fetch(y_runs, Y_RUNS, right, start, k, end);
     }
-    for (uint first_k = 0, turn = 0; first_k < k; first_k += TILE_K, turn ^= DOUBLE) {
+    open_counter(scratch);
+    for (uint first_k = start, turn = 0; first_k < end; first_k += TILE_K, turn ^= DOUBLE) {
         if (!DOUBLE) {
-            fetch(x_runs, X_RUNS, left, first_k, k);
-            fetch(y_runs, Y_RUNS, right, first_k, k);
+            fetch(x_runs, X_RUNS, left, first_k, k, end);
+            fetch(y_runs, Y_RUNS, right, first_k, k, end);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         keep(x_slices[turn], x_runs, X_RUNS, left);
         keep(y_slices[turn], y_runs, Y_RUNS, right);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (DOUBLE) {
-            fetch(x_runs, X_RUNS, left, first_k + TILE_K, k);
-            fetch(y_runs, Y_RUNS, right, first_k + TILE_K, k);
+            fetch(x_runs, X_RUNS, left, first_k + TILE_K, k, end);
+            fetch(y_runs, Y_RUNS, right, first_k + TILE_K, k, end);
         }
         multiply_slices(totals, x_slices[turn] + 4 * down, y_slices[turn] + VEC * across);
         if (LONG_K && first_k % SUM_BLOCK == 0) EACH_SUM earlier[i][j] += totals[i][j], totals[i][j] = 0;
     }
     if (LONG_K) EACH_SUM totals[i][j] += earlier[i][j];
+#if SPLIT > 1
+    __local int is_last;
+    if (!join_splits((any_sum *)totals, ITEM_M * ITEM_N, GROUP, first_row + 4 * down < m, scratch, &is_last)) return;
+#endif
 
     UNROLL for (uint i = 0; i < ITEM_M; i++) {
         uint row = first_row + 4 * down + i / 4 * 4 * ITEMS_DOWN + i % 4;

@@ -5,6 +5,9 @@
 #ifndef HALF
 #define HALF 0  // 1: x, y and out are f16, summed in f32
 #endif
+#ifndef BF16
+#define BF16 0  // 1: they are bf16, summed in f32
+#endif
 #ifndef INT8
 #define INT8 0  // 1: x and y are int8, summed in int32; out is f32
 #endif
@@ -25,6 +28,11 @@
 #define sum int
 #define load_one(from) (int)*(from)
 #define load_four(from) convert_int4(*(__global const char4 *)(from))
+#elif BF16
+#define element ushort
+#define sum float
+#define load_one(from) widened_bf16(*(from))
+#define load_four(from) as_float4(convert_uint4(*(__global const ushort4 *)(from)) << 16)
 #elif HALF
 #define element half
 #define sum float
@@ -41,13 +49,38 @@
 #define result half
 #define store_one(to, value) vstore_half(value, 0, to)
 #define store_four(to, values) vstorea_half4(values, 0, to)
+#elif BF16
+#define result ushort
+#define store_one(to, value) (*(to) = rounded_to_bf16(value))
+#define store_four(to, values) store_bf16s(to, values)
 #else
 #define result float
 #define store_one(to, value) (*(to) = (value))
 #define store_four(to, values) (*(__global float4 *)(to) = (values))
 #endif
 
+#define ELEMENT_BYTES (INT8 ? 1 : HALF || BF16 ? 2 : 4)
+#define as_sum VECTOR_OF(as_, sum)
 typedef VECTOR_OF(sum, 4) sum4;
+
+// `scale` has n values, and is read for int8 only. `scratch` is for split_k.h.
+#define MATMUL_ARGUMENTS                                                                                    \
+    __global result *restrict out, __global const element *restrict x, __global const element *restrict y, \
+    __global const float *restrict scale, __global const int *restrict pairs, int m, int n, int k,         \
+    float alpha, __global ulong *scratch
+
+// Which matrices of x and y a product takes. The first product takes the first of each, and so needn't wait for a load.
+INLINE uint2 pair_of(__global const int *pairs, size_t batch) {
+    return batch ? (uint2)(pairs[2 * batch], pairs[2 * batch + 1]) : 0;
+}
+
+#if BF16
+#include "../shared/bf16.h"
+INLINE void store_bf16s(__global ushort *to, float4 values) {
+    *(__global ushort4 *)to = (ushort4)(rounded_to_bf16(values.x), rounded_to_bf16(values.y),
+                                        rounded_to_bf16(values.z), rounded_to_bf16(values.w));
+}
+#endif
 
 INLINE float scaled(sum total, __global const float *scale, float alpha) {
     return INT8 ? (float)total * *scale * alpha : total * alpha;

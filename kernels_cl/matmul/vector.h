@@ -5,6 +5,8 @@
 //
 //   stored along k:  line 0 | 0 1 2 3 0 1 2 3 ...      stored across:  k 0 | 0 1 2 3
 //                    line 1 | 4 5 6 7 4 5 6 7 ...                      k 1 | 4 5 6 7
+//
+// With RUN = 4, each of those numbers stands for four elements, which move in one load.
 #pragma once
 
 #include "types.h"
@@ -18,39 +20,50 @@
 #ifndef ONE_ROW
 #define ONE_ROW 1  // 1: M = 1, and the matrix is y; 0: N = 1, and it is x
 #endif
+#ifndef RUN
+#define RUN 1  // 4: the stored rows of the matrix are a multiple of 4 long
+#endif
 
-#define LINES (WG / SLICES)
 #define ALONG_K (ONE_ROW ? TRANS_Y : !TRANS_X)
-#define SLICE_PITCH (ALONG_K ? 1 : LINES)
+#define RUN_K (ALONG_K ? RUN : 1)
+#define RUN_LINES (ALONG_K ? 1 : RUN)
+#define TEAMS (WG / SLICES)
+#define SLICE_PITCH (ALONG_K ? 1 : TEAMS)
 #define SUM_BLOCK 256  // terms that are summed separately, so that those of a long sum stay similar in size
 
-__kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(
-    __global result *restrict out, __global const element *restrict x, __global const element *restrict y,
-    __global const float *restrict scale, __global const int *restrict pairs, int m, int n, int k, float alpha) {
-    __local sum shared[WG];
-    uint lines = ONE_ROW ? n : m, groups = (lines + LINES - 1) / LINES, item = get_local_id(0);
-    size_t batch = get_group_id(0) / groups;
-    uint slice = item / SLICE_PITCH % SLICES;
-    uint line = get_group_id(0) % groups * LINES + (ALONG_K ? item / SLICES : item % LINES);
-    x += (size_t)pairs[2 * batch] * m * k;
-    y += (size_t)pairs[2 * batch + 1] * k * n;
-    __global const element *vector = ONE_ROW ? x : y;
-    __global const element *matrix = (ONE_ROW ? y : x) + min(line, lines - 1) * (ALONG_K ? k : 1);
+INLINE sum4 load_run(__global const element *from, int count) {
+    return count == 4 ? load_four(from) : (sum4)(load_one(from));
+}
 
-    sum total = 0;
-    for (uint first = slice; first < k; first += SUM_BLOCK * SLICES) {
-        uint end = min(first + SUM_BLOCK * SLICES, (uint)k);
-        sum part = 0;
-        _Pragma("unroll 8") for (uint at = first; at < end; at += SLICES)
-            part += load_one(matrix + at * (ALONG_K ? 1 : lines)) * load_one(vector + at);
+__kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGUMENTS) {
+    __local sum shared[RUN_LINES][WG];
+    uint lines = ONE_ROW ? n : m, groups = (lines - 1) / (TEAMS * RUN_LINES) + 1, item = get_local_id(0);
+    size_t batch = (uint)get_group_id(0) / groups;
+    uint slice = item / SLICE_PITCH % SLICES;
+    uint line = ((uint)get_group_id(0) % groups * TEAMS + (ALONG_K ? item / SLICES : item % TEAMS)) * RUN_LINES;
+    x += (size_t)pair_of(pairs, batch).x * m * k;
+    y += (size_t)pair_of(pairs, batch).y * k * n;
+    __global const element *vector = ONE_ROW ? x : y;
+    __global const element *matrix = (ONE_ROW ? y : x) + min(line, lines - RUN_LINES) * (ALONG_K ? k : 1);
+
+    sum4 total = 0;
+    for (uint first = slice * RUN_K; first < k; first += SUM_BLOCK * SLICES * RUN_K) {
+        uint end = min(first + SUM_BLOCK * SLICES * RUN_K, (uint)k);
+        sum4 part = 0;
+        _Pragma("unroll 8") for (uint at = first; at < end; at += SLICES * RUN_K)
+            part += load_run(matrix + at * (ALONG_K ? 1 : lines), RUN) * load_run(vector + at, RUN_K);
         total += part;
     }
 
-    shared[item] = total;
+    sum totals[4] = {RUN_K == 4 ? total.x + total.y + (total.z + total.w) : total.x, total.y, total.z, total.w};
+    UNROLL for (int i = 0; i < RUN_LINES; i++) shared[i][item] = totals[i];
     for (uint distance = SLICES / 2; distance > 0; distance /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (slice < distance) shared[item] += shared[item + distance * SLICE_PITCH];
+        UNROLL for (int i = 0; i < RUN_LINES; i++)
+            if (slice < distance) shared[i][item] += shared[i][item + distance * SLICE_PITCH];
     }
-    if (slice == 0 && line < lines)
-        store_one(out + batch * lines + line, scaled(shared[item], scale + INT8 * ONE_ROW * line, alpha));
+    UNROLL for (int i = 0; i < RUN_LINES; i++)
+        if (slice == 0 && line < lines)
+            store_one(out + batch * lines + line + i,
+                      scaled(shared[i][item], scale + INT8 * ONE_ROW * (line + i), alpha));
 }

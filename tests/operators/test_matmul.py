@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from ml_dtypes import bfloat16
 
 import workbench as wb
 from workbench import ops
@@ -31,6 +32,17 @@ def test_vectors_batches_and_empty_axes_follow_numpy(dtype, trans_x, trans_y, sh
     assert (out.shape, out.dtype) == (shapes.result_shape, "float16" if dtype == "float16" else "float32")
     tolerance = {"float32": 1e-5, "float16": 1e-3, "int8": 0}[dtype]
     np.testing.assert_allclose(out, -0.5 * (x.astype(float) @ y.astype(float)), tolerance, tolerance)
+
+
+@pytest.mark.parametrize(("m", "n", "trans_y"), [(13, 37, False), (13, 37, True), (1, 36, False), (1, 37, True)])
+def test_bf16_is_summed_in_f32_and_rounded_once(each_backend, m, n, trans_y):
+    random = np.random.default_rng(0)
+    x, y = (random.integers(-20, 21, shape).astype(np.float32) for shape in ((m, 300), (300, n)))  # exact sums
+    x[0, 0], y[0, :3] = 1, (np.nan, np.inf, -np.inf)
+    out = ops.matmul(x.astype(bfloat16), swapped(y, trans_y).astype(bfloat16), trans_y=trans_y, device=each_backend)
+    assert out.dtype == bfloat16
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(out.astype(np.float32), (x @ y).astype(bfloat16).astype(np.float32))
 
 
 def test_batches_broadcast_on_both_sides(each_backend):

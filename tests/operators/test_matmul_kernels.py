@@ -1,9 +1,11 @@
 """Matmul's kernels at their edges, with guard zones: each instruction set, vector length and kind of tile."""
 
+import itertools
 import platform
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -15,6 +17,7 @@ from workbench.operators.catalog import find_operator
 from workbench.operators.matmul import spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
+from workbench.operators.matmul.product import TYPES, Product
 
 # (m, k, n, batch): edges of tiles; several blocks of k, of columns and of rows; and vectors.
 C_SHAPES = [(2, 1, 2, 1), (13, 37, 50, 3), (9, 1031, 301, 1), (1030, 21, 5, 1), (1, 2063, 19, 2), (19, 2063, 1, 1)]
@@ -152,3 +155,29 @@ def test_openvinos_int8_baseline_multiplies_integers(monkeypatch):
     layers = [node.get_rt_info() for node in compiled[0].get_runtime_model().get_ordered_ops()]
     (product,) = (each for each in layers if each["layerType"].astype(str) in ("FullyConnected", "MatMul"))
     assert product["runtimePrecision"].astype(str) in ("u8", "i8") or platform.machine() != "x86_64"
+
+
+def nvidia_gpu(capability):
+    limits = {"max_group_size": 1024, "local_bytes": 48 << 10, "max_buffer_bytes": 1 << 30}
+    return wb.Device("a GPU", "gpu", "", "opencl", compute_units=132, compute_capability=capability, **limits)
+
+
+@pytest.mark.parametrize(("dtype", "split"), [("float32", 3), ("int8", 16)])
+def test_a_gpus_split_of_k_on_the_cpu(dtype, split):
+    """Sixteen parts of nine steps leave some empty."""
+    kernel = make_kernel(nvidia_gpu((7, 5)), 37, 75, 131, 2, dtype)
+    tile = {"TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 4, "SPLIT": split}
+    with closing(DeviceSession(wb.find_device("cpu"))) as session:
+        session.check(Planner().job(kernel.variant(**tile)))
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 6), (9, 0), (12, 0)])
+def test_an_nvidia_gpus_default_is_legal_and_uses_what_it_has(capability):
+    gpu = nvidia_gpu(capability)
+    for dtype, (m, k, n) in itertools.product(TYPES, [(4093, 4093, 4093), (1, 4096, 4096), (64, 100_000, 64)]):
+        product = Product(m=m, n=n, k=k, dtype=np.dtype(dtype))
+        default = spaces.default_for(gpu, product)
+        assert default in spaces.space_for(gpu, product)
+        assert ("MATH" in default) == (capability >= (8, 0) and dtype != "float32")
+        assert default.get("MATH") != "wgmma" or capability == (9, 0)
+        assert k < 100_000 or default["SPLIT"] >= 8

@@ -173,3 +173,24 @@ def test_every_narrow_width_in_c_keeps_nan_in_its_own_row(dtype):
         for cols in range(1, 34):
             x = many_hard_rows(cols, dtype)
             assert_close(ops.softmax(x, device=device, config={"ISA": isa}), x)
+
+
+def assert_narrow_rows_are_right(gpu, device, widths, dtype):
+    for cols in widths:
+        x = many_hard_rows(cols, dtype)
+        kernel = kernel_for(x, wb.Out(shape=x.shape, dtype=dtype), gpu)
+        assert_close(wb.execute(kernel.variant(**PLAIN, PATH="narrow", WG=64, VEC=4), device=device)["y"], x)
+
+
+@pytest.mark.parametrize(("widths", "dtype"), [((3, 4), "float16"), ((17, 32), "float32")])
+def test_a_gpus_narrow_path_on_the_cpu(widths, dtype):
+    assert_narrow_rows_are_right(GPU, "cpu", widths, dtype)
+    assert wb.sanitize(make_kernel(GPU, 67, widths[0], dtype).variant(**PLAIN, PATH="narrow", WG=64, VEC=4)).empty
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_gpus_defaults_handle_masks_and_nan_at_any_length(gpu, dtype):
+    assert_narrow_rows_are_right(gpu, gpu, range(1, 33), dtype)
+    for cols in (1, 3, 8, 31, 33, 1021, 20_011, 50_257):
+        for x in (hard_rows(cols, dtype), many_hard_rows(cols, dtype)[:150]):
+            assert_close(ops.softmax(x, device=gpu), x)

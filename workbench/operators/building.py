@@ -2,13 +2,14 @@
 
 from functools import cache, partial
 
+import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
 import numpy as np
 from numpy.typing import DTypeLike
 
 import workbench as wb
 
 _SHORT_NAMES = {"f16": "float16", "f32": "float32", "f64": "float64", "i8": "int8", "u8": "uint8"}
-_SHORT_NAMES |= {"i32": "int32", "i64": "int64"}
+_SHORT_NAMES |= {"bf16": "bfloat16", "i32": "int32", "i64": "int64"}
 
 # Widest first, with the CPU flags that isa.h asks for.
 _INSTRUCTION_SETS = {

@@ -48,6 +48,13 @@ OPERATOR = wb.Operator(
         _case(1021, 1021, 1021, CPU),
         _case(4096, 4096, 4096, GPU),
         _case(4093, 4093, 4093, GPU),
+        _case(4096, 4096, 4096, GPU, "float16"),
+        _case(4096, 4096, 4096, GPU, "bfloat16"),
+        _case(4096, 4096, 4096, GPU, "int8"),
+        _case(1, 4096, 4096, GPU, "float16"),
+        _case(16, 4096, 4096, GPU, "float16"),
+        _case(64, 4096, 4096, GPU),
+        _case(256, 16384, 256, GPU),
         _case(128, 768, 3072, GPU + CPU),
         _case(128, 64, 128, GPU + NATIVE, batch=12),
         _case(1024, 1024, 1024, NATIVE, "int8"),
@@ -56,5 +63,8 @@ OPERATOR = wb.Operator(
     baselines=baselines,
     study=study,
     budget=6,
-    draws=(*(wb.Draw(dtype, partial(_drawn, dtype)) for dtype in ("float32", "float16", "int8")),),
+    draws=(
+        *(wb.Draw(dtype, partial(_drawn, dtype)) for dtype in ("float32", "float16", "int8")),
+        wb.Draw("bfloat16", partial(_drawn, "bfloat16"), GPU),
+    ),
 )

@@ -32,7 +32,7 @@ def matmul(
     `sum * scale * alpha`.
 
     Args:
-        x: float32, float16 or int8.
+        x: float32, float16, `ml_dtypes.bfloat16` or int8.
         y: The same type. Pass `wb.Constant(y)` to keep weights on the device between calls.
         trans_x: Swap the last two axes of x. It does nothing to a vector.
         trans_y: The same for y.

@@ -1,6 +1,7 @@
 """A matrix product as a tunable kernel."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench.operators.building import bundled_source, require_fit, require_sizes, supported_type
-from workbench.operators.matmul import spaces
+from workbench.operators.matmul import spaces, tensor_cores
 from workbench.operators.matmul.product import TYPES, Product, reference
 
 # 32-bit lanes in a vector. SVE's length is known only at run time, so this is the most that it can have.
@@ -17,6 +18,11 @@ _PAGE_BYTES = 4096
 # As constants they stay on the device, which shortens a small call.
 _NO_SCALE = wb.Constant(np.ones(1, np.float32))
 _ONE_PAIR = wb.Constant(np.zeros(2, np.int32))
+# As in tensor_packing.h.
+_PACKING_GROUP, _TRANSPOSED_SQUARE = 256, 128
+
+_Launches = tuple[list[wb.Launch], dict[str, Any], dict[str, Any]]
+"""Launches, with the arguments and the defines that only they need."""
 
 
 def make_kernel(
@@ -71,6 +77,7 @@ def kernel_for(
     sizes: dict[str, Any] = {"m": np.int32(m), "n": np.int32(n), "k": np.int32(k), "alpha": np.float32(alpha)}
     defines: dict[str, Any] = {
         "HALF": product.dtype == np.float16,
+        "BF16": product.dtype.name == "bfloat16",
         "INT8": product.is_int8,
         "TRANS_X": product.trans_x,
         "TRANS_Y": product.trans_y,
@@ -89,32 +96,95 @@ def kernel_for(
         if product.has_vector:  # which uses no blocks, and so can share the default's build
             defines |= spaces.c_blocks(device, common["default"]["ISA"], product.is_int8)
         return wb.Kernel(bundled_source("matmul", "c"), "matmul", args=args, defines=defines, **common)
-    if product.has_vector:
-        return wb.Kernel(
-            bundled_source("matmul", "opencl"),
-            "matmul",
-            args=operands | sizes,
-            global_size=lambda WG, SLICES: batch * -(-m * n * SLICES // WG) * WG,
-            local_size=lambda WG: WG,
-            defines=defines | {"ONE_ROW": m == 1},
-            **common,
-        )
-
-    def items(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
-        return product.tiles(TILE_M, TILE_N) * spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
-
-    row_lengths = {"X": m if product.trans_x else k, "Y": k if product.trans_y else n, "OUT": n}
-    defines |= {f"{name}_ALIGNED": length % 4 == 0 for name, length in row_lengths.items()}
-    defines |= {"LONG_K": product.has_long_sums, "UNROLL_K": 32 if device.kind == "gpu" else 2}
+    make = _tensor_launches if tensor_cores.can_multiply(device, product) else _tiled_launches
+    launches, scratch, more = (_vector_launches if spaces.is_vector(device, product) else make)(product, device)
     return wb.Kernel(
         bundled_source("matmul", "opencl"),
-        "matmul",
-        args=operands | sizes,
-        global_size=items,
-        local_size=spaces.group_size,
-        defines=defines,
+        args=operands | sizes | scratch,
+        launches=launches,
+        defines=defines | more,
+        name="matmul",
         **common,
     )
+
+
+def _vector_launches(product: Product, device: wb.Device) -> _Launches:
+    run, lines = spaces.vector_run(product), product.m * product.n // spaces.lines_in_a_run(product)
+    launch = wb.Launch(
+        "matmul",
+        global_size=lambda WG, SLICES: product.batch * -(-lines * SLICES // WG) * WG,
+        local_size=lambda WG: WG,
+    )
+    return [launch], {"scratch": wb.Scratch(0)}, {"ONE_ROW": product.m == 1, "RUN": run}
+
+
+def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
+    def group(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> tuple[int, int]:
+        return spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N), 1
+
+    def items(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, SPLIT: int) -> tuple[int, int]:
+        return product.tiles(TILE_M, TILE_N) * group(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)[0], SPLIT
+
+    defines: dict[str, Any] = {f"{name}_ALIGNED": length % 4 == 0 for name, length in product.row_lengths.items()}
+    defines |= {"LONG_K": product.has_long_sums, "UNROLL_K": 32 if device.kind == "gpu" else 2}
+    return [wb.Launch("matmul", global_size=items, local_size=group)], {"scratch": _split_scratch(product)}, defines
+
+
+def _tensor_launches(product: Product, device: wb.Device) -> _Launches:
+    def items(MATH: str, TILE_M: int, TILE_N: int, SPLIT: int) -> tuple[int, int]:
+        return product.tiles(TILE_M, TILE_N) * tensor_cores.group_size(MATH, TILE_M, TILE_N), SPLIT
+
+    launch = wb.Launch(
+        "matmul",
+        ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y"],
+        global_size=items,
+        local_size=lambda MATH, TILE_M, TILE_N: (tensor_cores.group_size(MATH, TILE_M, TILE_N), 1),
+    )
+    launches, scratch = [launch], {"scratch": _split_scratch(product)}
+    defines: dict[str, Any] = {"TENSOR_CORES": True, "WARPGROUPS": lambda MATH: MATH == "wgmma"}
+    for name, length in product.row_lengths.items():
+        defines[f"{name}_ALIGNED"] = (
+            length * (product.result_type if name == "OUT" else product.dtype).itemsize % 16 == 0
+        )
+    for operand in "xy":
+        first, arguments, more = _packing_launch(product, operand)
+        launches, scratch, defines = first + launches, scratch | arguments, defines | more
+    return launches, scratch, defines
+
+
+def _packing_launch(product: Product, operand: str) -> _Launches:
+    """The launch that packs the operand "x" or "y" for the tensor cores, if PACK names it."""
+    matrices, lines = (product.x_batch, product.m) if operand == "x" else (product.y_batch, product.n)
+    count, length = math.prod(matrices), product.row_lengths[operand.upper()]
+    if tensor_cores.needs_transposing(product, operand):
+        entry, sizes = "transpose_int8", (np.int32(product.k), np.int32(lines))
+        items = count * -(-lines // _TRANSPOSED_SQUARE) * -(-product.k // _TRANSPOSED_SQUARE) * _PACKING_GROUP
+        pieces = count * lines * -(-product.k // 16)
+    else:
+        rows = count * lines * product.k // length
+        items = pieces = rows * -(-length * product.dtype.itemsize // 16)
+        entry, sizes = "pad_rows", (np.int64(rows), np.int32(length))  # type: ignore[assignment]
+
+    def packed(PACK: str) -> bool:
+        return operand in PACK
+
+    arguments = {
+        f"packed_{operand}": lambda PACK: wb.Scratch(16 * pieces * packed(PACK)),
+        f"{operand}_rows": sizes[0],
+        f"{operand}_length": sizes[1],
+    }
+    names = [f"packed_{operand}", operand, f"{operand}_rows", f"{operand}_length"]
+    launch = wb.Launch(entry, names, global_size=items, local_size=_PACKING_GROUP, when=packed)
+    return [launch], arguments, {f"{operand.upper()}_PACKED": packed}
+
+
+def _split_scratch(product: Product) -> Callable[..., wb.Scratch]:
+    """Room for split_k.h: a counter for each tile, and the sums of each split."""
+
+    def scratch(TILE_M: int, TILE_N: int, SPLIT: int) -> wb.Scratch:
+        return wb.Scratch(product.tiles(TILE_M, TILE_N) * (16 + 4 * SPLIT * TILE_M * TILE_N) if SPLIT > 1 else 0)
+
+    return scratch
 
 
 def _c_scratch(product: Product) -> dict[str, Any]:

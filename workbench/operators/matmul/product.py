@@ -9,13 +9,15 @@ import numpy as np
 import workbench as wb
 from workbench.operators.building import require_sizes
 
-TYPES = ("float32", "float16", "int8")
+TYPES = ("float32", "float16", "bfloat16", "int8")
 # One more product of -128 by -128 would pass int32.
 MAX_INT8_K = (2**31 - 1) // 128**2
 # The OpenCL kernels index within one matrix in 32 bits.
 MAX_MATRIX_ELEMENTS = 2**31 - 1
 # Beyond this, one running f32 sum of like terms drifts by more than a few parts in 10,000.
 LONGEST_PLAIN_SUM = 1 << 15
+# The values of SPLIT: how many work-groups may share the K of one tile.
+SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,11 @@ class Product:
     @property
     def has_vector(self) -> bool:
         return self.m == 1 or self.n == 1
+
+    @property
+    def row_lengths(self) -> dict[str, int]:
+        """The elements in a stored row of X, Y and OUT."""
+        return {"X": self.m if self.trans_x else self.k, "Y": self.k if self.trans_y else self.n, "OUT": self.n}
 
     @property
     def has_long_sums(self) -> bool:

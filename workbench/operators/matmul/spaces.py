@@ -4,7 +4,9 @@ from functools import lru_cache
 
 import workbench as wb
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
-from workbench.operators.matmul.product import Product
+from workbench.operators.matmul import tensor_cores
+from workbench.operators.matmul.estimates import tiled_time
+from workbench.operators.matmul.product import SPLITS, Product
 
 _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
 # (MR, NV) with as many sums as leave registers for the operands.
@@ -18,18 +20,26 @@ _VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 _LARGEST_Y_BLOCK_BYTES = 1 << 20
 
 _OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE")
-# From the fastest on a large product to the one that fills a device with a small one.
-_GPU_DEFAULTS = (
-    (128, 128, 8, 16, 8, 4, True, True),
-    (64, 128, 16, 8, 8, 4, True, True),
-    (64, 64, 32, 8, 4, 4, True, True),
-    (32, 64, 32, 4, 4, 4, True, True),
-    (32, 32, 16, 4, 4, 4, True, True),
+_GPU_DEFAULTS = tuple(
+    (*tile, 4, True, True)
+    for tile in (
+        (128, 128, 16, 8, 8),
+        (64, 128, 16, 8, 8),
+        (64, 64, 16, 8, 8),
+        (64, 64, 32, 8, 4),
+        (32, 128, 16, 8, 4),
+        (32, 64, 32, 4, 4),
+        (32, 32, 16, 4, 4),
+        (16, 128, 16, 4, 4),
+    )
 )
+# Largest first.
 _CPU_DEFAULTS = tuple(
     (*tile, 6, 16, 8, False, False) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
 )
 _VECTOR_GROUPS = (16, 64, 256, 1024)
+_VECTOR_SLICES = (1, 4, 16, 32, 64, 128, 256)
+_ITEMS_TO_FILL_A_UNIT = 2048
 _MOST_SUMS_PER_ITEM = 128
 _MOST_FETCHED_PER_ITEM = 32
 _MOST_SERIAL_VECTORS = 24
@@ -39,13 +49,40 @@ _DEEPEST_SHARED_SLICE = 64
 def space_for(device: wb.Device, product: Product) -> wb.Space:
     if device.language == "c":
         return _c_vector_space(device) if product.has_vector else _c_space(device, product.is_int8)
-    return _opencl_vector_space(device) if product.has_vector else _opencl_space(device)
+    if is_vector(device, product):
+        return _opencl_vector_space(device)
+    return (
+        tensor_cores.space_for(device, product) if tensor_cores.can_multiply(device, product) else _opencl_space(device)
+    )
 
 
 def default_for(device: wb.Device, product: Product) -> wb.Config:
     if device.language == "c":
         return _c_default(device, product)
-    return _opencl_vector_default(device) if product.has_vector else _opencl_default(device, product)
+    if is_vector(device, product):
+        return _opencl_vector_default(device, product)
+    return (tensor_cores.default_for if tensor_cores.can_multiply(device, product) else _opencl_default)(
+        device, product
+    )
+
+
+def is_vector(device: wb.Device, product: Product) -> bool:
+    """Whether OpenCL uses the matrix-vector kernel."""
+    return product.has_vector and not tensor_cores.can_multiply(device, product)
+
+
+def vector_run(product: Product) -> int:
+    """The elements of the matrix that the matrix-vector kernel loads at once."""
+    return 1 if product.row_lengths["Y" if product.m == 1 else "X"] % 4 else 4
+
+
+def lines_in_a_run(product: Product) -> int:
+    """The outputs that each work-item of the matrix-vector kernel adds to."""
+    return 1 if _matrix_lies_along_k(product) else vector_run(product)
+
+
+def _matrix_lies_along_k(product: Product) -> bool:
+    return product.trans_y if product.m == 1 else not product.trans_x
 
 
 @lru_cache(maxsize=16)
@@ -111,10 +148,10 @@ def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int)
 def _opencl_space(device: wb.Device) -> wb.Space:
     gpu = device.kind == "gpu"
 
-    def exists(SERIAL: bool, TILE_K: int, ITEM_M: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
+    def exists(SERIAL: bool, TILE_M: int, TILE_K: int, ITEM_M: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
         if SERIAL:
             return TILE_K > _DEEPEST_SHARED_SLICE and VEC > 1 and not PAD and not DOUBLE
-        return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0
+        return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0 and ITEM_M <= TILE_M
 
     def fits_registers(SERIAL: bool, ITEM_M: int, ITEM_N: int, VEC: int) -> bool:
         sums = ITEM_M * ITEM_N
@@ -135,7 +172,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
     return (
         wb.Space(
             SERIAL=[False] if gpu else [False, True],
-            TILE_M=[32, 64, 128, 256],
+            TILE_M=[8, 16, 32, 64, 128, 256] if gpu else [32, 64, 128, 256],
             TILE_N=[32, 64, 128, 256],
             TILE_K=[8, 16, 32] if gpu else [16, 32, 64, 128, 256, 512],
             ITEM_M=[4, 8, 16] if gpu else [4, 6, 8],
@@ -143,6 +180,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
             VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
             PAD=[False, True],
             DOUBLE=[False, True],
+            SPLIT=SPLITS if gpu and device.compute_capability[0] else [1],
         )
         .where(exists)
         .where(fits_registers)
@@ -154,32 +192,48 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 @lru_cache(maxsize=16)
 def _opencl_defaults(device: wb.Device) -> list[wb.Config]:
     tiles = _GPU_DEFAULTS if device.kind == "gpu" else _CPU_DEFAULTS
-    configs = ({"SERIAL": device.kind != "gpu"} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles)
+    configs = (
+        {"SERIAL": device.kind != "gpu", "SPLIT": 1} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles
+    )
     return [config for config in configs if config in _opencl_space(device)]
 
 
 def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
-    """The largest tile that gives most compute units work, and that the product's edges don't leave half empty."""
-    # Other makers give an item fewer registers, and a long sum takes two for each.
-    most_sums = _MOST_SUMS_PER_ITEM if "NVIDIA" in device.vendor and not product.has_long_sums else 64
-
-    def suits(config: wb.Config) -> bool:
-        tiles = product.tiles(config["TILE_M"], config["TILE_N"])
-        if config["SERIAL"]:  # which does no work past an edge
-            return tiles >= 4 * device.compute_units
-        used = product.batch * product.m * product.n / (tiles * config["TILE_M"] * config["TILE_N"])
-        return config["ITEM_M"] * config["ITEM_N"] <= most_sums and tiles >= 0.7 * device.compute_units and used > 0.6
-
+    """Chooses a GPU's lowest estimated time, or the largest tile that gives each CPU core several."""
     choices = _opencl_defaults(device)
-    return next(filter(suits, choices), choices[-1])
+    if device.kind != "gpu":
+        enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
+        return next(enough, choices[-1])
+
+    def time(config: wb.Config) -> float:
+        group = group_size(False, config["TILE_M"], config["TILE_N"], config["ITEM_M"], config["ITEM_N"])
+        return tiled_time(device, product, config, group)
+
+    splits = _opencl_space(device).values["SPLIT"]
+    best = min((each | {"SPLIT": split} for each in choices for split in splits), key=time)
+    # Unaligned rows are read element by element, and the largest tile then does better with shorter slices. That takes
+    # 128 sums for each work-item, for which only NVIDIA's GPUs have the registers.
+    unaligned = product.row_lengths["X"] % 4 or product.row_lengths["Y"] % 4
+    largest = (best["TILE_M"], best["TILE_N"], best["SPLIT"]) == (128, 128, 1)
+    if unaligned and largest and device.compute_capability[0] and not product.has_long_sums:
+        return best | {"TILE_K": 8, "ITEM_M": 16}
+    return best
 
 
 @lru_cache(maxsize=16)
 def _opencl_vector_space(device: wb.Device) -> wb.Space:
     groups = [size for size in _VECTOR_GROUPS if size <= device.max_group_size]
-    return wb.Space(WG=groups, SLICES=[1, 4, 16, 32, 64, 256]).where(lambda WG, SLICES: SLICES <= WG)
+    return wb.Space(WG=groups, SLICES=_VECTOR_SLICES).where(lambda WG, SLICES: SLICES <= WG)
 
 
-def _opencl_vector_default(device: wb.Device) -> wb.Config:
-    group = max(size for size in _VECTOR_GROUPS if size <= min(256, device.max_group_size))
-    return {"WG": group, "SLICES": min(group, 64 if device.kind == "gpu" else 16)}
+def _opencl_vector_default(device: wb.Device, product: Product) -> wb.Config:
+    """On a GPU, gives each output as many work-items as fill the device, while each has a few values of k."""
+    across = not _matrix_lies_along_k(product)
+    largest = 1024 if device.kind == "gpu" and across and product.k >= 1024 else 256
+    group = max(size for size in _VECTOR_GROUPS if size <= min(largest, device.max_group_size))
+    if device.kind != "gpu":
+        return {"WG": group, "SLICES": min(group, 16)}
+    teams = product.batch * product.m * product.n / lines_in_a_run(product)
+    # Work-items that read along k need neighbours on the same line, for their loads to coalesce.
+    wanted = min(max(_ITEMS_TO_FILL_A_UNIT * device.compute_units / teams, 1 if across else 32), product.k / 4, group)
+    return {"WG": group, "SLICES": max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted))}

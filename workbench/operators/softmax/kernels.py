@@ -13,6 +13,7 @@ TYPES = ("float32", "float16")
 # The kernels step past a row's end in 32-bit arithmetic.
 MAX_COLS = 1 << 30
 _ELEMENTS_PER_SPLIT_ITEM = 16
+_ELEMENTS_PER_NARROW_ITEM = 16  # as in narrow.h
 _ELEMENTS_PER_SERIAL_ITEM = 16384
 _SCRATCH_ALIGNMENT = 32
 _REFERENCE_BLOCK_ELEMENTS = 1 << 18
@@ -75,6 +76,9 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
     def row_items(PATH: str, WG: int, TEAM: int) -> int:
         return rows * (TEAM or WG) if PATH in ("row", "short") else 0
 
+    def narrow_items(PATH: str) -> int:
+        return -(-rows // max(1, _ELEMENTS_PER_NARROW_ITEM // spaces.power_of_two_from(cols))) * (PATH == "narrow")
+
     def partials(PATH: str, WG: int) -> wb.Scratch:
         return wb.Scratch(8 * rows * int(parts(PATH, WG)))
 
@@ -84,6 +88,7 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
         args={"y": y, "x": x, "partials": partials, "parts": parts, **sizes},
         # Each path leaves the others' launches empty.
         launches=[
+            wb.Launch("softmax_narrow", whole_rows, global_size=narrow_items, local_size=group),
             wb.Launch("softmax_rows", whole_rows, global_size=row_items, local_size=group),
             wb.Launch(
                 "softmax_measure",
@@ -110,6 +115,7 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
         defines={
             "HALF": half,
             "SERIAL": lambda PATH: PATH == "serial",
+            "NARROW": lambda PATH: spaces.power_of_two_from(cols) if PATH == "narrow" else 0,
             "STATIC_COLS": lambda STATIC: cols if STATIC else 0,
         },
         **common,

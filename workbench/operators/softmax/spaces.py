@@ -6,14 +6,16 @@ import workbench as wb
 from workbench.operators.building import instruction_sets, thread_counts
 
 _LARGEST_GROUP = 1024
+_LONGEST_NARROW_ROW = 32
 _LONGEST_SHORT_ROW = 2048
+_LONGEST_UNSPLIT_BYTES = 160 << 10
 SHORTEST_SPLIT_ROW = 4096
 # Beyond this, an item's own running sum would lose accuracy and most of the device would be idle.
 _MOST_PER_ITEM = 1024
 _PLAIN_BUILD = {"FIXED_GROUP": True, "STATIC": False, "REQD": False}
 
 
-def _power_of_two_from(count: float) -> int:
+def power_of_two_from(count: float) -> int:
     return 1 << max(0, int(-(-count // 1)) - 1).bit_length()
 
 
@@ -38,6 +40,8 @@ def opencl_space(device: wb.Device, rows: int, cols: int) -> wb.Space:
     def sensible(PATH: str, WG: int, TEAM: int, VEC: int) -> bool:
         if PATH == "serial":
             return device.kind == "cpu" and (WG, TEAM, VEC) == (1, 0, 1)
+        if PATH == "narrow":
+            return device.kind == "gpu" and cols <= _LONGEST_NARROW_ROW and TEAM == 0 and VEC >= 4 and 64 <= WG <= 256
         if (PATH == "short") != (TEAM > 0) or (TEAM or WG) < 2 * (VEC - 1):
             return False
         if PATH == "short":
@@ -50,7 +54,7 @@ def opencl_space(device: wb.Device, rows: int, cols: int) -> wb.Space:
 
     return (
         wb.Space(
-            PATH=["row", "short", "split", "serial"],
+            PATH=["row", "short", "narrow", "split", "serial"],
             WG=[1 << power for power in range(largest.bit_length())],
             TEAM=[0, 1, 2, 4, 8, 16, 32],
             VEC=[1, 2, 4, 8],
@@ -70,12 +74,19 @@ def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb
     """Chooses a configuration that takes the row length at run time, so that growing rows compile only a few times."""
     group = min(128, _largest_group(device))
     vector = 16 // itemsize if cols >= 256 else 4 if cols >= 32 else 1
-    team = max(_power_of_two_from(cols / 24), _power_of_two_from(2 * (vector - 1)))
+    team = max(power_of_two_from(cols / 24), power_of_two_from(2 * (vector - 1)))
+    # A second launch pays only where rows are too long for one work-group and too few to fill the device.
+    split = cols > _MOST_PER_ITEM * min(512, _largest_group(device)) or (
+        cols * itemsize > _LONGEST_UNSPLIT_BYTES and 2 * rows < device.compute_units
+    )
+    # The largest work-group leaves each work-item half the registers, so it is only for few or very long rows.
+    row_group = 1024 if rows < 2 * device.compute_units or cols * itemsize > _LONGEST_UNSPLIT_BYTES else 512
     choices = [
         ("serial", 1, 0, 1),
-        ("split", min(256, _largest_group(device)), 0, vector) if cols > 16384 or rows < 32 else None,
+        ("narrow", group, 0, 16 // itemsize),
+        ("split", min(256, _largest_group(device)), 0, vector) if split else None,
         ("short", group, team, vector),
-        ("row", min(_power_of_two_from(cols / 32), _largest_group(device)), 0, vector),
+        ("row", min(power_of_two_from(cols / 32), row_group, _largest_group(device)), 0, vector),
         ("row", upstream_config(device, cols)["WG"], 0, 1),
     ]
     configs = (dict(zip(("PATH", "WG", "TEAM", "VEC"), each, strict=True)) | _PLAIN_BUILD for each in choices if each)

@@ -1,0 +1,108 @@
+"""Estimates a GPU configuration's time in nanoseconds, so that the default can be the one with the lowest estimate.
+
+Work-groups are dealt out evenly to the compute units, and each unit runs as many at once as its registers and local
+memory hold. A step along k then takes as long as its arithmetic, its copies or its latency, whichever is longest.
+The costs were fitted to sweeps on an H100. Only their ratios matter.
+"""
+
+import math
+from dataclasses import dataclass
+
+import workbench as wb
+from workbench.operators.matmul.product import Product
+
+# What a compute unit holds.
+_REGISTERS, _LOCAL_BYTES = 65536, 228 << 10
+_OTHER_REGISTERS = 48  # of a work-item, besides its sums
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Nanoseconds of one compute unit, for one kind of kernel.
+
+    Attributes:
+        product: For each multiply-add, times the bytes of an element.
+        local_read: For each byte that the arithmetic reads from local memory.
+        copy: For each byte that is copied to local memory.
+        step: The least that a step takes.
+        latency: The wait for a copy, which is shared among the steps that are in flight.
+        tile: Starting and ending a wave of work-groups.
+        store: For each sum that is written.
+        join: Splitting K at all.
+        part: For each sum of each part that the last work-group of a split reads.
+    """
+
+    product: float
+    local_read: float
+    copy: float
+    step: float
+    latency: float
+    tile: float
+    store: float
+    join: float
+    part: float
+
+
+# In the order above.
+COSTS = {
+    "wgmma": Costs(6.8e-5, 0.0033, 0.0083, 29, 390, 690, 0.12, 2600, 0.042),
+    "mma": Costs(3e-4, 0.0012, 0.013, 99, 110, 510, 0.07, 2300, 0.08),
+    "tiled": Costs(9.4e-4, 0.0018, 0.019, 140, 530, 960, 0.094, 4700, 0.038),
+}
+# Reading an operand element by element, relative to asynchronous copies.
+_GATHERING = 4
+# A packing launch, and each byte that it copies, times the compute units that share the work.
+_PACKING_LAUNCH, _PACKED_BYTE = 4000, 0.09
+
+
+def tensor_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:
+    """For tensor.h, with `group` work-items in a work-group."""
+    rows, columns, size = config["TILE_M"], config["TILE_N"], product.dtype.itemsize
+    wgmma = config["MATH"] == "wgmma"
+    # The rows and columns of all the warps' or warpgroups' own tiles, each of which reads its lines.
+    lines = (
+        rows + columns * rows // 64 if wgmma else rows * 2 + columns * 2 if rows >= 64 else rows * group // 32 + columns
+    )
+    packing, copied, ahead = 0.0, 0.0, config["STAGES"] - 1 - wgmma
+    for operand, own, every in (("x", rows, product.m), ("y", columns, product.n)):
+        gathered = operand not in config["PACK"] and product.row_lengths[operand.upper()] * size % 16 > 0
+        copied += (own + min(own, every)) / 2 * (_GATHERING if gathered else 1)
+        ahead = 1 if gathered else ahead
+        if operand in config["PACK"]:
+            packing += _PACKING_LAUNCH + _PACKED_BYTE * product.batch * every * product.k * size / device.compute_units
+    ring_bytes = config["STAGES"] * (rows + columns) * config["TILE_K"] * size
+    return packing + _time(
+        device, product, config, COSTS[config["MATH"]], group, ring_bytes, size, lines, copied, ahead
+    )
+
+
+def tiled_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:
+    """For tiled.h, which holds every type in 4 bytes."""
+    edges = config["TILE_M"] + config["TILE_N"]
+    lines = group * (config["ITEM_M"] + config["ITEM_N"])
+    return _time(device, product, config, COSTS["tiled"], group, 8 * edges * config["TILE_K"], 4, lines, edges, 1)
+
+
+def _time(
+    device: wb.Device,
+    product: Product,
+    config: wb.Config,
+    costs: Costs,
+    group: int,
+    local_bytes: int,
+    size: int,
+    read_lines: float,
+    copied_lines: float,
+    steps_ahead: int,
+) -> float:
+    rows, columns, depth, split = (config[name] for name in ("TILE_M", "TILE_N", "TILE_K", "SPLIT"))
+    groups = math.ceil(product.tiles(rows, columns) * split / device.compute_units)
+    room = min(_REGISTERS // (rows * columns + _OTHER_REGISTERS * group), _LOCAL_BYTES // (local_bytes + 2048))
+    waves, steps = math.ceil(groups / max(1, room)), math.ceil(product.k / depth / split)
+
+    arithmetic = costs.product * rows * columns + costs.local_read * read_lines
+    busy = groups * depth * size * math.hypot(arithmetic, costs.copy * copied_lines)
+    waiting = waves * (costs.step + costs.latency / steps_ahead)
+    sums = min(product.m, rows) * min(product.n, columns)
+    joining = costs.join + costs.part * split * sums if split > 1 else 0
+    return steps * math.hypot(busy, waiting) + waves * (costs.tile + joining) + groups * costs.store * sums

@@ -170,7 +170,8 @@ class OpenCLDriver:
             kernel.set_arg(number, self._arguments[index])
         local_bytes = sum(plan.slots[index].nbytes for index in call.slots if plan.slots[index].role is Role.LOCAL)
         reported = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._handle)
-        self._refuse_oversized(call, max(local_bytes, reported))
+        # NVIDIA's compiler limits a kernel's own arrays itself, and on Hopper allows more than the device reports.
+        self._refuse_oversized(call, local_bytes if self._device.compute_capability[0] else max(local_bytes, reported))
         self._local_bytes = max(self._local_bytes, local_bytes, reported)
         return kernel
 

@@ -21,7 +21,7 @@ def sections(item: pdoc.doc.Doc, name: str, level: int) -> list[str]:
     if isinstance(called, pdoc.doc.Function) and called.signature.parameters:
         plain = [each.replace(annotation=each.empty) for each in called.signature.parameters.values()]
         signature = inspect.Signature([each for each in plain if each.name not in ("self", "cls")])
-        found.append(f"```py\n{name}{signature}\n```".replace("Ellipsis", "...").replace("<factory>", "..."))
+        found.append(f"```text\n{name}{signature}\n```".replace("Ellipsis", "...").replace("<factory>", "..."))
     found.append(text.strip())
     members = item.members if isinstance(item, pdoc.doc.Namespace) else {}
     if isinstance(item, pdoc.doc.Module) and not members:

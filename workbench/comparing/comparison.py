@@ -97,7 +97,8 @@ class Comparison(_Judged):
         return (
             f"{self.finding}.\na: {self.a}, {self.a_ms:.4g} ms\nb: {self.b}, {self.b_ms:.4g} ms\n"
             f"{len(self.a_samples_ms)} pairs on {self.device}; {self.clock} clock, {self.timing}"
-            f"{'' if self.checked else '; unchecked'}."
+            f"{'' if self.checked else '; unchecked'}.\n"
+            "The speed-up is the median of the pairs' ratios, which can differ from the ratio of these two medians."
         )
 
 

@@ -144,7 +144,7 @@ def test_an_output_that_ignores_its_inputs_gets_a_note(make):
 
 def test_verify_judges_outputs_that_have_several_right_values(make):
     def is_permutation(y):
-        assert (np.sort(y) == SORTED).all(), "some are missing"
+        assert np.array_equal(np.sort(y), SORTED), "some are missing"
 
     def kernel(verify):
         return make(

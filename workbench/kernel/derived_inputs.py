@@ -116,6 +116,7 @@ def _is_sorted(array: np.ndarray) -> bool:
     return _along_any_axis(array, mostly_one_way)
 
 
+@np.errstate(all="ignore")
 def _is_normalized(array: np.ndarray) -> bool:
     """Whether it holds probabilities or unit vectors."""
 

@@ -73,7 +73,7 @@ class DeviceSession:
 
         def attempt() -> Screening:
             self._prepare([job])
-            self.request("check", "check", job.plan)
+            self.request("check", "check", job.plan, None)
             return self.request("time", "screen", job.plan, timing, leader_ms)
 
         return self.with_retry(attempt)

@@ -21,14 +21,15 @@ _COSTLY_MS = 1000.0
 
 
 def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
-    """Whether to stop: after 15 samples of a short kernel, 5 of others, and 1 to 3 of slow or hopeless ones."""
+    """Whether to stop: after 15 samples of a short kernel, 5 of others, and 1 to 3 of slow or trailing ones."""
     count, spent_ms = len(samples_ms), sum(samples_ms)
     if not count:
         return False
     hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
     if hopeless and spent_ms > _COSTLY_MS:
         return True
-    if hopeless or spent_ms > _COSTLY_MS:
+    trailing = leader_ms is not None and min(samples_ms) > CLOSE * leader_ms
+    if hopeless or spent_ms > (_CHEAP_MS if trailing else _COSTLY_MS):
         return count >= _FEWEST
     return count >= (_USUAL if spent_ms > _CHEAP_MS else _MOST)
 

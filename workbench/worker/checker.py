@@ -64,16 +64,30 @@ class Checker:
     def check(self, bound: Bound, when: str = "") -> Screening:
         """Launches twice, with different poison, and raises the first fault. `when` opens its message."""
         first, second = self._checked = [self.launch(bound, round_number) for round_number in range(len(POISON))]
-        for slot in bound.plan.slots:
-            if slot.role is Role.OUTPUT:
-                self._refuse_unwritten(slot, first[slot.name], second[slot.name], when)
+        self._refuse_unwritten(bound.plan, first, second, when)
         self._accuracy = self._refuse_wrong(bound, first, when)
         self._refuse_wrong(bound, second, when or "On the second launch, ", earlier=first)
         return self._screening(bound.plan)
 
+    def check_before_timing(self, bound: Bound) -> Screening:
+        """As `check`, but if the first launch matches the references, the second is left to `check_after_timing`."""
+        if not bound.plan.checked or any(slot.verified for slot in bound.plan.slots):
+            return self.check(bound)
+        (first,) = self._checked = [self.launch(bound)]
+        try:
+            self._accuracy = self._refuse_wrong(bound, first, "")
+        except Failure as failure:
+            if not failure.damaging:
+                self._refuse_unwritten(bound.plan, first, self.launch(bound, 1), "")
+            raise
+        return self._screening(bound.plan)
+
     def check_after_timing(self, bound: Bound) -> Screening:
-        """Follows `check` of the same plan: looks at what the timed launches left, then poisons and launches again."""
-        self._checked += [self._inspect(bound, self._round_number), self.launch(bound)]
+        """Follows a check of the same plan: looks at what the timed launches left, then poisons and launches again."""
+        round_number = len(self._checked) % len(POISON)
+        self._checked += [self._inspect(bound, self._round_number), self.launch(bound, round_number)]
+        if round_number:
+            self._refuse_unwritten(bound.plan, self._checked[0], self._checked[-1], "")
         for results in self._checked[-2:]:
             self._refuse_wrong(bound, results, AFTER_TIMING, earlier=self._checked[0])
         return self._screening(bound.plan)
@@ -193,10 +207,11 @@ class Checker:
             digest, latest = f"{digest_of(values)} {values.dtype} {values.shape}", self._latest.get(slot.name)
             return latest if latest and latest.digest == digest else Result(digest, values.copy())
 
-    def _refuse_unwritten(self, slot: Slot, first: Result, second: Result, when: str) -> None:
-        if first.digest == second.digest:
-            return
-        if (unwritten := unwritten_elements(first.values, second.values)).size:
+    def _refuse_unwritten(self, plan: Plan, one_poison: Results, other_poison: Results, when: str) -> None:
+        for slot in (slot for slot in plan.slots if slot.role is Role.OUTPUT):
+            first, second = one_poison[slot.name], other_poison[slot.name]
+            if first.digest == second.digest or not (unwritten := unwritten_elements(first.values, second.values)).size:
+                continue
             at, shape = int(unwritten[0]), first.values.shape
             expected = f", expected {slot.expect.among(self._arrays).flat[at]!s}" if slot.expect else ""
             name = element_name(slot.name, at, shape)

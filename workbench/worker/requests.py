@@ -68,8 +68,10 @@ class Requests:
     def release(self, digest: str) -> None:
         self._buffers.release(digest)
 
-    def check(self, plan: Plan, when: str = "") -> Screening:
-        return self._checker.check(self._bind(plan), when)
+    def check(self, plan: Plan, when: str | None) -> Screening:
+        """`when` opens a fault's message. It is None if `screen` follows, which completes the check."""
+        bound = self._bind(plan)
+        return self._checker.check_before_timing(bound) if when is None else self._checker.check(bound, when)
 
     def probe(self, name: str, *arguments: object) -> object:
         """Calls a method of `InputProbes`."""

@@ -7,6 +7,8 @@ in ways that keep them so.
 
 from collections.abc import Callable, Mapping
 from enum import StrEnum
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,40 +62,66 @@ def choose_derivations(inputs: Arrays, *, only_input: bool) -> tuple[list[str], 
     return [], []
 
 
-@np.errstate(all="ignore")
 def derive(array: np.ndarray, way: Derivation) -> np.ndarray:
     """Returns a changed copy. The result depends on nothing else, so a worker can repeat what the caller did."""
-    if way is Derivation.REVERSED:
-        return np.ascontiguousarray(np.flip(array))
-    values = widened(array).reshape(-1)
-    if way is Derivation.UNEVEN:
-        factors = 1 - np.arange(1, values.size + 1) * 40503 % 65521 / 131072  # from 1/2 to 1, in no order
-        return (values * factors).astype(array.dtype).reshape(array.shape)
-    kept = is_whole(values)
-    if kept.all():  # a sorted list of whole numbers, which stays one
-        first = values[0]
-        return (first + np.trunc((values - first) * 0.75)).astype(array.dtype).reshape(array.shape)
-    free = values[~kept] if kept.any() else values
-    low, high = free.min(), free.max()
-    nearest_zero = min(max(low, 0), high)
-    if way is Derivation.NEGATIVE:
-        derived = np.maximum(-np.abs(values), low)
-    elif way is Derivation.SCALED:
-        derived = (values - nearest_zero) * 0.75 + nearest_zero
-    else:
+    return Deriver(array).derive(way)
+
+
+class Deriver:
+    """Derives several inputs from one array, and does the work that they have in common once."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+        self._values = widened(array).reshape(-1)
+
+    @np.errstate(all="ignore")
+    def derive(self, way: Derivation) -> np.ndarray:
+        if way is Derivation.REVERSED:
+            return np.ascontiguousarray(np.flip(self._array))
+        return self._flat(way).astype(self._array.dtype, copy=False).reshape(self._array.shape)
+
+    def _flat(self, way: Derivation) -> np.ndarray:
+        values = self._values
+        if way is Derivation.UNEVEN:
+            return values * (1 - np.arange(1, values.size + 1) * 40503 % 65521 / 131072)  # from 1/2 to 1, in no order
+        if (kept := self._whole).all():  # a sorted list of whole numbers, which stays one
+            return values[0] + np.trunc((values - values[0]) * 0.75)
+        low, high, nearest_zero = self._range
+        if way is Derivation.NEGATIVE:
+            return self._keeping(kept, np.maximum(-np.abs(values), low))
+        if way is Derivation.SCALED:  # the extremes stay, since another argument may hold the range
+            kept = ~np.isfinite(values) if _is_sorted(self._array) else kept | (values == low) | (values == high)
+            return self._keeping(kept, (values - nearest_zero) * 0.75 + nearest_zero)
+        derived = self._small.copy()
+        spikes = {Derivation.LAST_HIGH: (-1, high), Derivation.LAST_LOW: (-1, low), Derivation.FIRST_HIGH: (0, high)}
+        if way in spikes and not kept[spikes[way][0]]:
+            derived[spikes[way][0]] = spikes[way][1]
+        elif way is Derivation.SMALL_INSIDE:  # a kernel that replays its result may look at the ends alone
+            derived[[0, -1]] = values[[0, -1]]
+        return derived
+
+    def _keeping(self, kept: np.ndarray, derived: np.ndarray) -> np.ndarray:
+        np.copyto(derived, self._values, where=kept)
+        return derived
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return is_whole(self._values)
+
+    @cached_property
+    def _range(self) -> tuple[Any, Any, Any]:
+        """The lowest and the highest of the values that may change, and the point between them nearest to zero."""
+        free = self._values[~self._whole] if self._whole.any() else self._values
+        low, high = free.min(), free.max()
+        return low, high, min(max(low, 0), high)
+
+    @cached_property
+    def _small(self) -> np.ndarray:
+        low, high, nearest_zero = self._range
         # The centre leaves room for a spike on either side. Far from zero nothing can be small, so it is the middle.
         inset = high / 1024 - low / 1024
         centre = min(max(low + inset, 0), high - inset) if abs(nearest_zero) < 64 * inset else low / 2 + high / 2
-        derived = (values - centre) * 2**-10 + centre
-    spikes = {Derivation.LAST_HIGH: (-1, high), Derivation.LAST_LOW: (-1, low), Derivation.FIRST_HIGH: (0, high)}
-    if way in spikes:
-        derived[spikes[way][0]] = spikes[way][1]
-    elif way is Derivation.SMALL_INSIDE:  # a kernel that replays its result may look at the ends alone
-        kept[[0, -1]] = True
-    elif way is Derivation.SCALED:  # another argument may hold the range
-        kept = ~np.isfinite(values) if _is_sorted(array) else kept | (values == low) | (values == high)
-    np.copyto(derived, values, where=kept)
-    return derived.astype(array.dtype, copy=False).reshape(array.shape)
+        return self._keeping(self._whole, (self._values - centre) * 2**-10 + centre)
 
 
 def _lines(array: np.ndarray, axis: int, length: int | None = None) -> np.ndarray:

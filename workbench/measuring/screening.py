@@ -26,7 +26,7 @@ def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> boo
     if not count:
         return False
     hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
-    if hopeless and spent_ms > _COSTLY_MS:
+    if hopeless and spent_ms > (_CHEAP_MS if count > 1 else _COSTLY_MS):
         return True
     trailing = leader_ms is not None and min(samples_ms) > CLOSE * leader_ms
     if hopeless or spent_ms > (_CHEAP_MS if trailing else _COSTLY_MS):

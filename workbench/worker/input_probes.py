@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 from cachetools import LRUCache
 
-from workbench.kernel.derived_inputs import SPIKES, Derivation, derive
+from workbench.kernel.derived_inputs import SPIKES, Derivation, Deriver
 from workbench.kernel.plan import ArrayRef, Plan, Slot
 from workbench.measuring.rounding import Inputs
 from workbench.measuring.tolerances import moves_far
@@ -23,6 +23,7 @@ class InputProbes:
         self._checker = checker
         self._bind = bind
         self._arrays = arrays
+        self._derivers: LRUCache[ArrayRef, Deriver] = LRUCache(3)
         self._derived: LRUCache[tuple[ArrayRef, Derivation], np.ndarray] = LRUCache(4)
 
     def replays(
@@ -110,7 +111,9 @@ class InputProbes:
         changed = {}
         for name, ref in refs.items():
             if (ref, way) not in self._derived:
-                self._derived[ref, way] = derive(ref.among(self._arrays), way)
+                if ref not in self._derivers:
+                    self._derivers[ref] = Deriver(ref.among(self._arrays))
+                self._derived[ref, way] = self._derivers[ref].derive(way)
             changed[name] = self._derived[ref, way]
         return changed
 

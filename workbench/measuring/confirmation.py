@@ -16,9 +16,9 @@ FEWEST_ROUNDS, USUAL_ROUNDS = 8, 100
 RESOLUTION = 0.05
 
 # The usual time limit. GPU timings are steadier than a shared CPU's, so fewer rounds suffice.
-CPU_LIMIT_S, GPU_LIMIT_S = 0.6, 0.25
+CPU_LIMIT_S, GPU_LIMIT_S = 1.0, 0.25
 # Multiples of that limit: while any tie is unresolved, and while such a tie seems to be more than 10 % slower.
-UNRESOLVED_LIMITS, TRAILING_LIMITS = 2, 50
+UNRESOLVED_LIMITS, TRAILING_LIMITS = 2, 30
 _TRAILING = 1.1
 _NOISE_QUANTILE = 0.95
 # With fewer rounds, a sign test could not tell a dozen finalists apart.

@@ -149,3 +149,12 @@ def test_cards_without_a_uuid_are_told_apart(monkeypatch):
         monkeypatch.setenv("ROCR_VISIBLE_DEVICES", mask)
         names |= {_hardware(card), _hardware(replace(card, uuid="pci-03"))}
     assert len(names) == 3
+
+
+def test_variables_that_libraries_set_on_import_leave_the_device_the_same(monkeypatch):
+    monkeypatch.delenv("KMP_DUPLICATE_LIB_OK", raising=False)
+    before = wb.find_device("native").key
+    monkeypatch.setenv("KMP_DUPLICATE_LIB_OK", "True")
+    assert wb.find_device("native").key == before
+    monkeypatch.setenv("KMP_AFFINITY", "compact")
+    assert wb.find_device("native").key != before

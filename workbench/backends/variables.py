@@ -8,7 +8,10 @@ from workbench.kernel.device import Device
 from workbench.kernel.keys import without_paths
 
 # These only say what is logged or cached, and where.
-_HARMLESS = re.compile(r"CACHE_DIR|KERNEL_CACHE|_DEBUG$|VERBOSE|DUMP|DISPLAY|_LOG|TEMP_FILES|VISIBLE|ORDINAL|_DEVICES$")
+_HARMLESS = re.compile(
+    r"CACHE_DIR|KERNEL_CACHE|_DEBUG$|VERBOSE|DUMP|DISPLAY|_LOG|TEMP_FILES|VISIBLE|ORDINAL|_DEVICES$"
+    r"|KMP_DUPLICATE_LIB_OK|KMP_INIT_AT_FORK"  # importing threadpoolctl or scikit-learn sets these
+)
 # Dask sets all of these, in its workers and in any process that starts a local cluster.
 _DASK_MARK = ("MALLOC_TRIM_THRESHOLD_", "65536")
 _SET_BY_DASK = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")

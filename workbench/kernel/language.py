@@ -31,7 +31,7 @@ class Language:
     @property
     def magic(self) -> str:
         """The name of its notebook cell magic."""
-        return self.suffixes[0][1:] if "+" in self.name else self.name
+        return self.name
 
     def other_compiler(self, flags: Sequence[str]) -> str:
         """Returns the version of the compiler that builds with these flags, if the device's driver doesn't name it."""

@@ -49,6 +49,7 @@ class _Compiled(Language):
 class Cpp(_Compiled):
     name = CPP
     title = "C++"
+    magic = "cpp"
     suffixes = (".cpp", ".cc", ".cxx")
     has_templates = True
 

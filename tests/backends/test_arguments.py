@@ -47,6 +47,13 @@ def test_an_output_given_twice_is_one_buffer_under_both_names():
     assert {name: each.tolist() for name, each in outputs.items()} == {"a": [3, 4], "b": [3, 4]}
 
 
+@pytest.mark.parametrize("offset", [0, 8, 6])
+def test_a_function_gets_the_same_bytes_of_an_alias_as_the_kernel(offset):
+    args = {"y": wb.Out(X.view(np.uint8)[offset:][:4]), "x": X, "part": wb.Alias("x", offset)}
+    kernel = kernel_of("c", "char *y, float *x, char *part", "for (int i = 0; i < 4; i++) y[i] = part[i];", args)
+    assert wb.compare(wb.Function(lambda part: part.view(np.uint8)[:4]), kernel, limit_s=0.01).checked
+
+
 def test_the_reference_sees_an_alias_change_with_its_input():
     kernel = kernel_of(
         "c",

@@ -15,6 +15,7 @@ from workbench.devices.cross_check import by_digest
 from workbench.devices.executor import Executor
 from workbench.devices.idleness import wait_until_idle
 from workbench.devices.session import DeviceSession
+from workbench.kernel.arguments import aliased_part
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.plan import Job, Role, Slot
 from workbench.measuring.tolerances import Deviation, by_field, deviation, strict_rtol, tolerance_for
@@ -81,8 +82,7 @@ class KernelSide:
         @cache
         def value(slot: Slot) -> Any:
             if slot.place:
-                whole = value(slots[slot.place.index])
-                return whole.reshape(-1)[slot.place.offset // whole.itemsize :] if slot.place.offset else whole
+                return aliased_part(value(slots[slot.place.index]), slot.place.offset)
             if slot.role is Role.SCALAR:
                 return np.frombuffer(slot.scalar, slot.dtype)[0]
             if slot.role in (Role.NULL, Role.SAMPLER):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.keys import digest_of
+from workbench.kernel.keys import bytes_of, digest_of
 from workbench.kernel.padding import Padding
 
 _Value = TypeVar("_Value")
@@ -176,6 +176,13 @@ Argument: TypeAlias = (
 def is_vector(value: Any) -> bool:
     """Whether this is a value such as `pyopencl.cltypes.make_int2(1, 2)`, which is an array without axes."""
     return isinstance(value, np.ndarray) and not value.ndim and (value.dtype.names or ())[:2] == ("s0", "s1")
+
+
+def aliased_part(array: np.ndarray, offset: int) -> np.ndarray:
+    """Returns the array from a byte offset on: flat, and as bytes if the offset falls inside an element."""
+    if offset % array.itemsize:
+        return bytes_of(array)[offset:]
+    return array.reshape(-1)[offset // array.itemsize :] if offset else array
 
 
 def _require_choice(role: str, value: object, choices: Any) -> None:

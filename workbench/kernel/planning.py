@@ -19,6 +19,7 @@ from workbench.kernel.arguments import (
     Out,
     Sampler,
     Scratch,
+    aliased_part,
     as_kernels_read_it,
     is_vector,
 )
@@ -27,7 +28,7 @@ from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.floats import float_info
 from workbench.kernel.images import ImageLayout
 from workbench.kernel.kernel import Kernel, Launch, Variant
-from workbench.kernel.keys import bytes_of, digest_of
+from workbench.kernel.keys import digest_of
 from workbench.kernel.lambdas import named_parameters
 from workbench.kernel.language import language_named
 from workbench.kernel.plan import ArrayRef, Build, Call, Job, Place, Plan, Role, Slot
@@ -45,11 +46,6 @@ class _AliasedInput:
     target: str
     content: ArrayRef
     offset: int
-
-    def part_of(self, array: np.ndarray) -> np.ndarray:
-        if self.offset % array.itemsize:
-            return bytes_of(array)[self.offset :]
-        return array.reshape(-1)[self.offset // array.itemsize :] if self.offset else array
 
 
 class _Snapshots(UserDict[Any, Any]):
@@ -159,7 +155,8 @@ class Planner:
         }
         for name, each in named.items():
             if isinstance(each, _AliasedInput):
-                inputs[name] = each.part_of((changed or {}).get(each.target, each.content.among(self._arrays)))
+                whole = (changed or {}).get(each.target, each.content.among(self._arrays))
+                inputs[name] = aliased_part(whole, each.offset)
         if changed:
             return call_reference(reference, inputs | dict(changed), shapes)
         point = (reference, *map(repr, named.values()), *shapes.items())

@@ -1,11 +1,13 @@
-"""A cold, checked sweep of 48 OpenCL configurations, beside Kernel Tuner's, and then the same call again.
+"""A cold, checked sweep of 48 configurations, beside Kernel Tuner's, and then the same call again.
 
     python benchmarks/sweep_time.py --device cpu
+    python benchmarks/sweep_time.py --device gpu --language cuda --radius 8
 
 Each run has a process of its own and empty driver caches. Imports are not timed; finding devices is.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -16,91 +18,111 @@ from pathlib import Path
 
 import numpy as np
 
-SOURCE = Path(__file__).with_name("blur.cl")
+SOURCES = {"opencl": Path(__file__).with_name("blur.cl"), "cuda": Path(__file__).with_name("blur.cu")}
 SIZE = 2048
 PARAMETERS = {"block_size_x": [16, 32, 64, 128], "block_size_y": [1, 2, 4], "rows_per_item": [1, 2, 4, 8]}
 
-
-def image_and_blur() -> tuple[np.ndarray, np.ndarray]:
-    image = np.random.default_rng(0).random((SIZE + 2, SIZE + 2), np.float32)
-    return image, sum(image[dy:, dx:][:SIZE, :SIZE] for dy in range(3) for dx in range(3)) / np.float32(9)
+Sweep = tuple[float, dict[str, float]]
+"""The seconds that a sweep took, and each configuration's median in milliseconds."""
 
 
-def time_workbench(device: str, store: str) -> float:
+def image_and_blur(radius: int) -> tuple[np.ndarray, np.ndarray]:
+    side = 2 * radius + 1
+    image = np.random.default_rng(0).random((SIZE + side - 1,) * 2, np.float32)
+    total = sum(image[dy:, dx:][:SIZE, :SIZE] for dy in range(side) for dx in range(side))
+    return image, total / np.float32(side * side)
+
+
+def label(config: dict) -> str:
+    return " ".join(str(config[name]) for name in PARAMETERS)
+
+
+def time_workbench(language: str, radius: int, device: str, store: str) -> Sweep:
     from workbench import Kernel, Out, Space, tune
 
-    image, blurred = image_and_blur()
+    image, blurred = image_and_blur(radius)
     start = time.perf_counter()
     kernel = Kernel(
-        SOURCE,
+        SOURCES[language],
         "blur",
         args={"out": Out(blurred), "image": image, "size": np.int32(SIZE)},
         space=Space(**PARAMETERS),
+        defines={"RADIUS": radius},
         global_size=lambda rows_per_item: (SIZE, SIZE // rows_per_item),
         local_size=lambda block_size_x, block_size_y: (block_size_x, block_size_y),
     )
     run = tune(kernel, device=device, store=store)
     elapsed = time.perf_counter() - start
     assert list(run.frame["status"]) == ["ok"] * 48
-    return elapsed
+    return elapsed, {label(row): row["time_ms"] for row in run.frame.to_dict("records")}
 
 
-def time_kernel_tuner(address: str) -> float:
+def time_kernel_tuner(language: str, radius: int, address: list[int]) -> Sweep:
     from kernel_tuner import tune_kernel
 
     from workbench.backends.opencl.devices import platforms
 
-    platform, device = map(int, address.split(","))
-    image, blurred = image_and_blur()
+    image, blurred = image_and_blur(radius)
     start = time.perf_counter()
-    platforms()  # makes the `cpu` extra's runtime visible
+    if language == "opencl":
+        platforms()  # makes the `cpu` extra's runtime visible
     results, _ = tune_kernel(
         "blur",
-        SOURCE.read_text(),
+        f"#define RADIUS {radius}\n{SOURCES[language].read_text()}",
         (SIZE, SIZE),
         [np.zeros_like(blurred), image, np.int32(SIZE)],
         PARAMETERS,
         grid_div_y=["block_size_y", "rows_per_item"],
         answer=[blurred, None, None],
-        lang="OpenCL",
-        platform=platform,
-        device=device,
+        lang={"opencl": "OpenCL", "cuda": "nvcuda"}[language],
+        platform=address[0] if language == "opencl" else 0,
+        device=address[-1],
         quiet=True,
     )
     elapsed = time.perf_counter() - start
     assert len(results) == 48
-    return elapsed
+    return elapsed, {label(each): float(np.median(each["times"])) for each in results}
 
 
-def in_new_process(*arguments: str) -> float:
+def in_new_process(*arguments: object) -> Sweep:
     with tempfile.TemporaryDirectory() as cache:
         caches = dict.fromkeys(["XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"], cache)
-        command = [sys.executable, __file__, "--child", *arguments]
-        return float(subprocess.check_output(command, env=os.environ | caches, text=True).split()[-1])
+        command = [sys.executable, __file__, "--child", json.dumps(arguments)]
+        return json.loads(subprocess.check_output(command, env=os.environ | caches, text=True).splitlines()[-1])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device")
+    parser.add_argument("--language", choices=SOURCES, default="opencl")
+    parser.add_argument("--radius", type=int, default=1, help="The blur's. A larger one makes a longer kernel.")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
+    parser.add_argument("--child", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         name, *arguments = options.child
-        print({"workbench": time_workbench, "kernel-tuner": time_kernel_tuner}[name](*arguments))
+        print(json.dumps({"workbench": time_workbench, "kernel-tuner": time_kernel_tuner}[name](*arguments)))
         return
 
     import workbench as wb
 
-    device = wb.find_device(options.device, "opencl")
-    ratios = []
+    device, problem = wb.find_device(options.device, options.language), (options.language, options.radius)
+    ratios, medians = [], []
     for _ in range(options.repeats):
         with tempfile.TemporaryDirectory() as store:
-            theirs = in_new_process("kernel-tuner", ",".join(map(str, device.address)))
-            ours, again = (in_new_process("workbench", device.name, store) for _ in range(2))
+            theirs, their_ms = in_new_process("kernel-tuner", *problem, device.address)
+            (ours, our_ms), (again, _) = (in_new_process("workbench", *problem, device.name, store) for _ in range(2))
         ratios.append(ours / theirs)
+        medians += [(our_ms[each], their_ms[each]) for each in our_ms]
         print(f"Kernel Tuner {theirs:.2f} s, workbench {ours:.2f} s, the same call in a new process {again:.2f} s")
     print(f"{device.name}: {statistics.median(ratios):.2f} of Kernel Tuner's time")
+    our_ms, their_ms = np.transpose(medians)
+    low, middle, high = np.quantile(our_ms / their_ms, [0, 0.5, 1])
+    print(
+        f"Our medians are {middle:.3f} of Kernel Tuner's ({low:.3f} to {high:.3f}), and "
+        f"{np.mean(abs(our_ms / their_ms - 1) <= 0.02):.0%} are within 2 %. The kernels take {our_ms.min():.3g} to "
+        f"{our_ms.max():.3g} ms, and Kernel Tuner reads {1000 * np.median(their_ms - our_ms):.1f} us more."
+    )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,10 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items if ("gpu" in item.fixturenames) != config.getoption("gpu")]
+    def needs_gpu(item):
+        return "gpu" in item.fixturenames or item.get_closest_marker("gpu") is not None
+
+    left_out = [item for item in items if needs_gpu(item) != config.getoption("gpu")]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 
@@ -59,8 +62,8 @@ def program():
 
 
 @pytest.fixture(autouse=True)
-def sanitize_needs_oclgrind(monkeypatch):
-    if not shutil.which("oclgrind"):
+def sanitize_needs_oclgrind(monkeypatch, request):
+    if not shutil.which("oclgrind") and not request.config.getoption("gpu"):
         monkeypatch.setattr(wb, "sanitize", lambda *_, **__: _program("oclgrind"))
 
 

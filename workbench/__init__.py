@@ -1,4 +1,4 @@
-"""Compile, check, time and tune OpenCL, C and C++ kernels.
+"""Compile, check, time and tune OpenCL, CUDA, C and C++ kernels.
 
 Describe a kernel with `Kernel`, then pass it to `tune`, `sweep` or `compare`.
 """
@@ -15,5 +15,5 @@ del devices, scoreboard
 # The public names are listed in __init__.pyi and load on first use, so a worker starts without pandas.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-registry.BACKEND_MODULES += ["workbench.backends.opencl.backend", "workbench.backends.c.backend"]
+registry.BACKEND_MODULES += [f"workbench.backends.{name}.backend" for name in ("opencl", "c", "cuda")]
 registry.inspect_variant = lambda variant, device: __getattr__("inspect")(variant, device=device)

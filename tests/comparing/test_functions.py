@@ -55,7 +55,7 @@ def test_every_call_of_a_library_that_queues_its_work_is_waited_for(sort, monkey
 
 def test_pytorch_on_a_gpu_is_waited_for_and_set_back(gpu):
     torch = pytest.importorskip("torch")
-    x = np.random.default_rng(0).random(1 << 26, np.float32)
+    x = np.random.default_rng(0).random(1 << 25, np.float32)
     tensor, pending = torch.tensor(x, device="cuda"), []
     source = wb.Source.from_text("__kernel void k(__global float4 *x) { x[get_global_id(0)] *= 2; }", "opencl")
     kernel = wb.Kernel(source, "k", args={"x": wb.InOut(x, 2 * x)}, global_size=x.size // 4, local_size=256)
@@ -64,5 +64,19 @@ def test_pytorch_on_a_gpu_is_waited_for_and_set_back(gpu):
         pending.append(not torch.cuda.current_stream().query())
         return tensor.mul_(2)
 
-    assert wb.compare(wb.Function(double), kernel, device=gpu, limit_s=0.3).checked
-    assert not any(pending[3:-1])
+    on_host = wb.compare(wb.Function(double), wb.Function(lambda: 2 * x[:8], read=lambda _: 2 * x), limit_s=0.1)
+    assert on_host.clock == "host" and not any(pending[6:-1])
+    on_device = wb.compare(wb.Function(double), kernel, device=gpu, limit_s=0.1)
+    assert (on_device.clock, on_device.checked) == ("device", True)
+
+    stream = torch.cuda.Stream()
+
+    def on_another_stream():
+        with torch.cuda.stream(stream):
+            return tensor * 2
+
+    def read(result):
+        stream.synchronize()
+        return result
+
+    assert wb.compare(wb.Function(on_another_stream, read=read), kernel, device=gpu, limit_s=0.1).clock == "host"

@@ -33,8 +33,11 @@ class Finding:
 class Sanitizer(Protocol):
     """One run of a tool that watches a kernel's memory accesses."""
 
-    name: str
-    looks_for: str
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def looks_for(self) -> str: ...
 
     def adapt(self, variant: Variant) -> Variant:
         """The variant as the tool can run it. Raises `WorkbenchError` if it can't."""
@@ -42,8 +45,11 @@ class Sanitizer(Protocol):
     def environment(self, log: Path) -> dict[str, str]:
         """The variables that put a worker under the tool, with reports going to `log`."""
 
-    def find_device(self) -> Device:
-        """The device to run on. It is called in such a worker."""
+    def command(self, log: Path) -> list[str]:
+        """The program and options that start such a worker, if the variables aren't enough."""
+
+    def simulator(self) -> Device | None:
+        """The device that the tool simulates, or None if it watches a real one. It is called in such a worker."""
 
     def findings(self, log: str) -> list[Finding]: ...
 
@@ -64,6 +70,8 @@ class Backend(Language, ABC):
     """A pattern for the names of the environment variables that change its builds or runs."""
     has_static_variables = False
     """Whether a loaded build can keep values from one launch to the next."""
+    only_for_its_language = False
+    """Whether its devices are left out when no kernel says the language, since no bundled operator runs on them."""
     sanitizers: tuple[Sanitizer, ...] = ()
     """They run in turn. A kernel that the first can't handle is refused; for a later one, a warning says so."""
 
@@ -74,6 +82,10 @@ class Backend(Language, ABC):
     @abstractmethod
     def open(self, device: Device) -> Driver:
         """Starts the driver. It is called in a worker."""
+
+    def compile_target(self, name: str) -> Device | None:
+        """A device that can only compile, if this is the name of an architecture such as "sm_90"."""
+        return None
 
     def variables_of(self, device: Device) -> str:
         """Returns the part of `result_variables` that affects one device."""

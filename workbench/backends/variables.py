@@ -7,6 +7,7 @@ from dataclasses import replace
 from workbench.kernel.device import Device
 from workbench.kernel.keys import without_paths
 
+NVIDIA_VARIABLES = "CUDA_(LAUNCH_BLOCKING|FORCE_PTX_JIT|AUTO_BOOST|MPS_ACTIVE_THREAD_PERCENTAGE)"
 # These only say what is logged or cached, and where.
 _HARMLESS = re.compile(
     r"CACHE_DIR|KERNEL_CACHE|_DEBUG$|VERBOSE|DUMP|DISPLAY|_LOG|TEMP_FILES|VISIBLE|ORDINAL|_DEVICES$"
@@ -35,6 +36,12 @@ def restore_variables(device: Device, pattern: str) -> None:
     for name in _names(pattern):
         del os.environ[name]
     os.environ.update(device.variables)
+
+
+def use_one_nvidia_channel() -> None:
+    """NVIDIA's driver sets up eight of each kind for a context, one process at a time. One queue needs one."""
+    for variable in ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS"):
+        os.environ.setdefault(variable, "1")
 
 
 def _names(pattern: str) -> list[str]:

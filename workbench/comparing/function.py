@@ -14,8 +14,9 @@ class Function:
     It receives those of the other side's arguments that it names. What it returns, an array or a sequence of
     them, is checked against `expect`, or else against the other side's outputs in order.
 
-    Work that PyTorch, CuPy or JAX only queues is waited for. An array that it updates in place, among those that it
-    names or closes over, is set back before each call, outside the timing.
+    Work that PyTorch, CuPy or JAX only queues is waited for. A function that returns PyTorch tensors on an NVIDIA GPU
+    is timed by device events, as a kernel is. An array that it updates in place, among those that it names or closes
+    over, is set back before each call, outside the timing.
 
     Attributes:
         fn: The function.

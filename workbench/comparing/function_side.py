@@ -15,6 +15,7 @@ import numpy as np
 
 from workbench.comparing.function import Function
 from workbench.comparing.sides import Answer, KernelSide, burst, require_close
+from workbench.comparing.torch_timer import cuda_timer, events_enclose
 from workbench.devices.idleness import wait_until_idle
 from workbench.devices.session import DeviceSession
 from workbench.kernel.keys import digest_of
@@ -29,7 +30,6 @@ class FunctionSide:
 
     def __init__(self, function: Function, other: KernelSide | None, evictor: Callable[[], DeviceSession]) -> None:
         self.label = function.label
-        self.has_device_clock = function.timer is not None
         self.function = function
         known = [slot.name for slot in other.job.plan.slots] if other else []
         names = named_parameters(function.fn, known, f"The function {self.label}")
@@ -40,6 +40,10 @@ class FunctionSide:
         returned = self._call()
         self._wait = _waiting_for(returned)
         self._answers = self._read(returned)
+        self._timer = function.timer
+        if not self._timer and events_enclose(self._call, _listed(returned)):
+            self._timer = partial(cuda_timer, restore=self._restore)
+        self.has_device_clock = self._timer is not None
 
     @property
     def has_reference(self) -> bool:
@@ -62,8 +66,8 @@ class FunctionSide:
                 self._restore()
                 self._time_calls(1)
             self._restore()
-            if clock == "device" and self.function.timer:
-                return self.function.timer(self._call, timing)
+            if clock == "device" and self._timer:
+                return self._timer(self._call, timing)
             if timing == "cold":
                 self._evictor().request("time", "evict")
                 wait_until_idle(self._evictor().worker.pid)

@@ -22,10 +22,13 @@ def inspect(variant: Variant | Kernel, *, device: str | Device | None = None) ->
 
     Args:
         variant: A variant, or a kernel in its default configuration.
-        device: As for `tune`. By default, the variant's own.
+        device: As for `tune`. By default, the variant's own. For CUDA it may be an architecture, such as "sm_90",
+            which needs no GPU.
     """
     variant = as_variant(variant)
-    found = find_device(device or variant.device, variant.kernel.source.language)
+    wanted, language = device or variant.device, variant.kernel.source.language
+    target = backend_for(language).compile_target(wanted) if isinstance(wanted, str) else None
+    found = target or find_device(wanted, language)
     job = Planner().job(variant)
     entries = list(dict.fromkeys(call.entry for call in job.plan.calls))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from workbench.backends.backend import backend_for
 from workbench.backends.host import cores
 from workbench.devices.builders import builders_for, most_builders
-from workbench.devices.discovery import discovered, find_device
+from workbench.devices.discovery import devices_of, discovered, find_device
 from workbench.devices.environment import environment
 from workbench.devices.screener import Outcome, Screener, Task
 from workbench.devices.session import DEFAULT_TIMEOUT_S, DeviceSession
@@ -107,11 +107,17 @@ class DevicePool:
     def queues(self, wanted: Wanted, timeout_s: float, configurations: int = 0) -> Sequence[TrialQueue]:
         """A queue for each different device that matches, made ready for this many configurations. @private"""
         device, language = wanted
-        if configurations and language and not isinstance(device, Device) and not discovered(backend_for(language)):
-            # A worker takes half a second to load its libraries, which it can do while the devices are being listed.
-            count = min(1 + builders_for(configurations), cores() - 1) - len(self._spare_workers)
-            self._spare_workers += (WorkerProcess(preload=backend_for(language)) for _ in range(count))
-        return [TrialQueue(self.session(find_device(*wanted), timeout_s))]
+        if not (configurations and language) or isinstance(device, Device) or discovered(backend_for(language)):
+            return [TrialQueue(self.session(find_device(*wanted), timeout_s))]
+        # Workers are slow to load their libraries, so the builders do that while the first one lists the devices.
+        backend, count = backend_for(language), min(1 + builders_for(configurations), cores())
+        workers = [WorkerProcess(preload=backend) for _ in range(count)]
+        self._spare_workers += workers
+        devices_of(backend, workers[0])
+        session = self.session(find_device(*wanted), timeout_s)
+        self._spare_workers.remove(workers[0])
+        session.adopt(workers[0])  # its driver has started already
+        return [TrialQueue(session)]
 
     def run_on(
         self, wanted: Sequence[Wanted], timeout_s: float, work: Callable[..., Result], jobs: Sequence[Job]

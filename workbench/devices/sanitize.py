@@ -10,25 +10,29 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.backends.backend import Finding, Sanitizer, backend_for, backends
+from workbench.devices.discovery import find_device
 from workbench.devices.executor import Executor
 from workbench.devices.session import DeviceSession
 from workbench.devices.worker_process import WorkerProcess, call_in_worker
+from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel, Variant, as_variant
 from workbench.measuring.trial import Failure
 
 
-def sanitize(variant: Variant | Kernel, *, timeout: float = 300.0) -> pd.DataFrame:
-    """Runs an OpenCL kernel under Oclgrind, and returns its stray accesses, races and uses of uninitialized memory.
+def sanitize(variant: Variant | Kernel, *, device: str | Device | None = None, timeout: float = 300.0) -> pd.DataFrame:
+    """Returns a kernel's stray accesses, races and uses of uninitialized memory.
 
-    There is a row for each fault at each source line, with the first work-item to meet it and a `count`. Empty means
-    clean. A kernel that Oclgrind can't simulate, such as one with sub-groups, is refused with the reason.
+    OpenCL runs under Oclgrind, and CUDA under compute-sanitizer. There is a row for each fault at each source line,
+    with the first work-item to meet it and a `count`. Empty means clean. A kernel that the tool can't run, such as
+    one with sub-groups under Oclgrind, is refused with the reason.
 
     Args:
-        variant: A variant, or a kernel in its default configuration. The simulator is slow, so use a small shape.
+        variant: A variant, or a kernel in its default configuration. The tools are slow, so use a small shape.
+        device: For CUDA, the card. By default, the variant's own.
         timeout: Seconds for the launch.
     """
-    variant = as_variant(variant)
+    variant = as_variant(variant).on(device) if device else as_variant(variant)
     source = variant.kernel.source
     backend = backend_for(source.language)
     if not backend.sanitizers:
@@ -52,7 +56,9 @@ def _run(sanitizer: Sanitizer, variant: Variant, timeout_s: float) -> list[Findi
     adapted, failure = sanitizer.adapt(variant), None
     with tempfile.NamedTemporaryFile("r", errors="replace") as file:
         variables = sanitizer.environment(Path(file.name))
-        device, new_worker = call_in_worker(sanitizer.find_device, variables), partial(WorkerProcess, variables)
+        device = call_in_worker(sanitizer.simulator, variables)
+        device = device or find_device(variant.device, variant.kernel.source.language)
+        new_worker = partial(WorkerProcess, variables, under=sanitizer.command(Path(file.name)))
         # Without guard zones, the first byte outside an argument is outside its buffer.
         with closing(DeviceSession(device, timeout_s, new_worker=new_worker, guarded=False)) as session:
             try:
@@ -60,12 +66,15 @@ def _run(sanitizer: Sanitizer, variant: Variant, timeout_s: float) -> list[Findi
                 executor.run(executor.job(adapted))
             except Failure as caught:
                 failure = caught
+            session.stop_worker()  # unlike closing, this lets the tool finish its log
         log = file.read()
     obstacle = sanitizer.obstacle(f"{log}\n{failure or ''}")
+    if not obstacle and (findings := sanitizer.findings(log)):
+        return findings
     # A kernel's own faults are only reported, so a crash is the tool's.
     if obstacle or (failure and failure.status == "crashed"):
         refusal = f"{sanitizer.name} can't simulate {variant.label}, which says nothing against the kernel"
         raise WorkbenchError(f"{refusal}: {obstacle or failure}")
     if failure:
         raise WorkbenchError(f"{variant.label} under {sanitizer.name}: {failure.status}: {failure}")
-    return sanitizer.findings(log)
+    return []

@@ -61,6 +61,7 @@ class DeviceSession:
         self._new_worker = new_worker
         self._guarded = guarded
         self._worker: WorkerProcess | None = None
+        self._adopted: WorkerProcess | None = None
         self._closed = False
         self.stop_worker()
 
@@ -198,13 +199,17 @@ class DeviceSession:
             raise WorkbenchError("The run was stopped.")
         if self._worker is None or not self._worker.stop.alive:
             self.stop_worker()
-            self._worker = self._new_worker()
+            self._worker, self._adopted = self._adopted or self._new_worker(), None
             try:
                 self._worker.request("open", self.backend, self.device, self.timeout_s, self._guarded)
             except Failure as failure:
                 self._worker.stop()
                 raise WorkbenchError(f"Can't open {self.device.name}: {failure}") from None
         return self._worker
+
+    def adopt(self, worker: WorkerProcess) -> None:
+        """Takes a worker that has opened no device, to use in place of the next new one."""
+        self._adopted = worker
 
     def stop_worker(self) -> None:
         if self._worker:
@@ -216,7 +221,7 @@ class DeviceSession:
 
     def close(self) -> None:
         """Ends all of its workers for good, even those that are busy in other threads."""
-        everyone = [self, *self._builders.cancel()]
+        everyone, self._adopted = [self, *self._builders.cancel()], None
         for session in everyone:
             session._closed = True
             if session._worker:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
@@ -23,6 +23,7 @@ from workbench.measuring.trial import Failure
 
 KEPT_OUTPUT_BYTES = 64 << 10
 _QUOTED_OUTPUT_CHARACTERS = 600
+_TOOL_REPORT_S = 10
 
 # Reads the worker's process group, then waits for its input to close, which happens however the caller
 # ends. Unlike a parent-death signal, this also reaches a hung compiler and removes its files.
@@ -41,8 +42,16 @@ class WorkerDied(Failure):
 
 
 class WorkerProcess:
-    def __init__(self, environment: Mapping[str, str] | None = None, *, preload: Backend | None = None) -> None:
-        """Starts a worker with more `environment` variables. It loads the libraries of `preload` at once."""
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, *, preload: Backend | None = None, under: Sequence[str] = ()
+    ) -> None:
+        """Starts a worker.
+
+        Args:
+            environment: More variables for it.
+            preload: A back end whose libraries it loads at once.
+            under: A tool and its options, such as a sanitizer, that starts the worker and watches it.
+        """
         require_linux()
         backend_module = type(preload).__module__ if preload else ""
         folder = Path(tempfile.gettempdir(), f"workbench-{secrets.token_hex(8)}")
@@ -64,7 +73,7 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "workbench.worker", str(theirs.fileno()), backend_module],
+                [*under, sys.executable, "-P", "-m", "workbench.worker", str(theirs.fileno()), backend_module],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -85,7 +94,7 @@ class WorkerProcess:
         self._poll = select.poll()
         for descriptor in (self._channel.fileno(), self._printed):
             self._poll.register(descriptor, select.POLLIN)
-        self.stop = weakref.finalize(self, _stop, self._guardian, self._process, self._channel)
+        self.stop = weakref.finalize(self, _stop, self._guardian, self._process, self._channel, bool(under))
         _living.add(self)
 
     @property
@@ -159,7 +168,13 @@ def _close_pipes(guardian: subprocess.Popen[bytes], process: subprocess.Popen[by
                 pipe.close()
 
 
-def _stop(guardian: subprocess.Popen[bytes], process: subprocess.Popen[bytes], channel: Connection) -> None:
+def _stop(
+    guardian: subprocess.Popen[bytes], process: subprocess.Popen[bytes], channel: Connection, under_tool: bool
+) -> None:
+    if under_tool:  # It writes its report once the worker has ended, which an idle one does when its channel closes.
+        channel.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=_TOOL_REPORT_S)
     _close_pipes(guardian, process, channel)
     guardian.wait()
     process.kill()

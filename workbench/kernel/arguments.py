@@ -73,7 +73,7 @@ class InOut:
 
 @dataclass(frozen=True)
 class Local:
-    """OpenCL local memory, of `nbytes` for each work-group."""
+    """Local memory of `nbytes` for each work-group. In CUDA it is the dynamic shared memory, and no parameter."""
 
     nbytes: Tunable[int]
 

@@ -1,6 +1,8 @@
 """Where a kernel can run."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from workbench.kernel.keys import key_of
@@ -13,7 +15,7 @@ class Device:
     Attributes:
         name: The hardware and its runtime.
         kind: "gpu"; "cpu" for OpenCL on the CPU; "native" for compiled C; "accelerator"; or "emulated".
-        driver: The OpenCL runtime or the C compiler, with its version and any `variables`.
+        driver: The OpenCL runtime, CUDA and NVRTC, or the C compiler, with its version and any `variables`.
         language: The language of the kernels that it runs.
         vendor: As the driver or the CPU reports it.
         compute_units: A GPU's multiprocessors, or a CPU's cores.
@@ -63,3 +65,13 @@ class Device:
     def key(self) -> str:
         """A hash that is equal for devices whose results are interchangeable."""
         return key_of(self.model, self.kind, self.driver, self.compute_units, sorted(self.features))
+
+
+def numbered(devices: Iterable[Device]) -> list[Device]:
+    """Adds " #2" and so on to the names of identical devices."""
+    seen: Counter[str] = Counter()
+    named = []
+    for device in devices:
+        seen[device.name] += 1
+        named.append(replace(device, name=f"{device.name} #{seen[device.name]}") if seen[device.name] > 1 else device)
+    return named

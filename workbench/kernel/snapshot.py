@@ -16,7 +16,7 @@ Reader = Callable[[Path], bytes | None]
 
 MAX_SOURCE_BYTES = 64 << 20
 # An `#include MACRO` may name any header near the source, so these are all copied.
-_INCLUDABLE_SUFFIX = re.compile(r"\.(h|hh|hpp|hxx|inc|inl|def|c)")
+_INCLUDABLE_SUFFIX = re.compile(r"\.(h|cuh|hh|hpp|hxx|inc|inl|def|c)")
 _NEARBY_LEVELS = 3
 _MOST_NEARBY_FILES = 2000
 

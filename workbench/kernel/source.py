@@ -30,7 +30,7 @@ class Source:
 
     Attributes:
         name: The file's name, for messages and results.
-        language: "opencl", "c" or "c++".
+        language: "opencl", "cuda", "c" or "c++".
         text: The code with its headers pasted in.
         path: The file that it was read from, if it is one file.
         search: The options that say where its headers are, such as `(("-I", "/project/include"),)`.
@@ -49,7 +49,7 @@ class Source:
         """Reads a file and its headers. The file's suffix says its language.
 
         Args:
-            path: A `.cl`, `.c`, `.cpp`, `.cc` or `.cxx` file.
+            path: A `.cl`, `.cu`, `.c`, `.cpp`, `.cc` or `.cxx` file.
             include_dirs: Where to look for headers that aren't beside it.
             reader: Replaces the disk. It returns a path's bytes, or None if there is no such file.
         """
@@ -74,7 +74,7 @@ class Source:
 
         Args:
             text: The code.
-            language: "opencl", "c" or "c++".
+            language: "opencl", "cuda", "c" or "c++".
             name: The text is treated as a file of this name in the working folder.
             include_dirs: Where else to look for headers.
         """

@@ -48,7 +48,7 @@ class T1Problem:
             "source": source,
             "entry": self._kernel.get("KernelName", str),
             **self._launch_sizes(),
-            "args": self._arguments(),
+            "args": self._arguments() | self._shared_memory(),
             "space": self._space,
             "flags": flags if isinstance(flags, str) else " ".join(flags),
             # Published files have defaults that aren't among the values.
@@ -74,7 +74,7 @@ class T1Problem:
         if language.lower() not in languages.values():
             raise self._kernel.error(
                 f"its kernel is in {language}, which the workbench can't run. wb.Space.from_t1 reads its search "
-                "space, for a port to OpenCL, and wb.replay searches its recorded results"
+                "space, for a port, and wb.replay searches its recorded results"
             )
         file = self._file(self._kernel, "KernelFile")
         if languages.get(file.suffix.lower()) == language.lower():
@@ -156,9 +156,18 @@ class T1Problem:
             for position, (name, each, writes) in enumerate(zip(names, listed, written, strict=True))
         }
 
+    def _shared_memory(self) -> dict[str, Any]:
+        """CUDA's dynamic shared memory. In OpenCL that is an argument, which the file lists with the others."""
+        size = self._kernel.get("SharedMemory", int | str, 0)
+        is_cuda = self._kernel.get("Language", str).upper() == "CUDA"
+        return {"shared memory": self._of_sizes(Local, [size])} if size and is_cuda else {}
+
     def _argument(self, given: Section, position: int, written: bool, reference: Section | None) -> Any:
         element = _element_type(given)
-        memory = given.choice("MemoryType", ("Scalar", "Vector", "Local"))
+        memory = given.choice("MemoryType", ("Scalar", "Vector", "Local", "Symbol"))
+        if memory == "Symbol":  # It fills the __constant__ variable of its name.
+            has_size = "Size" in given or given.get("FillType", str, "") == "BinaryRaw"
+            memory, written = "Vector" if has_size else "Scalar", False
         if memory == "Scalar":
             value = self._filled(given, element, 1, position)
             return value.view([("items", element)])[0, 0] if element.shape else value[0]

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.devices.discovery import devices
+from workbench.devices.discovery import devices_for
 from workbench.devices.pool import DevicePool
 from workbench.devices.progress import without_progress_bars
 from workbench.kernel.device import Device
@@ -53,7 +53,7 @@ def experiment(
         device: The device that the form starts at.
         language: Offer only the devices that run this language, such as "opencl".
     """
-    offered = [each for each in devices() if not each.emulated and language in (None, each.language)]
+    offered = [each for each in devices_for(language) if not each.emulated]
     panel = Experiment(measure, draw, concat([]) if frame is None else frame, inputs, lists or {}, answer)
     panel.device.options = [(each.name, each) for each in offered]
     panel.device.value = device if device in offered else next(iter(offered), None)

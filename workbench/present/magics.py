@@ -1,4 +1,4 @@
-"""The `%%opencl`, `%%c` and `%%cpp` cells, which `%load_ext workbench` turns on."""
+"""The `%%opencl`, `%%cuda`, `%%c` and `%%cpp` cells, which `%load_ext workbench` turns on."""
 
 import shlex
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class _Cells:
         """The digests of sources that a compiler's error has named."""
 
     def define(self, language: Language, line: str, cell: str) -> None:
-        """`%%opencl NAME [INCLUDE_FOLDER ...]`, `%%c ...` or `%%cpp ...` makes the cell a `wb.Source` called NAME.
+        """`%%opencl NAME [INCLUDE_FOLDER ...]`, or `%%cuda`, `%%c` or `%%cpp`, makes the cell a `wb.Source` NAME.
 
         `NAME_before` is the last earlier version that built, or the same source until there is one.
         """

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.devices.discovery import devices, find_device
+from workbench.devices.discovery import devices_for, find_device
 from workbench.devices.pool import DevicePool
 from workbench.devices.progress import progress_bar
 from workbench.kernel.device import Device
@@ -33,7 +33,7 @@ class Study:
     def __init__(self, name: str, device: str | Device | None = None, *, language: str | None = None) -> None:
         self.recorded = recorded(name)
         self.device: Device | None = None
-        if not (device == "gpu" and self.recorded and not any(each.is_gpu for each in devices())):
+        if not (device == "gpu" and self.recorded and not any(each.is_gpu for each in devices_for(None))):
             self.device = find_device(device)
             if language not in (None, self.device.language):
                 self.device = find_device(None, language)

@@ -9,8 +9,9 @@ from workbench.backends.backend import Backend
 from workbench.backends.ceilings import STEPS, copy_arguments, multiply_add_arguments
 from workbench.backends.driver import Driver
 from workbench.backends.opencl.oclgrind import Oclgrind, OclgrindUninitialized
-from workbench.backends.opencl.signature import mismatch, size_probe
-from workbench.backends.variables import restore_variables
+from workbench.backends.opencl.struct_sizes import size_probe
+from workbench.backends.signature import mismatch
+from workbench.backends.variables import NVIDIA_VARIABLES, restore_variables
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.flags import HeaderSearch
@@ -24,7 +25,7 @@ _MULTIPLY_ADD_CHAINS = 8  # as in ceilings.cl
 _RUNTIME_VARIABLES = {
     "PoCL": "POCL_.*",
     "Intel": "(CL_CONFIG|DPCPP_CPU|SYCL_CPU|IGC)_.*|NEOReadDebugKeys|OverrideDefaultFP64Settings",
-    "NVIDIA": "CUDA_(LAUNCH_BLOCKING|FORCE_PTX_JIT|AUTO_BOOST|MPS_ACTIVE_THREAD_PERCENTAGE)",
+    "NVIDIA": NVIDIA_VARIABLES,
     "AMD": "(AMD_OCL|HSA|ROC)_.*|GPU_(MAX|NUM|ENABLE|FORCE)_.*|AMD_SERIALIZE_KERNEL",
     "rusticl": "RUSTICL_.*",
 }

@@ -3,14 +3,13 @@
 import ctypes
 import importlib.metadata
 import os
-from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 
 import pyopencl as cl
 
 from workbench.backends.host import cores, cpu_quota
-from workbench.kernel.device import Device
+from workbench.backends.variables import use_one_nvidia_channel
+from workbench.kernel.device import Device, numbered
 
 _SIMULATOR = "Oclgrind"
 _UUID_QUERY = 0x106A  # CL_DEVICE_UUID_KHR
@@ -18,8 +17,6 @@ _PCI_QUERY = 0x410F  # CL_DEVICE_PCI_BUS_INFO_KHR: the domain, bus, device and f
 _AMD_TOPOLOGY_QUERY = 0x4037  # CL_DEVICE_TOPOLOGY_AMD: 24 bytes, ending in the bus, device and function
 # The CPU runtimes start a thread for each core of the host, whatever a container's quota.
 _THREAD_COUNTS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "DPCPP_CPU_NUM_CUS")
-# NVIDIA's driver sets up eight of each for a context, one process at a time. One queue needs one.
-_NVIDIA_CHANNELS = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS")
 
 
 def compiles_at_launch(device: cl.Device) -> bool:
@@ -35,8 +32,7 @@ def driver_handle(device: Device) -> cl.Device:
 
 def platforms() -> list[cl.Platform]:
     _announce_intel_runtime()
-    for variable in _NVIDIA_CHANNELS:
-        os.environ.setdefault(variable, "1")
+    use_one_nvidia_channel()
     for variable in _THREAD_COUNTS if cores() < len(os.sched_getaffinity(0)) else ():
         os.environ.setdefault(variable, str(cores()))
     try:
@@ -65,12 +61,7 @@ def opencl_devices() -> list[Device]:
             for number, device in enumerate(platform.get_devices()):
                 described = describe_device(device, (platform_number, number))
                 found.setdefault((described.name, described.driver, described.uuid or number), described)
-    seen: Counter[str] = Counter()
-    devices = []
-    for described in found.values():
-        seen[described.name] += 1
-        suffix = f" #{seen[described.name]}" if seen[described.name] > 1 else ""
-        devices.append(replace(described, name=described.name + suffix))
+    devices = numbered(found.values())
     # Of two runtimes for one CPU, PoCL builds more slowly and supports less.
     return sorted(devices, key=lambda device: (not device.is_gpu, device.kind != "cpu", "PoCL" in device.name))
 

@@ -20,7 +20,7 @@ from workbench.backends.opencl.held_ptx import released
 from workbench.backends.opencl.images import OpenCLImage, make_sampler
 from workbench.backends.opencl.inspection import inspect_program, verbose_flags
 from workbench.backends.opencl.memory import OpenCLBuffer
-from workbench.backends.opencl.signature import with_struct_sizes
+from workbench.backends.opencl.struct_sizes import with_struct_sizes
 from workbench.backends.opencl.support import Support
 from workbench.kernel.defines import split_defines, with_replaced_definitions
 from workbench.kernel.device import Device

@@ -68,7 +68,10 @@ class Oclgrind:
                 environment["OCL_ICD_FILENAMES"] = str(drivers[0])
         return environment
 
-    def find_device(self) -> Device:
+    def command(self, log: Path) -> list[str]:
+        return []
+
+    def simulator(self) -> Device:
         from workbench.backends.opencl.devices import oclgrind_device
 
         if (device := oclgrind_device()) is None:

@@ -33,7 +33,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Compile, check, time and tune OpenCL and C kernels.",
+    help="Compile, check, time and tune OpenCL, CUDA, C and C++ kernels.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,16 +1,12 @@
 """PyTorch on an NVIDIA GPU, timed by device events just as OpenCL kernels are."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from workbench.comparing.function import Function
-from workbench.measuring.trial import GPU_EVICTION_BYTES, Timing
-
-# The GPU waits about half a millisecond while the host queues the call, so that Python's time is not measured.
-_DELAY_CYCLES = 1_000_000
+from workbench.comparing.torch_timer import cuda_timer
 
 
 def import_torch() -> Any:
@@ -28,27 +24,6 @@ def on_gpu(array: np.ndarray) -> Any:
     if array.dtype.name == "bfloat16":  # PyTorch doesn't know NumPy's
         return torch.tensor(array.view(np.int16), device="cuda").view(torch.bfloat16)
     return torch.tensor(array, device="cuda")
-
-
-@cache
-def _ballast() -> Any:
-    return import_torch().ones(GPU_EVICTION_BYTES // 4, device="cuda")
-
-
-def cuda_timer(call: Callable[[], Any], timing: Timing) -> float:
-    """Returns the milliseconds that one call takes between CUDA events, with warm or evicted caches."""
-    torch = import_torch()
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    if timing == "cold":
-        _ballast().sum()
-    else:
-        call()
-    torch.cuda._sleep(_DELAY_CYCLES)
-    start.record()
-    call()
-    end.record()
-    torch.cuda.synchronize()
-    return float(start.elapsed_time(end))
 
 
 def torch_baseline(

@@ -1,42 +1,18 @@
-"""Whether a plan's arguments fit the entry points of an OpenCL build."""
+"""Whether a plan's arguments fit the entry points of a build. Types are named as in OpenCL C."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from workbench.kernel.plan import Built, Parameter, Plan, Role, Slot
-
-Signatures = dict[str, tuple[Parameter, ...] | None]
 
 _TYPE = re.compile(r"(u|unsigned ?)?(char|short|int|long|half|float|double)(\d*)(\*?)")
 _IMAGE = re.compile(r"\bimage(\w+)_t$")
 _CODES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "half": "f2", "float": "f4", "double": "f8"}
 
 
-def size_probe(slots: Sequence[Slot]) -> str:
-    """Returns a macro whose error message gives a type's size, if a struct is passed by value. Few drivers check it."""
-    if not any(slot.role is Role.SCALAR and slot.dtype.type is np.void for slot in slots):
-        return ""
-    return "#define WB_SIZE_OF(type, name) typedef char name[sizeof(type)]; typedef int name;\n"
-
-
-def with_struct_sizes(signatures: Signatures, errors_of: Callable[[str], str]) -> Signatures:
-    """Adds the size of each struct. `errors_of` compiles the source, `size_probe` and some more code."""
-    types = sorted(
-        {each.type_name for parameters in signatures.values() for each in parameters or () if _is_opaque(each)}
-    )
-    log = types and errors_of("".join(f"WB_SIZE_OF({name}, wb_size_{at})\n" for at, name in enumerate(types)))
-    sizes = re.findall(r"typedef redefinition .*char ?\[(\d+)\]", log or "")
-    known = dict(zip(types, map(int, sizes), strict=True)) if len(sizes) == len(types) else {}
-    return {
-        entry: parameters and tuple(replace(each, nbytes=known.get(each.type_name)) for each in parameters)
-        for entry, parameters in signatures.items()
-    }
-
-
-def _is_opaque(parameter: Parameter) -> bool:
+def is_opaque(parameter: Parameter) -> bool:
+    """Whether it is passed by value, with a type such as a struct whose size its name doesn't give."""
     name = parameter.type_name
     return not (name.endswith("*") or name == "sampler_t" or _IMAGE.search(name) or _TYPE.fullmatch(name))
 
@@ -53,16 +29,18 @@ def mismatch(plan: Plan, built: Built) -> str | None:
         slots = [plan.slots[index] for index in call.slots]
         if len(slots) != len(parameters):
             return (
-                f"{call.entry} takes {len(parameters)} arguments ({', '.join(p.name for p in parameters)}) "
+                f"{call.entry} takes {len(parameters)} arguments "
+                f"({', '.join(each.name or each.type_name for each in parameters)}) "
                 f"but is given {len(slots)} ({', '.join(slot.name for slot in slots)}). List each, in order."
             )
         for slot, parameter in zip(slots, parameters, strict=True):
             owner = plan.slots[slot.place.index] if slot.place else slot
             if fix := _fix(slot, owner, parameter):
                 access = f"{parameter.access} " if _IMAGE.search(parameter.type_name) else ""
+                declared = f"{access}{parameter.type_name} {parameter.name}".strip()
                 return (
                     f"The argument '{slot.name}' is {_describe(owner)}, but {call.entry} declares "
-                    f"'{access}{parameter.type_name} {parameter.name}'. Pass {fix}, and check the order of args."
+                    f"'{declared}'. Pass {fix}, and check the order of args."
                 )
     return None
 

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import json
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.backends.cuda.backend import BACKEND
 from workbench.backends.cuda.compiler import compile_module
+from workbench.backends.cuda.compute_sanitizer import TOOLS
 from workbench.backends.cuda.entries import passed_slots
 from workbench.backends.cuda.geometry import grid_and_block
 from workbench.kernel.plan import Call
@@ -172,3 +174,16 @@ def test_with_no_extra_one_sentence_says_what_to_install(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(wb.WorkbenchError, match=r"^CUDA kernels need the `cuda` extra"):
         wb.inspect(kernel_of("__global__ void k() {}"), device="sm_90")
+
+
+def test_the_sanitizers_recorded_reports_are_read():
+    logs = Path(__file__).parents[1] / "data" / "compute-sanitizer"
+    found = {each.tool: each.findings((logs / f"{each.tool}.txt").read_text()) for each in TOOLS}
+    assert {tool: [(each.kind, each.line, each.other_line) for each in found[tool]] for tool in found} == {
+        "memcheck": [("out-of-bounds write", 5, None)],
+        "racecheck": [("race", 5, 5)],
+        "initcheck": [("uninitialized", 5, None)] * 2,
+        "synccheck": [],
+    }
+    stray = found["memcheck"][0]
+    assert (stray.file, stray.entry, stray.work_item) == ("k.cu", "k", "thread (255,0,0) in block (3,0,0)")

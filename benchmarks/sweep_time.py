@@ -7,6 +7,7 @@ Each run has a process of its own and empty driver caches. Imports are not timed
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -106,6 +107,8 @@ def main() -> None:
 
     import workbench as wb
 
+    # As pip does when it installs a package. In a clone, with PYTHONDONTWRITEBYTECODE, each worker would compile anew.
+    compileall.compile_dir(Path(wb.__file__).parent, quiet=1)
     device, problem = wb.find_device(options.device, options.language), (options.language, options.radius)
     ratios, medians = [], []
     for _ in range(options.repeats):

@@ -72,10 +72,12 @@ def test_spills_and_an_instruction_of_one_architecture():
 
 
 def test_the_toolkits_headers_and_the_hosts():
-    headers = "stdio.h stdint.h float.h math.h cuda.h cuda_runtime.h cuda_bf16.h cuda_fp8.h mma.h cooperative_groups.h"
+    headers = "stdio.h stdint.h float.h limits.h math.h cuda.h cuda_runtime.h cuda_bf16.h cuda_fp8.h mma.h"
+    headers += " cooperative_groups.h"
     text = "".join(f"#include <{each}>\n" for each in headers.split())
     text += """
         __global__ void k(__nv_fp8_e4m3 *y, uint32_t n) { y[n] = __nv_fp8_e4m3(fminf(FLT_MAX, INFINITY) * M_PI); }
+        static_assert(INT_MAX == INT32_MAX && 1 + FLT_EPSILON > 1 && 1 + FLT_EPSILON / 2 == 1, "");
         __global__ void waits(int *y) { cooperative_groups::this_grid().sync(); }
     """
     launches = [wb.Launch(entry, global_size=1) for entry in ("k", "waits")]

@@ -24,6 +24,7 @@ display(wb.explore(pd.DataFrame({"WG": [1, 2], "status": "ok", "time_ms": [2.0, 
 with (area := ipywidgets.Output()):
     print("in a", "widget")
 display(ipywidgets.VBox([area]))
+__import__("warnings").warn("a " + "caution")
 plt.plot([1, 2]);
 """
 
@@ -57,6 +58,7 @@ def test_a_report_of_a_users_notebooks_goes_on_past_failures(write, write_notebo
     assert '<a href="mine%20%231.html">My study</a>' in pages["index"]
     assert "got here '1234e56'" in html.unescape(pages["raises"])
     assert "in a widget" in pages["mine #1"]
+    assert re.search(r">\s*UserWarning: a caution\s*<", pages["mine #1"])
     assert 'alt="WG=2 leads at 1 ms' in pages["mine #1"]
     assert not any(re.search(r"(src|href)=.(https?:)?//|@import", page) for page in pages.values())
     plots = {file.name for file in Path("out {1}/plots").iterdir()}

@@ -12,7 +12,7 @@ typedef unsigned int uint;
 
 _IN_LIBCUDACXX = (
     *("array", "limits", "type_traits", "utility"),
-    *("cassert", "cfloat", "climits", "cstddef", "cstdint", "cstdlib"),
+    *("cassert", "climits", "cstddef", "cstdint", "cstdlib"),
 )
 _MATHS = {
     "M_PI": "3.14159265358979323846",
@@ -24,6 +24,18 @@ _MATHS = {
     "M_SQRT2": "1.41421356237309504880",
     "M_SQRT1_2": "0.70710678118654752440",
 }
+_FLOAT_LIMITS = {
+    "FLT_MAX": "3.40282346638528859812e+38F",
+    "FLT_MIN": "1.17549435082228750797e-38F",
+    "FLT_EPSILON": "1.1920928955078125e-7F",
+    "DBL_MAX": "1.79769313486231570815e+308",
+    "DBL_MIN": "2.22507385850720138309e-308",
+    "DBL_EPSILON": "2.22044604925031308085e-16",
+}
+
+
+def _macros(values: dict[str, str]) -> str:
+    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in values.items())
 
 
 def _from_libcudacxx(name: str) -> str:
@@ -34,9 +46,10 @@ def _from_libcudacxx(name: str) -> str:
 _HEADERS = {
     # NVRTC declares printf, assert, memcpy, size_t and the maths functions by itself.
     **dict.fromkeys(["stdio.h", "stdlib.h", "string.h", "stddef.h", "assert.h", "cstdio"], ""),
-    "math.h": "".join(f"#define {name} {value}\n" for name, value in _MATHS.items()),
+    "math.h": _macros(_MATHS),
     "stdint.h": _from_libcudacxx("cstdint"),
-    "float.h": _from_libcudacxx("cfloat"),
+    # CUDA 13.0's own lacks the macros.
+    **dict.fromkeys(["float.h", "cfloat"], _from_libcudacxx("cfloat") + _macros(_FLOAT_LIMITS)),
     "limits.h": _from_libcudacxx("climits"),
     # It defines INFINITY again, which is warning 47.
     "cmath": f"#include <math.h>\n#pragma nv_diag_suppress 47\n{_from_libcudacxx('cmath')}",

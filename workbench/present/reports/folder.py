@@ -19,7 +19,7 @@ from workbench.present.reports import pages
 from workbench.present.reports.notebooks import Notebook, reading_order
 from workbench.present.reports.pages import Summary
 from workbench.present.reports.running import Executed, execute
-from workbench.present.reports.stills import plots_of, replace_widgets, rich_outputs
+from workbench.present.reports.stills import plots_of, replace_widgets, rich_outputs, shorten_warnings
 
 # In an executed notebook's metadata, from where the index is made.
 _SUMMARY_KEY = "workbench_report"
@@ -74,6 +74,7 @@ def write_report(notebook: Notebook, name: str, folder: Path, words: Mapping[str
         given, executed = {}, Executed(nbformat.v4.new_notebook(), str(error))
     content = executed.content
     replace_widgets(content)
+    shorten_warnings(content)
     findings, advice = pages.headline_of(content)
     summary = Summary(
         name=name,

@@ -1,6 +1,7 @@
 """Makes an executed notebook's outputs stand without Python behind them."""
 
 import base64
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from nbformat import NotebookNode
 _VIEW = "application/vnd.jupyter.widget-view+json"
 _STATE = "application/vnd.jupyter.widget-state+json"
 _REFERENCE = "IPY_MODEL_"
+_WARNING = re.compile(r"^/.*?:\d+: (\w*Warning: .*)(\n  .*)?", re.MULTILINE)
 
 
 def replace_widgets(content: NotebookNode) -> None:
@@ -33,6 +35,13 @@ def replace_widgets(content: NotebookNode) -> None:
         if "outputs" in cell:
             shown = (output for output in cell.outputs if output.get("data", True))  # a progress bar ends empty
             cell.outputs = [still for output in shown for still in stills(output)]
+
+
+def shorten_warnings(content: NotebookNode) -> None:
+    """Takes the file and the line of code out of each warning. The file's path names the user's folders."""
+    for output in (output for cell in content.cells for output in cell.get("outputs", ())):
+        if output.get("name") == "stderr":
+            output.text = _WARNING.sub(r"\1", output.text)
 
 
 def rich_outputs(content: NotebookNode) -> list[NotebookNode]:

@@ -147,3 +147,8 @@ def test_a_short_kernel_that_trails_far_still_gets_a_few_rounds():
 def test_a_clear_loser_gets_fewer_samples():
     assert screened_enough([9.0] * 3, leader_ms=1.0)
     assert not screened_enough([9.0] * 3, leader_ms=8.0)
+
+
+def test_a_short_kernel_gets_more_samples_only_while_it_is_noisy():
+    assert screened_enough([0.1, 0.101, 0.102, 0.1, 0.3], leader_ms=0.1)
+    assert not screened_enough([0.1, 0.12, 0.15, 0.1, 0.3], leader_ms=0.1)

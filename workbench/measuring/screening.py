@@ -1,5 +1,6 @@
 """How many samples screening takes of a configuration, and which configurations go on to the confirmation."""
 
+import statistics
 from collections.abc import Sequence
 
 from workbench.measuring.trial import Trial
@@ -18,10 +19,12 @@ _FARTHEST_CHEAP_LAG = 6.0
 _FEWEST, _USUAL, _MOST = 3, 5, 15
 _CHEAP_MS = 15.0
 _COSTLY_MS = 1000.0
+# Once the median is this near the fastest sample, more samples would hardly move it.
+_STEADY = 1.03
 
 
 def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
-    """Whether to stop: after 15 samples of a short kernel, 5 of others, and 1 to 3 of slow or trailing ones."""
+    """Whether to stop: after 5 samples, up to 15 of a short and noisy kernel, and 1 to 3 of slow or trailing ones."""
     count, spent_ms = len(samples_ms), sum(samples_ms)
     if not count:
         return False
@@ -31,7 +34,8 @@ def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> boo
     trailing = leader_ms is not None and min(samples_ms) > CLOSE * leader_ms
     if hopeless or spent_ms > (_CHEAP_MS if trailing else _COSTLY_MS):
         return count >= _FEWEST
-    return count >= (_USUAL if spent_ms > _CHEAP_MS else _MOST)
+    steady = statistics.median(samples_ms) <= _STEADY * min(samples_ms)
+    return count >= (_USUAL if steady or spent_ms > _CHEAP_MS else _MOST)
 
 
 def finalists(trials: Sequence[Trial]) -> list[Trial]:

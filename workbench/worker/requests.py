@@ -82,11 +82,11 @@ class Requests:
         bound = self._bind(plan)
         samples: list[float] = []
         while not screened_enough(samples, leader_ms):
-            samples.append(self._positive_sample(bound, timing, "device", disturbed=False))
+            samples.append(self._positive_sample(bound, timing, "device", back_to_back=bool(samples)))
         return replace(self._checker.check_after_timing(bound), samples_ms=tuple(samples))
 
     def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
-        return self._positive_sample(self._bind(plan), timing, clock, disturbed)
+        return self._positive_sample(self._bind(plan), timing, clock, disturbed=disturbed)
 
     def evict(self) -> None:
         self._driver.evict_caches()
@@ -116,8 +116,8 @@ class Requests:
         binding = self._buffers.bind(plan, self._arrays, transient=transient)
         return Bound(plan, binding, self._driver.bind(plan, binding.buffers(plan)))
 
-    def _positive_sample(self, bound: Bound, timing: Timing, clock: Clock, disturbed: bool) -> float:
+    def _positive_sample(self, bound: Bound, timing: Timing, clock: Clock, **conditions: bool) -> float:
         for _ in range(_MAX_BAD_READINGS):
-            if (elapsed_ms := self._stopwatch.sample(bound, timing, clock, disturbed=disturbed)) > 0:
+            if (elapsed_ms := self._stopwatch.sample(bound, timing, clock, **conditions)) > 0:
                 return float(f"{elapsed_ms:.6g}")  # finer than any clock, and short in the store
         raise Failure("launch_error", "The clock keeps reading zero or less: the launch is empty or too short.")

@@ -41,11 +41,18 @@ class Stopwatch:
         self._in_cache = list(bound.binding.allocations.values())
         return elapsed_ms
 
-    def sample(self, bound: Bound, timing: Timing, clock: Clock, *, disturbed: bool = False) -> float:
-        """`disturbed` says that something else has used the device since this worker last did."""
+    def sample(
+        self, bound: Bound, timing: Timing, clock: Clock, *, disturbed: bool = False, back_to_back: bool = False
+    ) -> float:
+        """Times one launch, after another to warm up if that is needed.
+
+        Args:
+            disturbed: Something else has used the device since this worker last did.
+            back_to_back: A sample of the same plan has only just ended, and serves as the warm-up.
+        """
         latest_ms = self._latest_ms.get((bound.plan.build_key, bound.plan.calls))
         warm = not disturbed and self._in_cache == list(bound.binding.allocations.values())
-        if latest_ms is None or (timing == "warm" and (not warm or latest_ms < ALWAYS_WARM_UP_MS)):
+        if latest_ms is None or (timing == "warm" and not back_to_back and (not warm or latest_ms < ALWAYS_WARM_UP_MS)):
             latest_ms = self.launch(bound)
         repeats = 1
         if self._driver.can_repeat and timing == "warm" and not bound.binding.initials:

@@ -14,7 +14,7 @@ _FACTOR = np.float32(0.5)
 
 def copy_arguments(device: Device) -> dict[str, Any]:
     count = min(_COPY_BYTES, 1 << (device.max_buffer_bytes.bit_length() - 2)) // 4
-    x = np.tile(np.random.default_rng(0).random(1 << 20, np.float32), count >> 20)
+    x = np.resize(np.random.default_rng(0).random(min(count, 1 << 20), np.float32), count)
     return {"y": Out(x, rtol=0), "x": x}
 
 

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, cast
 
 from workbench.cluster.opening import open_pool
+from workbench.comparing.builds import Builds, Recipe
 from workbench.comparing.comparison import Comparison, Comparisons
 from workbench.comparing.function import Function
 from workbench.comparing.function_side import FunctionSide
@@ -19,7 +20,7 @@ from workbench.devices.progress import progress_bar
 from workbench.devices.session import DEFAULT_TIMEOUT_S, DeviceSession
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
-from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.kernel import Kernel, Variant, as_variant
 from workbench.kernel.lambdas import Shape, checked_shapes
 from workbench.kernel.plan import Job
 from workbench.kernel.planning import Planner
@@ -35,7 +36,7 @@ _ToVerify = Sequence[tuple[str, Any]]
 
 
 @dataclass(frozen=True)
-class _Options:
+class PairOptions:
     margin: float
     limit_s: float
     risk: float
@@ -80,29 +81,61 @@ def compare(
         A `Comparison`, or with `shapes`, a `Comparisons`.
     """
     require_timing(timing)
-    if not (isinstance(margin, Real) and 0 < margin < 1):
-        raise WorkbenchError(f"margin is {margin!r}; it must be a fraction, such as 0.02 for 2 %.")
-    if not (isinstance(limit_s, Real) and 0 < limit_s < float("inf")):
-        raise WorkbenchError(f"limit_s is {limit_s!r}; it must be a number of seconds above 0.")
+    require_margin(margin, limit_s)
     if not (isinstance(family_size, int) and family_size > 0):
         raise WorkbenchError(f"family_size is {family_size!r}; it must be a whole number from 1.")
-    options = _Options(margin, limit_s, RISK / family_size, seed, timeout, timing)
+    options = PairOptions(margin, limit_s, RISK / family_size, seed, timeout, timing)
     with open_pool(client) as pool:
         if shapes is None:
-            return _compare_once([a, b], device, options, pool)
+            return compare_once([a, b], device, options, pool, Planner())
         makers = cast(list[Callable[..., Contender]], [a, b])
         listed, each = checked_shapes(shapes, *makers), []
         with progress_bar("compare", len(listed), "shapes", shown=progress) as bar:
             for number, shape in enumerate(listed):
                 shared = replace(options, seed=seed + number, risk=options.risk / len(listed))
-                one = _compare_once([make(**shape) for make in makers], device, shared, pool)
+                one = compare_once([make(**shape) for make in makers], device, shared, pool, Planner())
                 each.append(replace(one, shape=plain_labels(shape)))
                 bar.update()
         return Comparisons.of(each)
 
 
-def _compare_once(given: list[Any], device: str | Device | None, options: _Options, pool: DevicePool) -> Comparison:
-    planner = Planner()
+def require_margin(margin: object, limit_s: object) -> None:
+    if not (isinstance(margin, Real) and 0 < float(margin) < 1):
+        raise WorkbenchError(f"margin is {margin!r}; it must be a fraction, such as 0.02 for 2 %.")
+    if not (isinstance(limit_s, Real) and 0 < float(limit_s) < float("inf")):
+        raise WorkbenchError(f"limit_s is {limit_s!r}; it must be a number of seconds above 0.")
+
+
+def compare_builds(
+    a: Variant | Kernel | Comparison, b: Variant | Kernel | None = None, *, device: str | Device | None = None
+) -> Builds:
+    """Sets two builds side by side, without running them: resources, instructions, remarks and a diff of the code.
+
+    Args:
+        a: A variant, a kernel in its default configuration, or a `Comparison` of two.
+        b: The other variant or kernel.
+        device: As for `tune`. A variant's own device comes first.
+    """
+    if isinstance(a, Comparisons):
+        raise WorkbenchError("Each shape has its own builds. Pass one comparison, such as result.each[0].")
+    if isinstance(a, Comparison) != (b is None):
+        raise WorkbenchError("compare_builds takes two variants, or one result of wb.compare.")
+    if isinstance(a, Comparison):
+        return a.builds()
+    planner, variants = Planner(), map(as_variant, (a, b))
+    return Builds.of(*(Recipe.of(each.label, planner.job(each), each.device or device) for each in variants))
+
+
+def compare_once(
+    given: list[Any],
+    device: str | Device | None,
+    options: PairOptions,
+    pool: DevicePool,
+    planner: Planner,
+    *,
+    cross_check: bool = True,
+) -> Comparison:
+    """Without `cross_check`, kernels are checked on the given inputs only."""
     entries: list[_Entry] = []
     wanted: list[Wanted] = []
     kernels: list[Candidate] = []
@@ -121,16 +154,23 @@ def _compare_once(given: list[Any], device: str | Device | None, options: _Optio
             raise WorkbenchError("A wb.Function runs in the caller, so it can't be compared on a cluster.")
         else:
             entries.append(side)
-    _check_kernels(kernels, wanted, planner, pool, options.timeout)
+    _check_kernels(kernels, wanted, planner, pool, options.timeout, cross_check)
     jobs = [each.job for each in kernels]
     comparison, to_verify = pool.run_on(wanted, options.timeout, partial(_compare_on, entries, options), jobs)
     for kernel, outputs in zip(kernels, to_verify, strict=True):
         _verify(kernel, outputs, planner)
-    return comparison
+    places = (place for place, _ in wanted)
+    recipes = (Recipe.of(each.variant.label, each.job, place) for each, place in zip(kernels, places, strict=True))
+    return replace(comparison, _recipes=tuple(recipes))
 
 
 def _check_kernels(
-    kernels: list[Candidate], wanted: list[Wanted], planner: Planner, pool: DevicePool, timeout_s: float
+    kernels: list[Candidate],
+    wanted: list[Wanted],
+    planner: Planner,
+    pool: DevicePool,
+    timeout_s: float,
+    cross_check: bool,
 ) -> None:
     """Checks and cross-checks the kernels as `tune` would. Those on one device are also set against each other."""
     for place in dict.fromkeys(wanted):
@@ -142,7 +182,7 @@ def _check_kernels(
         for kernel in here:
             _verify(kernel, on_device(partial(_check_alone, kernel.variant.label, kernel.job), [kernel.job]), planner)
         key = (place, *((each.job.plan.key, each.job.plan.reference_key) for each in here))
-        if key not in pool.cross_checked:
+        if cross_check and key not in pool.cross_checked:
             try:
                 try_derived_inputs(here, planner, on_device)
             except Disputed as dispute:
@@ -167,7 +207,7 @@ def _verify(kernel: Candidate, outputs: _ToVerify, planner: Planner) -> None:
 
 
 def _compare_on(
-    entries: list[_Entry], options: _Options, sessions: list[DeviceSession]
+    entries: list[_Entry], options: PairOptions, sessions: list[DeviceSession]
 ) -> tuple[Comparison, list[_ToVerify]]:
     with DevicePool() as spare:
 
@@ -185,7 +225,7 @@ def _compare_on(
         return comparison, [each for each in to_verify if each is not None]
 
 
-def _time(first: Side, second: Side, options: _Options, *, checked: bool) -> Comparison:
+def _time(first: Side, second: Side, options: PairOptions, *, checked: bool) -> Comparison:
     clock: Clock = "device" if first.has_device_clock and second.has_device_clock else "host"
     if isinstance(first, KernelSide) and isinstance(second, KernelSide) and first.session is second.session:
         samplers = [partial(side.sample, options.timing, clock) for side in (first, second)]

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.comparing.builds import Builds, Recipe
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.lambdas import describe
 from workbench.measuring.statistics import Ratio, Verdict, geometric_mean
 from workbench.measuring.trial import Clock, Timing
@@ -70,6 +72,13 @@ class Comparison(_Judged):
     timing: Timing
     checked: bool
     shape: dict[str, Any] = field(default_factory=dict)
+    _recipes: tuple[Recipe, ...] = field(default=(), compare=False)
+
+    def builds(self) -> Builds:
+        """Builds both kernels again, and sets the builds side by side as `compare_builds` does."""
+        if len(self._recipes) != 2:
+            raise WorkbenchError("A wb.Function has no build to show. Use wb.inspect for the kernel's own.")
+        return Builds.of(*self._recipes)
 
     @property
     def a_ms(self) -> float:

@@ -2,28 +2,28 @@
 
 import math
 import re
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import numpy as np
 
 from workbench.devices.session import DeviceSession, phase_limit_s
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.plan import Job
 from workbench.measuring.screening import CLOSE, HOPELESS
-from workbench.measuring.trial import Accuracy, Failure, Screening, Timing, Trial
+from workbench.measuring.trial import Accuracy, Clocks, Confirmation, Failure, Screening, Timing, Trial
 
 # A trial that looks hopeless only because the machine was busy is screened again.
 MAX_SCREENINGS = 3
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_LOG_CHARACTERS = 8000
+_CLOCK_READINGS_APART_S = 0.05
 
 _FOLDERS = re.compile(r"(?<![\w.)\]/*])/(?:[^\s/:\"'()]+(?: [^\s/:\"'()]+)?/)+")
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Task:
     trial: Trial
     timing: Timing
     recheck: bool = False
+    energy: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,28 @@ class FinalistFailed(Exception):
         self.trial = trial
 
 
+class ClockWatch:
+    """Reads a device's clocks now and then during a timing, unless the device doesn't give them."""
+
+    def __init__(self, session: DeviceSession) -> None:
+        self.why_absent = ""
+        self._session = session
+        self._readings: list[Clocks] = []
+        self._due_s = 0.0
+
+    @property
+    def worst(self) -> Clocks | None:
+        return Clocks.worst(self._readings)
+
+    def look(self) -> None:
+        if not self.why_absent and time.monotonic() >= self._due_s:
+            try:
+                self._readings.append(self._session.request("time", "clocks"))
+            except WorkbenchError as error:
+                self.why_absent = str(error)
+            self._due_s = time.monotonic() + _CLOCK_READINGS_APART_S
+
+
 class Screener:
     """Times each configuration of one problem briefly, with fewer samples of those far behind the fastest so far."""
 
@@ -64,7 +87,8 @@ class Screener:
             trial = replace(trial, build_log=storable(self.session.built(task.job).log, MAX_LOG_CHARACTERS))
             if task.recheck or self.session.device.emulated:
                 screening = self.session.check(task.job)
-                return Outcome(self._passed(trial, screening), cached=task.recheck, to_verify=screening.to_verify)
+                trial = self._with_energy(self._passed(trial, screening), task)
+                return Outcome(trial, cached=task.recheck, to_verify=screening.to_verify)
             for _ in range(MAX_SCREENINGS):
                 leader_ms = self._leader.trial.time_ms if self._leader else None
                 screening = self.session.screen(task.job, task.timing, leader_ms)
@@ -72,16 +96,23 @@ class Screener:
                 lag, paired_lag = self._lags(replace(task, trial=trial))
                 if not paired_lag <= HOPELESS < lag:
                     break
+            trial = self._with_energy(trial, task)
         except Failure as failure:
             return Outcome(self._failed(trial, failure), bad_arguments=failure.bad_arguments)
         return Outcome(replace(trial, outpaced=paired_lag > CLOSE), to_verify=screening.to_verify)
 
+    def _with_energy(self, trial: Trial, task: Task) -> Trial:
+        if not task.energy or "energy_j" in trial.metrics:
+            return trial
+        return replace(trial, metrics=trial.metrics | self.session.energy(task.job))
+
     def time_again(
-        self, finalists: Sequence[Task], rounds: Callable[[list[str], Callable[[str], float]], _Result]
-    ) -> _Result:
+        self, finalists: Sequence[Task], rounds: Callable[[list[str], Callable[[str], float]], Confirmation]
+    ) -> Confirmation:
         """Calls `rounds` with the finalists' ids and a function that times one of them once.
 
-        Those that lasted to the end are then checked again, for a fault that takes many launches to show.
+        Those that lasted to the end are then checked again, for a fault that takes many launches to show. The result
+        also gets the device's clocks and, for tasks that ask for it, the energy in each round.
         """
         by_id = {task.trial.id: task for task in finalists}
         builds = [task.job.build for task in finalists]
@@ -89,20 +120,27 @@ class Screener:
         self.session.make_room(builds)
 
         launched: Counter[str] = Counter()
+        energies: dict[str, list[dict[str, float]]] = defaultdict(list)
+        clocks = ClockWatch(self.session)
 
         def sample(trial_id: str) -> float:
             launched[trial_id] += 1
             with self._as_finalist(by_id[trial_id]) as task:
-                return self.session.sample(task.job, task.timing)
+                if task.energy:
+                    energies[trial_id].append(self.session.energy(task.job))
+                elapsed_ms = self.session.sample(task.job, task.timing)
+                clocks.look()
+                return elapsed_ms
 
         # Some drivers compile at the first launch, which must not use up the confirmation's time.
-        for trial_id in by_id:
-            sample(trial_id)
+        for task in finalists:
+            with self._as_finalist(task):
+                self.session.sample(task.job, task.timing)
         result = rounds(list(by_id), sample)
         for trial_id in (each for each, count in launched.items() if count == max(launched.values())):
             with self._as_finalist(by_id[trial_id]) as task:
                 self.session.check(task.job, after_timing=True)
-        return result
+        return replace(result, clocks=clocks.worst, energies={each: tuple(own) for each, own in energies.items()})
 
     @contextmanager
     def _as_finalist(self, task: Task) -> Iterator[Task]:
@@ -135,6 +173,7 @@ class Screener:
             phase=failure.phase,
             message=storable(failure.message, MAX_MESSAGE_CHARACTERS),
             samples_ms=(),
+            metrics={},
             wrong_map=failure.wrong_map,
             build_log=storable(failure.build_log, MAX_LOG_CHARACTERS) or trial.build_log,
             limit_s=phase_limit_s(failure.phase, self.session.timeout_s) if failure.status == "timeout" else 0.0,

@@ -83,6 +83,10 @@ class DeviceSession:
         """Times the job once, in milliseconds. `disturbed` says that another process has just used the device."""
         return self.ask([job], "time", "sample", job.plan, timing, clock, disturbed)
 
+    def energy(self, job: Job) -> dict[str, float]:
+        """Launches the job back to back for as long as the energy counter needs, and returns `ENERGY_COLUMNS`."""
+        return {name: float(f"{value:.4g}") for name, value in self.ask([job], "time", "energy", job.plan).items()}
+
     def ask(self, jobs: Sequence[Job], phase: str, name: str, *arguments: object) -> Any:
         """Makes a request, having given the worker the builds and arrays of `jobs`."""
 

@@ -3,10 +3,11 @@
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from workbench.measuring.statistics import MARGIN, RISK, median_interval
+from workbench.measuring.statistics import MARGIN, RISK, fewest_pairs, median_interval
 from workbench.measuring.trial import Confirmation
 
 # The finalists are judged after these rounds. The risk is shared between these looks and all pairs of finalists.
@@ -21,8 +22,7 @@ CPU_LIMIT_S, GPU_LIMIT_S = 1.0, 0.25
 UNRESOLVED_LIMITS, TRAILING_LIMITS = 2, 30
 _TRAILING = 1.1
 _NOISE_QUANTILE = 0.95
-# With fewer rounds, a sign test could not tell a dozen finalists apart.
-_OBJECTIVE_ROUNDS = range(12, 41)
+_MOST_OBJECTIVE_ROUNDS = 40
 
 Sampler = Callable[[str], float]
 Samples = dict[str, tuple[float, ...]]
@@ -34,7 +34,7 @@ def confirm_fastest(
     """Takes rounds until every finalist is dropped or shown to tie, or the time is up. Times must be positive."""
     samples: Samples = dict.fromkeys(finalists, ())
     order, start = random.Random(seed), now_s()
-    risk = RISK / len(LOOKS) / max(1, math.comb(len(finalists), 2))
+    risk = _risk_for_each_pair(len(finalists)) / len(LOOKS)
     ties, allowed_s = list(finalists), limit_s
     for rounds in range(1, LOOKS[-1] + 1):
         _take_round(samples, ties, sample, order)
@@ -55,25 +55,31 @@ def confirm_fastest(
 
 def sample_all(
     finalists: Sequence[str], sample: Sampler, *, limit_s: float, seed: int, now_s: Callable[[], float]
-) -> Samples:
-    """Takes rounds without dropping anyone, for `confirm_cheapest`: a user's objective runs only in the caller."""
+) -> Confirmation:
+    """Takes rounds without judging anyone, for `confirm_cheapest`: a user's objective runs only in the caller."""
     samples: Samples = dict.fromkeys(finalists, ())
     order, start = random.Random(seed), now_s()
-    for rounds in range(1, _OBJECTIVE_ROUNDS.stop):
+    fewest = max(FEWEST_ROUNDS, fewest_pairs(_risk_for_each_pair(len(finalists))))
+    for rounds in range(1, _MOST_OBJECTIVE_ROUNDS + 1):
         _take_round(samples, finalists, sample, order)
-        if rounds in _OBJECTIVE_ROUNDS and now_s() - start > limit_s:
+        if rounds >= fewest and now_s() - start > limit_s:
             break
-    return samples
+    return Confirmation(key="", best=finalists[0], ties=tuple(finalists), samples_ms=samples)
 
 
-def confirm_cheapest(samples: Samples, cost: Callable[[str, float], float]) -> Confirmation:
-    """Judges the finalists by `cost(finalist, time_ms)`. Of equal costs, the fastest wins."""
+def confirm_cheapest(sampled: Confirmation, cost: Callable[[str, int], float]) -> Confirmation:
+    """Judges the finalists by `cost(finalist, round_number)`. Of equal costs, the fastest wins."""
+    samples = sampled.samples_ms
     by_time = sorted(samples, key=lambda each: np.median(samples[each]))
-    costs = {each: np.array([cost(each, time_ms) for time_ms in samples[each]]) for each in by_time}
-    ties, worst_gaps = _judge(costs, RISK / max(1, math.comb(len(costs), 2)), margin=0)
+    costs = {each: np.array([cost(each, number) for number in range(len(samples[each]))]) for each in by_time}
+    ties, worst_gaps = _judge(costs, _risk_for_each_pair(len(costs)), margin=0)
     resolution = RESOLUTION * abs(np.median(costs[ties[0]]))
     unresolved = tuple(each for each in ties if worst_gaps[each] > resolution)
-    return Confirmation(key="", best=ties[0], ties=tuple(ties), unresolved=unresolved, samples_ms=samples)
+    return replace(sampled, best=ties[0], ties=tuple(ties), unresolved=unresolved)
+
+
+def _risk_for_each_pair(finalists: int) -> float:
+    return RISK / max(1, math.comb(finalists, 2))
 
 
 def _take_round(samples: Samples, finalists: Sequence[str], sample: Sampler, order: random.Random) -> None:

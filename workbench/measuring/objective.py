@@ -16,9 +16,9 @@ class Objective:
 
     def __init__(self, metric: Metric, columns: Collection[str], *, maximize: bool = False) -> None:
         if callable(metric):
-            self._names = named_parameters(metric, columns, "The metric")
+            self.names = named_parameters(metric, columns, "The metric")
         elif isinstance(metric, str) and metric in columns:
-            self._names = (metric,)
+            self.names = (metric,)
         else:
             raise WorkbenchError(f"The metric {metric!r} is neither a function nor one of {', '.join(columns)}.")
         self._metric = metric
@@ -26,7 +26,7 @@ class Objective:
 
     def value(self, row: Mapping[str, Any]) -> float:
         """NaN for a row that failed, or that lacks something the metric asks for."""
-        given = {name: row[name] for name in self._names}
+        given = {name: row.get(name) for name in self.names}
         if row["status"] != "ok" or any(value is None or value != value for value in given.values()):
             return math.nan
         try:

@@ -1,7 +1,8 @@
 """What measuring a configuration gives."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -29,6 +30,8 @@ METHOD_VERSION = 2
 # Raise this when stored times can't be compared with new ones: every trial is then measured again.
 TIMING_VERSION = 1
 
+# The metrics that are measured only when an objective or `energy=True` asks for them.
+ENERGY_COLUMNS = ("energy_j", "power_w")
 
 WORKER_ERROR = "The worker itself failed, which may be no fault of the kernel's:"
 AFTER_TIMING = "After repeated launches, "
@@ -52,6 +55,45 @@ class Screening:
     """A hash of the outputs, where some have no reference."""
     to_verify: Sequence[tuple[str, np.ndarray]] = ()
     """Each distinct value that an output with a `verify=` took, with the output's name."""
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """A device's clock rates, and the reasons for which it was throttled, if it was."""
+
+    core_mhz: float
+    memory_mhz: float | None = None
+    throttled: tuple[str, ...] = ()
+
+    @classmethod
+    def worst(cls, readings: Sequence["Clocks"]) -> "Clocks | None":
+        """The lowest rates among the readings, and every reason."""
+        if not readings:
+            return None
+        memory_mhz = min(filter(None, (each.memory_mhz for each in readings)), default=None)
+        reasons = dict.fromkeys(reason for each in readings for reason in each.throttled)
+        return cls(min(each.core_mhz for each in readings), memory_mhz, tuple(reasons))
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        rates = {"clock_mhz": self.core_mhz} | ({"memory_clock_mhz": self.memory_mhz} if self.memory_mhz else {})
+        return rates | {"throttled": bool(self.throttled), "throttle_reasons": ", ".join(self.throttled)}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Measured values by column, and the reason for each thing that couldn't be measured."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """Takes a `WorkbenchError` in the block as the reason why `what` is absent."""
+        try:
+            yield
+        except WorkbenchError as error:
+            self.absent[what] = str(error)
 
 
 @dataclass(frozen=True)
@@ -117,6 +159,8 @@ class Trial:
     rms_error: float | None = None
     bytes_moved: float | None = None
     flops: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Energy and counters, by column, where they were asked for."""
     build_log: str = ""
     reference_key: str = ""
     limit_s: float = 0.0
@@ -150,6 +194,10 @@ class Confirmation:
     """For a trial that wasn't timed again, the one of the same work that was."""
     no_effect: tuple[str, ...] = ()
     """The parameters that change nothing about the code, sizes or data."""
+    clocks: Clocks | None = None
+    """The lowest that the device was seen to run at, where it says."""
+    energies: dict[str, tuple[dict[str, float], ...]] = field(default_factory=dict, repr=False)
+    """Each finalist's `ENERGY_COLUMNS` in each round, where the objective needs them."""
 
     def samples_of(self, trial_id: str) -> tuple[float, ...]:
         return self.samples_ms.get(self.stand_ins.get(trial_id, trial_id), ())

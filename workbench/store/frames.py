@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.kernel.columns import COLUMNS
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.problem import Problem
-from workbench.measuring.trial import Confirmation, Trial
+from workbench.measuring.trial import ENERGY_COLUMNS, Confirmation, Trial
 from workbench.store.records import StoredRun
 
 _FLOATS = ("time_ms", "screen_ms", "timing_noise", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
@@ -32,9 +32,14 @@ def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
     """`attrs` lists the `parameters` and the `shape_keys` among the columns."""
     parameters = list(dict.fromkeys(name for row in rows for name in row.trial.config))
     shape_keys = list(dict.fromkeys(name for row in rows for name in row.problem.shape))
-    columns = list(dict.fromkeys([*shape_keys, *parameters, *COLUMNS]))
-    frame = pd.DataFrame(list(map(cells, rows)), columns=columns)
+    records = list(map(cells, rows))
+    # Energy, clocks and counters have a column only where some row has a value.
+    metrics = (name for row in rows if row.trial.metrics or row.confirmation for name in _metrics(row))
+    frame = pd.DataFrame(records, columns=list(dict.fromkeys([*shape_keys, *parameters, *COLUMNS, *metrics])))
     frame = frame.astype(dict.fromkeys(_FLOATS, float) | dict.fromkeys(_FLAGS, bool))
+    if "throttled" in frame and "throttled" not in (*shape_keys, *parameters):
+        reasons = frame.reindex(columns=["throttle_reasons"])["throttle_reasons"].astype(object).fillna("")
+        frame = frame.assign(throttled=frame["throttled"].eq(True), throttle_reasons=reasons)
     frame.attrs = {"parameters": parameters, "shape_keys": shape_keys}
     return frame
 
@@ -98,6 +103,16 @@ def _deciding(confirmations: Sequence[Confirmation], standing: dict[str, Trial])
     return chosen
 
 
+def _metrics(row: Row) -> dict[str, Any]:
+    """The trial's own metrics, and the clocks and the energy of a confirmation that it took part in."""
+    trial, confirmation = row.trial, row.confirmation
+    if trial.status != "ok" or not confirmation or not confirmation.samples_of(trial.id):
+        return trial.metrics
+    rounds = confirmation.energies.get(trial.id, ())
+    energy = {name: statistics.median(each[name] for each in rounds) for name in ENERGY_COLUMNS if rounds}
+    return trial.metrics | energy | (confirmation.clocks.cells if confirmation.clocks else {})
+
+
 def cells(row: Row) -> dict[str, Any]:
     problem, trial = row.problem, row.trial
     confirmation = row.confirmation if trial.status == "ok" else None
@@ -105,6 +120,7 @@ def cells(row: Row) -> dict[str, Any]:
     screen_ms = trial.time_ms
     time_ms = statistics.median(fresh_ms) if fresh_ms else screen_ms
     return {
+        **_metrics(row),
         **problem.shape,
         **trial.config,
         "status": trial.status,

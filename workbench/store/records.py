@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 from collections.abc import Iterable
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, Field, asdict, dataclass, field, fields, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,11 @@ def record_line(record: Record) -> bytes:
 
 def _fields(record: Record | Problem) -> dict[str, Any]:
     values = ((each, getattr(record, each.name)) for each in fields(record))
-    return {each.name: value for each, value in values if each.default is MISSING or value != each.default}
+    return {each.name: value for each, value in values if value != _default(each)}
+
+
+def _default(described: Field[Any]) -> object:
+    return described.default if described.default_factory is MISSING else described.default_factory()
 
 
 def _line(record: dict[str, Any]) -> bytes:

@@ -26,6 +26,7 @@ class TuneOptions:
     prior: list[pd.DataFrame | None]
     objective: Metric | None
     maximize: bool
+    energy: bool
     seed: int
     timeout: float
     timing: Timing

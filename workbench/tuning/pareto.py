@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.objective import Metric, Objective
+from workbench.measuring.trial import ENERGY_COLUMNS
 from workbench.store.frames import require_frame
 
 # Rows are rivals only if they agree on these, and on the shape.
@@ -28,6 +29,8 @@ def pareto(
     raised = [maximize] if isinstance(maximize, str) or callable(maximize) else list(maximize)
     if any(metric not in (first, second) for metric in raised):
         raise WorkbenchError(f"maximize={maximize!r} names something that is neither of the two metrics.")
+    if any(metric in ENERGY_COLUMNS and metric not in frame for metric in (first, second)):
+        raise WorkbenchError("These results have no energy. Measure it with wb.tune(kernel, energy=True).")
     rows = frame.to_dict("records")
     objectives = [Objective(metric, list(frame), maximize=metric in raised) for metric in (first, second)]
     costs = np.array([[objective.cost(row) for row in rows] for objective in objectives], float)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -19,6 +20,9 @@ from workbench.store.displays import card, trials_table
 from workbench.store.formats.exports import export
 from workbench.store.frames import concat
 from workbench.tuning.pareto import pareto
+
+if TYPE_CHECKING:
+    from workbench.tuning.options import TuneOptions
 
 _SHOWN_ROWS = 5
 # The summary mentions a spread of samples beyond this.
@@ -37,6 +41,7 @@ class Run:
         shape: The kernel's shape labels.
         parts: A run for each device, where a cluster had different ones.
         no_effect: The parameters that change nothing about the code, sizes or data of the configurations tried.
+        options: The options that it was tuned with.
     """
 
     frame: pd.DataFrame
@@ -46,6 +51,7 @@ class Run:
     shape: dict[str, object] = field(default_factory=dict)
     parts: tuple["Run", ...] = ()
     no_effect: tuple[str, ...] = ()
+    options: "TuneOptions | None" = None
 
     @classmethod
     def across(cls, parts: list["Run"]) -> "Run":
@@ -138,12 +144,18 @@ class Run:
         best = self.frame.iloc[self._best_row]
         same = len(self.ties) - 1 - len(self.unresolved)
         line = f"Best: {describe(self.best) or 'the only one'} at {self.time_ms:.4g} ms"
+        line += f" and {best['energy_j']:.4g} J" if pd.notna(best.get("energy_j")) else ""
         line += f" with an objective of {best['objective']:.4g}" if "objective" in self.frame else ""
         line += f", tied with {same} more." if same else "."
         if self.unresolved:
             line += f" Not resolved: {len(self.unresolved)} more, shown neither to be slower nor to be as fast."
         if best["timing_noise"] > (0 if self.unresolved else _NOISY):
             line += f" The machine was noisy: the winner's samples varied by {best['timing_noise']:.0%}."
+        if best.get("throttle_reasons"):
+            line += (
+                f" The device was throttled ({best['throttle_reasons']}) during the confirmation, "
+                f"down to {best['clock_mhz']:,.0f} MHz."
+            )
         line += "" if best["checked"] else " Unchecked: there is no reference."
         for name in self.no_effect:
             line += f"\n{name} has no effect: it changes nothing about the code, sizes or data."

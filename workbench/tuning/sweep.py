@@ -153,6 +153,7 @@ def sweep(
     prior: Priors = None,
     objective: Metric | None = None,
     maximize: bool = False,
+    energy: bool = False,
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT_S,
     timing: Timing = "warm",

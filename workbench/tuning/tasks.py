@@ -30,7 +30,10 @@ _ERROR_IN_SOURCE = re.compile(r"[:(]\d+[:,)].*\berror\b")
 
 
 class TaskMaker:
-    def __init__(self, kernel: Kernel, device: Device, timing: Timing, timeout_s: float, run_id: str) -> None:
+    def __init__(
+        self, kernel: Kernel, device: Device, timing: Timing, timeout_s: float, run_id: str, *, energy: bool = False
+    ) -> None:
+        self._energy = energy
         self._kernel = kernel
         self._device = device
         self._timing = timing
@@ -40,7 +43,7 @@ class TaskMaker:
 
     def task(self, config: Config, stored: Mapping[str, Trial]) -> Task | Outcome:
         """Returns the task for a configuration, or its outcome if `stored` has one that still holds."""
-        task = self._fresh_task(config)
+        task = replace(self._fresh_task(config), energy=self._energy)
         blank, old = task.trial, stored.get(task.trial.key)
         if old is None:
             return task
@@ -49,6 +52,8 @@ class TaskMaker:
         old = replace(old, **{name: getattr(blank, name) for name in labels})
         if old.status == "ok" and not same_check:
             return replace(task, trial=replace(old, cross_checked=False), recheck=True)
+        if old.status == "ok" and self._energy and "energy_j" not in old.metrics:
+            return replace(task, trial=old, recheck=True)
         holds = old.status == "ok" or (self._failure_holds(old) and (same_check or old.phase == "build"))
         return Outcome(old, cached=True) if holds else task
 
@@ -101,4 +106,6 @@ class TaskMaker:
 
 def found_wrong(trial: Trial, message: str, phase: str = "check") -> Trial:
     """A trial that had passed, as one that is wrong."""
-    return replace(trial, status="wrong", phase=phase, message=storable(message, MAX_MESSAGE_CHARACTERS), samples_ms=())
+    return replace(
+        trial, status="wrong", phase=phase, message=storable(message, MAX_MESSAGE_CHARACTERS), samples_ms=(), metrics={}
+    )

@@ -33,6 +33,7 @@ def tune(
     prior: Priors = None,
     objective: Metric | None = None,
     maximize: bool = False,
+    energy: bool = False,
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT_S,
     timing: Timing = "warm",
@@ -56,6 +57,8 @@ def tune(
             shapes and devices. False uses none. No time is ever copied from them.
         objective: What to minimize in place of the time: a column's name, or a function of columns and parameters.
         maximize: A higher objective is better.
+        energy: Also measure `energy_j` and `power_w`, which takes about half a second for each configuration. An
+            objective that names either turns this on.
         seed: For the search and for the order of the confirmation's rounds.
         timeout: Seconds for one launch.
         timing: "warm", or "cold" to evict the caches before each sample.

@@ -9,9 +9,9 @@ from operator import methodcaller
 from typing import Any
 
 from workbench.devices.cross_check import Disputed
-from workbench.devices.pool import Result, TrialQueue
+from workbench.devices.pool import TrialQueue
 from workbench.devices.progress import progress_bar
-from workbench.devices.screener import FinalistFailed, Outcome, Task
+from workbench.devices.screener import FinalistFailed, Outcome, Screener, Task
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel
 from workbench.kernel.keys import key_of
@@ -20,7 +20,7 @@ from workbench.measuring.confirmation import CPU_LIMIT_S, GPU_LIMIT_S, confirm_c
 from workbench.measuring.objective import Objective
 from workbench.measuring.problem import Problem
 from workbench.measuring.screening import finalists
-from workbench.measuring.trial import METHOD_VERSION, Confirmation, Trial
+from workbench.measuring.trial import ENERGY_COLUMNS, METHOD_VERSION, Confirmation, Trial
 from workbench.store.frames import Row, cells, frame_of
 from workbench.store.store import Journal, open_store
 from workbench.tuning.cross_checking import CrossChecking
@@ -33,8 +33,10 @@ from workbench.tuning.tasks import TaskMaker
 
 # If the arguments fit none of this many configurations, the request is at fault, and is refused.
 _MISMATCHES_TO_REFUSE = 16
-_OBJECTIVE_COLUMNS = ("time_ms", "gb_per_s", "gflop_per_s", "max_error", "rms_error")
+_OBJECTIVE_COLUMNS = ("time_ms", "gb_per_s", "gflop_per_s", "max_error", "rms_error", *ENERGY_COLUMNS)
 _OBJECTIVE_FINALISTS = 12
+# A round of energy takes long, so only a few that are this close to the best are measured again.
+_ENERGY_FINALISTS, _CLOSE_ENERGY = 4, 0.1
 
 
 class Tuning:
@@ -44,17 +46,31 @@ class Tuning:
         self._queue = queue
         self._problem = replace(Problem.of(kernel, queue.device, options.timing), device=queue.label)
         self._journal = Journal(open_store(options.store), self._problem, queue.environment)
-        self._tasks = TaskMaker(kernel, queue.device, options.timing, options.timeout, self._journal.run_id)
         labels = [*kernel.space.names, *self._problem.shape]
         if options.objective is not None and "objective" in labels:
             raise WorkbenchError("The name 'objective' is needed for the metric's column. Rename yours.")
         metric = "time_ms" if options.objective is None else options.objective
         self._objective = Objective(metric, [*labels, *_OBJECTIVE_COLUMNS], maximize=options.maximize)
+        self._by_energy = any(name in ENERGY_COLUMNS and name not in labels for name in self._objective.names)
+        if energy := options.energy or self._by_energy:
+            self._require_energy(labels)
+        run_id = self._journal.run_id
+        self._tasks = TaskMaker(kernel, queue.device, options.timing, options.timeout, run_id, energy=energy)
         self._total = min(len(kernel.space), options.budget or len(kernel.space))
         self._asked: list[str] = []
         self._outcomes: dict[str, Outcome] = {}
         self._arguments_fit = False
         self._mismatches: list[Trial] = []
+
+    def _require_energy(self, labels: Sequence[str]) -> None:
+        for name in (name for name in ENERGY_COLUMNS if name in labels):
+            raise WorkbenchError(f"The name '{name}' is needed for the energy's column. Rename yours.")
+        if self._options.timing == "cold":
+            raise WorkbenchError('Energy is measured over launches in a row, so it needs timing="warm".')
+        try:
+            self._queue.on_one_device(_read_energy_counter, [])
+        except WorkbenchError as error:
+            raise WorkbenchError(f"Can't measure energy on {self._queue.label}. {error}") from None
 
     def run(self) -> Run:
         kernel, options = self._kernel, self._options
@@ -77,7 +93,9 @@ class Tuning:
         if options.objective is not None:
             frame["objective"] = [self._objective.value(row) for row in frame.to_dict("records")]
         configs, no_effect = tuple(row.trial.config for row in rows), confirmation.no_effect if confirmation else ()
-        return Run(frame, configs, kernel, self._queue.device, self._problem.shape, no_effect=no_effect)
+        return Run(
+            frame, configs, kernel, self._queue.device, self._problem.shape, no_effect=no_effect, options=options
+        )
 
     def _row(self, outcome: Outcome, confirmation: Confirmation | None) -> Row:
         environment = self._journal.environments[outcome.trial.run_id]
@@ -183,12 +201,19 @@ class Tuning:
             )
         by_id = {trial.id: trial for trial in trials}
 
-        def cost_at(trial_id: str, time_ms: float) -> float:
-            cost = self._cost(replace(by_id[trial_id], samples_ms=(time_ms,)))
+        chosen = sorted(costs, key=costs.__getitem__)[: _ENERGY_FINALISTS if self._by_energy else _OBJECTIVE_FINALISTS]
+        if self._by_energy:
+            least = costs[chosen[0]][0]
+            chosen = [each for each in chosen if costs[each][0] - least <= _CLOSE_ENERGY * abs(least)]
+        sampled = self._time_again([by_id[each] for each in chosen], sample_all)
+
+        def cost_in(trial_id: str, round_number: int) -> float:
+            trial = by_id[trial_id]
+            metrics = sampled.energies[trial_id][round_number] if self._by_energy else trial.metrics
+            cost = self._cost(replace(trial, samples_ms=(sampled.samples_ms[trial_id][round_number],), metrics=metrics))
             return math.inf if cost is None else cost
 
-        chosen = [by_id[each] for each in sorted(costs, key=costs.__getitem__)[:_OBJECTIVE_FINALISTS]]
-        return self._with_no_effect(confirm_cheapest(self._time_again(chosen, sample_all), cost_at))
+        return self._with_no_effect(confirm_cheapest(sampled, cost_in))
 
     def _with_no_effect(self, confirmation: Confirmation) -> Confirmation:
         configs = [each.trial.config for each in self._outcomes.values() if each.trial.phase != "build"]
@@ -196,8 +221,12 @@ class Tuning:
             confirmation, no_effect=parameters_without_effect(self._kernel, configs, self._tasks, self._queue)
         )
 
-    def _time_again(self, chosen: Sequence[Trial], rounds: Callable[..., Result]) -> Result:
-        tasks = list(map(self._tasks.finalist, chosen))
+    def _time_again(self, chosen: Sequence[Trial], rounds: Callable[..., Confirmation]) -> Confirmation:
+        tasks = [replace(self._tasks.finalist(trial), energy=self._by_energy) for trial in chosen]
         limit_s = GPU_LIMIT_S if self._queue.device.is_gpu else CPU_LIMIT_S
         seeded = partial(rounds, limit_s=limit_s, seed=self._options.seed, now_s=time.monotonic)
         return self._queue.on_one_device(methodcaller("time_again", tasks, seeded), [task.job for task in tasks])
+
+
+def _read_energy_counter(screener: Screener) -> None:
+    screener.session.request("time", "joules")

@@ -4,20 +4,23 @@ import mmap
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from workbench.backends.backend import Backend
+from workbench.backends.meters import Meter, open_meter
 from workbench.backends.watchdog import time_limit
 from workbench.kernel.device import Device
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Build, Built, Plan, Role
 from workbench.measuring.screening import screened_enough
-from workbench.measuring.trial import Clock, Failure, Screening, Timing
+from workbench.measuring.trial import Clock, Clocks, Failure, Readings, Screening, Timing
 from workbench.worker.buffers import GUARD_BYTES, Buffers
 from workbench.worker.checker import Checker
 from workbench.worker.guard_zones import POISON
 from workbench.worker.input_probes import InputProbes
+from workbench.worker.metering import count_events, measure_energy
 from workbench.worker.stopwatch import Bound, Stopwatch
 
 _MAX_BAD_READINGS = 10
@@ -33,6 +36,7 @@ class Requests:
 
     def open(self, backend: Backend, device: Device, timeout_s: float, guarded: bool) -> None:
         guard_bytes = GUARD_BYTES if guarded else 0
+        self._device = device
         self._driver = backend.open(device)
         self._buffers = Buffers(self._driver, device.max_buffer_bytes, guard_bytes)
         self._stopwatch = Stopwatch(self._driver, timeout_s)
@@ -73,6 +77,10 @@ class Requests:
         bound = self._bind(plan)
         return self._checker.check_before_timing(bound) if when is None else self._checker.check(bound, when)
 
+    def check_after_timing(self, plan: Plan) -> Screening:
+        """Follows `check` and launches of the same plan, and looks first at what the last launch left."""
+        return self._checker.check_after_timing(self._bind(plan))
+
     def probe(self, name: str, *arguments: object) -> object:
         """Calls a method of `InputProbes`."""
         return getattr(self._probes, name)(*arguments)
@@ -87,6 +95,22 @@ class Requests:
 
     def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
         return self._positive_sample(self._bind(plan), timing, clock, disturbed=disturbed)
+
+    def launch(self, plan: Plan) -> None:
+        """Launches once, and does nothing else that a profiler would see."""
+        self._stopwatch.launch(self._bind(plan))
+
+    def joules(self) -> float:
+        return self._meter.joules()
+
+    def clocks(self) -> Clocks:
+        return self._meter.clocks()
+
+    def energy(self, plan: Plan) -> dict[str, float]:
+        return measure_energy(self._meter, self._stopwatch, self._bind(plan))
+
+    def count_events(self, plan: Plan, timing: Timing) -> Readings:
+        return count_events(self._stopwatch, self._bind(plan), timing)
 
     def evict(self) -> None:
         self._driver.evict_caches()
@@ -111,6 +135,10 @@ class Requests:
         for slot, buffer, shared in self._crossing:
             if slot.is_result:
                 buffer.read(start, shared)
+
+    @cached_property
+    def _meter(self) -> Meter:
+        return open_meter(self._device)
 
     def _bind(self, plan: Plan, *, transient: bool = False) -> Bound:
         binding = self._buffers.bind(plan, self._arrays, transient=transient)

@@ -1,6 +1,7 @@
 """Launching a plan under the right conditions: data restored, caches warm or cold, and a time limit."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from workbench.backends.driver import Driver, Launcher
@@ -30,13 +31,22 @@ class Stopwatch:
         self._latest_ms: dict[object, float] = {}
         self._in_cache: list[Allocation] = []
 
-    def launch(self, bound: Bound, *, timing: Timing = "warm", clock: Clock = "host", repeats: int = 1) -> float:
+    def launch(
+        self,
+        bound: Bound,
+        *,
+        timing: Timing = "warm",
+        clock: Clock = "host",
+        repeats: int = 1,
+        within: AbstractContextManager[None] | None = None,
+    ) -> float:
+        """`within` encloses the launch alone, without what prepares it."""
         identity = (bound.plan.build_key, bound.plan.calls)
         grace_s = 0.0 if identity in self._latest_ms else self._driver.first_launch_grace_s
         bound.binding.restore()
         if timing == "cold":
             self._driver.evict_caches()
-        with time_limit(self._timeout_s + grace_s):
+        with time_limit(self._timeout_s + grace_s), within or nullcontext():
             elapsed_ms = self._latest_ms[identity] = bound.launcher(clock, repeats)
         self._in_cache = list(bound.binding.allocations.values())
         return elapsed_ms

@@ -94,6 +94,8 @@ class Compiler:
     def assembly(self, build: Build, options: Sequence[str]) -> Inspection:
         with tempfile.TemporaryDirectory() as folder:
             listing = Path(folder, "kernel.s")
+            # With -g0, clang's remarks would give the line of each loop's function.
+            options = [*self._remark_options, *(option for option in options if option != "-g0")]
             log = self.compile(build, listing, ["-S", *options])
             return Inspection(build_log=log.strip(), code=listing.read_text(errors="replace"), resources={})
 
@@ -159,6 +161,13 @@ class Compiler:
         if done.returncode:
             raise build_failure(done.stdout)
         return done.stdout
+
+    @property
+    def _remark_options(self) -> list[str]:
+        """The options that make it say which loops it vectorized, and why not the others."""
+        if re.search(r"clang|DPC\+\+", self.version):
+            return [f"-Rpass{kind}=loop-vectorize" for kind in ("", "-missed", "-analysis")]
+        return ["-fopt-info-vec-optimized-missed"] if re.search(r"(cc|[gc]\+\+)\S* \(", self.version) else []
 
     @cached_property
     def _zig_target_options(self) -> list[str]:

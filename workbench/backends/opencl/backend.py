@@ -22,6 +22,7 @@ from workbench.kernel.space import Space
 from workbench.measuring.trial import Failure
 
 _MULTIPLY_ADD_CHAINS = 8  # as in ceilings.cl
+_POCL_SMALL_GRID = 65535
 _RUNTIME_VARIABLES = {
     "PoCL": "POCL_.*",
     "Intel": "(CL_CONFIG|DPCPP_CPU|SYCL_CPU|IGC)_.*|NEOReadDebugKeys|OverrideDefaultFP64Settings",
@@ -88,8 +89,13 @@ class OpenCL(Backend):
         restore_variables(device, self.variables_of(device))
         return OpenCLDriver(device)
 
-    def inspection_environment(self, folder: Path) -> dict[str, str]:
-        return {"POCL_CACHE_DIR": str(folder), "CUDA_CACHE_DISABLE": "1", "CL_CONFIG_DUMP_ASM": "True"}
+    def inspection_environment(self, folder: Path, calls: Sequence[Call]) -> dict[str, str]:
+        return {
+            "POCL_CACHE_DIR": str(folder),
+            "POCL_BINARY_SPECIALIZE_WG": ",".join(_pocl_specialization(call) for call in calls if call.local_size),
+            "CUDA_CACHE_DISABLE": "1",
+            "CL_CONFIG_DUMP_ASM": "True",
+        }
 
     def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel]:
         source = Source.read(Path(__file__).with_name("ceilings.cl"))
@@ -115,6 +121,12 @@ class OpenCL(Backend):
             flops=2 * multiplied["x"].size * STEPS * _MULTIPLY_ADD_CHAINS,
         )
         return copy, multiply_add
+
+
+def _pocl_specialization(call: Call) -> str:
+    """PoCL's name for the code that it would compile at this call's first launch."""
+    size = "-".join(map(str, (*(call.local_size or ()), 1, 1)[:3]))
+    return f"{size}-goffs0{'-smallgrid' * (max(call.global_size) < _POCL_SMALL_GRID)}"
 
 
 BACKEND = OpenCL()

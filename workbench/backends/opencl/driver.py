@@ -130,14 +130,15 @@ class OpenCLDriver:
                 else:
                     self._queue.finish()
                 start_ns = time.perf_counter_ns()
-                events = [self._enqueue(kernel, call) for kernel, call in bound]
+                events = [self._enqueue(kernel, call) for kernel, call in bound * repeats]
             with reported("crashed"):
                 self._queue.finish()
                 host_ns = time.perf_counter_ns() - start_ns
                 if not events:
                     return 0.0
                 cl.wait_for_events(events)  # raises for a launch that ended in a fault
-                return (host_ns if clock == "host" else events[-1].profile.end - events[0].profile.start) / 1e6
+                elapsed_ns = host_ns if clock == "host" else events[-1].profile.end - events[0].profile.start
+                return elapsed_ns / repeats / 1e6
 
         return launch
 

@@ -33,18 +33,27 @@ def inspect_program(program: Program, device: cl.Device, log: str, entries: Sequ
             max_group_size=kernels[entry].get_work_group_info(info.WORK_GROUP_SIZE, device),
         )
     return Inspection(
-        build_log=log, code=_code(bytes(program.get_info(cl.program_info.BINARIES)[0])), resources=resources
+        build_log=log, code=_code(bytes(program.get_info(cl.program_info.BINARIES)[0]), entries), resources=resources
     )
 
 
-def _code(binary: bytes) -> str:
+def _code(binary: bytes, entries: Sequence[str]) -> str:
     """NVIDIA's binary is PTX. In the worker's folder, Intel's runtime leaves assembly, and PoCL libraries."""
     if b"\n.target " in binary[:4096]:
         return binary.rstrip(b"\0").decode(errors="replace")
     if listings := sorted(Path().glob("*.s")):
         return "\n".join(file.read_text(errors="replace") for file in listings)
-    libraries = sorted(Path().rglob("*.so"))
+    libraries = sorted(library for library in Path().rglob("*.so") if library.stem in entries)
     if not libraries or not shutil.which("objdump"):
         return ""
-    command = ["objdump", "--disassemble", "--no-show-raw-insn", "--section=.text", *map(str, libraries)]
-    return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.strip()
+    return "\n".join(map(_disassembled, libraries)).strip()
+
+
+def _disassembled(library: Path) -> str:
+    """A library's instructions, and then its constants."""
+    parts = (["--disassemble", "--no-show-raw-insn", "--section=.text"], ["--full-contents", "--section=.rodata"])
+    code, constants = (
+        subprocess.run(["objdump", *part, library], capture_output=True, text=True, errors="replace").stdout
+        for part in parts
+    )
+    return f"{code}\n{''.join(constants.partition('Contents of')[1:])}"

@@ -42,6 +42,8 @@ _KNOWN = (
     Metric("time_ms", "time", "ms", "low", follows_time=True),
     Metric("gb_per_s", "bandwidth", "GB/s", "high", follows_time=True),
     Metric("gflop_per_s", "arithmetic rate", "GFLOP/s", "high", follows_time=True),
+    Metric("energy_j", "energy", "J", "low"),
+    Metric("power_w", "power", "W", "low"),
     Metric("max_error", "max. error", better="low"),
     Metric("rms_error", "RMS error", better="low"),
 )
@@ -82,7 +84,8 @@ def claim(rows: pd.DataFrame, codes: np.ndarray, leader: int, subject: str, metr
 def metrics_in(frame: pd.DataFrame) -> list[Metric]:
     """Lists time, and every other metric that has values in the frame."""
     later = frame.iloc[:0, list(frame.columns).index("status") :].select_dtypes("number")
-    others = [Metric(name, name) for name in later if name not in COLUMNS and not name.startswith("ceiling_")]
+    known = {*COLUMNS, *(each.column for each in _KNOWN)}
+    others = [Metric(name, name) for name in later if name not in known and not name.startswith("ceiling_")]
     return [TIME, *(each for each in (*_KNOWN[1:], *others) if each.column in frame and frame[each.column].count())]
 
 

@@ -1,0 +1,1 @@
+"""NVIDIA's tools and limits, which OpenCL and CUDA kernels share."""

@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.comparing.compiled import Compiled
 from workbench.comparing.instruction_mix import kinds
 from workbench.comparing.listings import Listing
-from workbench.devices.discovery import find_device
+from workbench.devices.inspecting import build_target
 from workbench.kernel.device import Device
 from workbench.kernel.plan import Job
 from workbench.store.displays import card
@@ -57,7 +57,7 @@ class Builds:
     @classmethod
     def of(cls, a: Recipe, b: Recipe) -> "Builds":
         """Builds both. @private"""
-        devices = [find_device(each.device, each.job.build.source.language) for each in (a, b)]
+        devices = [build_target(each.device, each.job.build.source.language) for each in (a, b)]
         with ThreadPoolExecutor(2) as threads:
             return cls(*threads.map(Compiled.of, (a.label, b.label), (a.job, b.job), devices))
 

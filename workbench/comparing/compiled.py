@@ -29,7 +29,7 @@ class Compiled:
         inspection, calls = inspect_job(label, job, device), job.plan.calls
         launches = tuple(_launch(job.plan, call, inspection.resources.get(call.entry), device) for call in calls)
         remarks = read_remarks(inspection.build_log, [call.entry for call in calls])
-        return cls(label, job.plan, launches, read_listing(inspection.code, calls), remarks)
+        return cls(label, job.plan, launches, read_listing(inspection, calls), remarks)
 
 
 def _launch(plan: Plan, call: Call, resources: Resources | None, device: Device) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def _launch(plan: Plan, call: Call, resources: Resources | None, device: Device)
     local_bytes = resources.local_bytes
     if local_bytes is not None:
         local_bytes += sum(plan.slots[index].nbytes for index in call.slots if plan.slots[index].role is Role.LOCAL)
-    facts = {
+    facts: dict[str, Any] = {
         "entry": call.entry,
         "work_items": math.prod(call.global_size) if call.global_size else None,
         "work_groups": items and math.prod(call.global_size) // items,

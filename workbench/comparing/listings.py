@@ -11,14 +11,15 @@ from functools import cached_property
 
 from workbench.backends.c.caller import CALLER_NAME
 from workbench.comparing.instruction_mix import BRANCH, kind_of
+from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Call
 
 _WORD = re.compile(r"[\w.$]+")
 _LOCAL_LABEL = re.compile(r"\.L[\w.$]*|\$L__\w+")
 _NEVER_FALLS_THROUGH = re.compile(r"(jmpq?|b|br|retq?|BRA|EXIT|bra|bra\.uni)( |$)")
-_PADDING = re.compile(r"NOP|(data16 |cs )*nop|xchg %ax,%ax|endbr64")
+_PADDING = re.compile(r"(data16 |cs )*nop|xchg %ax,%ax|endbr64")
 _DATA = re.compile(r"\.(\d?byte|short|hword|value|word|long|xword|dword|quad|octa|zero|space|ascii|asciz|string) ")
-_FOR_DEBUGGERS = re.compile(r"\.(debug|note|eh_frame|gcc_except|nv\.(info|callgraph|compat|shared|rel))|\.nv_debug")
+_FOR_DEBUGGERS = re.compile(r"\.(debug|note|eh_frame|gcc_except)")
 
 
 @dataclass(frozen=True)
@@ -81,24 +82,22 @@ class Listing:
         ]
 
 
-def read_listing(code: str, calls: Sequence[Call]) -> Listing | None:
-    """Reads PTX, SASS, assembly or objdump's output. Returns None if it finds no code of these calls."""
-    entries = list(dict.fromkeys(call.entry for call in calls))
+def read_listing(inspection: Inspection, calls: Sequence[Call]) -> Listing | None:
+    """Reads SASS, PTX, assembly or objdump's output. Returns None if it finds no code of these calls."""
+    code = inspection.code
+    if inspection.sass:
+        return Listing("SASS", _renumbered([*_sass(inspection.sass, calls), *_gpu_constants(inspection)]))
     if re.search(r"^\.version \d", code, re.MULTILINE):
         return Listing("PTX", _renumbered(_ptx(code)))
     if "file format elf" in code[:1000]:
         lines = list(_objdump(code, calls))
     else:
         symbols = _symbols(code)
-        named = [name for name in entries if name in symbols]
-        # A C++ entry point's symbol is mangled, and then only the entry points have been compiled.
-        roots = [CALLER_NAME] if CALLER_NAME in symbols else named if len(named) == len(entries) else list(symbols)
-        lines = _reachable(symbols, [*roots, *(name for name in symbols if name.startswith(".nv.constant"))])
+        entries = [CALLER_NAME] if CALLER_NAME in symbols else [call.entry for call in calls]
+        lines = _reachable(symbols, [name for name in entries if name in symbols])
     if not lines:
         return None
-    text = "\n".join(lines)
-    architecture = "SASS" if re.search(r"\bEXIT\b", text) else "x86-64" if re.search(r"%[re][a-z\d]", text) else "Arm"
-    return Listing(architecture, _renumbered(lines))
+    return Listing("x86-64" if any(re.search(r"%[re][a-z\d]", line) for line in lines) else "Arm", _renumbered(lines))
 
 
 def _tidy(line: str) -> str:
@@ -112,15 +111,36 @@ def _ptx(code: str) -> list[str]:
     return [line for line in map(_tidy, code.splitlines()) if line and not line.startswith((".loc ", ".file", ".reg"))]
 
 
+def _sass(sass: str, calls: Sequence[Call]) -> Iterator[str]:
+    """The entry points' sections, which hold the functions that they call."""
+    sections = dict(re.findall(r"^\.text\.(\S+):$(.*?)(?=^\s*\.section|\Z)", sass, re.DOTALL | re.MULTILINE))
+    for entry in dict.fromkeys(call.entry for call in calls):
+        plain = re.sub(r"<.*", "", entry).rpartition(":")[2]
+        for name in [entry] if entry in sections else [name for name in sections if f"{len(plain)}{plain}" in name]:
+            yield f"{entry}:"
+            lines = (_tidy(line).replace(name, "entry") for line in sections[name].splitlines())
+            yield from (line for line in lines if line.endswith(":") or (line and line[0] != "." and line != "NOP"))
+
+
+def _gpu_constants(inspection: Inspection) -> Iterator[str]:
+    """SASS names its constants by address, so their values come from the PTX: arrays, and literals in bank 2."""
+    yield from (line for line in _ptx(inspection.code) if re.match(r"(\.\w+ )?\.(const|global) .*=", line))
+    if "c[0x2]" in inspection.sass:
+        yield from (
+            f".quad {each}"
+            for each in re.findall(r"\b(?:0[df][0-9A-F]{8,}|\d{6,})\b", "\n".join(_ptx(inspection.code)))
+        )
+
+
 def _symbols(code: str) -> dict[str, list[str]]:
-    """The lines of each function and constant in assembly or SASS."""
+    """The lines of each function and constant in assembly."""
     symbols: dict[str, list[str]] = {}
     lines: list[str] = []
     section = ".text"
     for line in map(_tidy, code.splitlines()):
         if found := re.match(r'\.section "?([^", ]+)|(\.text|\.data|\.bss)$', line):
             section, lines = found[1] or found[2], [] if "text" not in (found[1] or found[2]) else lines
-        elif _FOR_DEBUGGERS.match(section) or re.match(r"\.text\..*:|\.nv\.constant0", line):
+        elif _FOR_DEBUGGERS.match(section):
             continue
         elif alias := re.fullmatch(r"\.set ([\w.$]+), ?(.*)", line):
             symbols[alias[1]] = [line]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.backends.nvidia.occupancy import WARP
+from workbench.backends.opencl.oclgrind_counts import SECTOR_BYTES
 
 Values = Mapping[str, Any]
 
@@ -15,7 +16,7 @@ _MOST_ADVICE = 3
 # A cause that explains less of the time, the traffic or the instructions than this isn't worth trying first.
 _NOTABLE = 0.2
 _LAUNCH_BOUND = 1.5
-_SECTOR_BYTES, _CACHE_LINE_BYTES = 32, 64
+_CACHE_LINE_BYTES = 64
 # Shorter work isn't worth waking a thread for.
 _WORTH_THREADS_MS = 0.1
 
@@ -65,19 +66,33 @@ def _few_groups(values: Values) -> Iterator[Advice]:
 
 
 def _uncoalesced(values: Values) -> Iterator[Advice]:
-    traffic = sum(values[f"{kind}_sectors"] for kind in ("load", "store", "spill_load", "spill_store"))
-    for access in ("load", "store"):
-        sectors, requests = values[f"{access}_sectors"], values[f"{access}_requests"]
-        used = values[f"{access}_efficiency_pct"] / 100
-        wasted = sectors * (1 - used) / traffic
+    """By the GPU's counters or, where there are none, by the simulator's trace."""
+    counted = "load_sectors" in values
+    prefix, basis = ("", "a warp's {}") if counted else ("simulated_", "in simulation, a {} by adjacent work-items")
+    traffic = sum(values.get(f"{prefix}{kind}_sectors", 0) for kind in ("load", "store", "spill_load", "spill_store"))
+    for access in (each for each in ("load", "store") if values.get(f"{prefix}{each}_requests")):
+        sectors, requests, used = (
+            values[f"{prefix}{access}_{name}"] for name in ("sectors", "requests", "efficiency_pct")
+        )
+        wasted = sectors * (1 - used / 100) / traffic
         # When a warp shares one address, little of a sector is used too, but few are fetched.
-        if used <= 0.55 and sectors > 4 * requests and wasted >= _NOTABLE:
-            evidence = (
-                f"a warp's {access} touches {sectors / requests:.3g} sectors of {_SECTOR_BYTES} bytes, "
-                f"and uses {used:.0%} of their bytes"
-            )
-            remedy = f"Let adjacent work-items {access} adjacent addresses, through a tile in local memory if need be"
-            yield Advice(f"uncoalesced {access}s", evidence, remedy, wasted * _memory_pressure(values))
+        if used > 55 or sectors <= 4 * requests or wasted < _NOTABLE:
+            continue
+        # A CPU doesn't mind work-items that each run along their own row, unless it runs them as lanes of a vector.
+        if (
+            "cores" in values
+            and values[f"simulated_{access}_own_efficiency_pct"] > 55
+            and not values.get("loop_gathers")
+        ):
+            continue
+        evidence = (
+            f"{basis.format(access)} touches {sectors / requests:.3g} sectors of {SECTOR_BYTES} bytes, "
+            f"and uses {used:.0f}% of their bytes"
+        )
+        if line := values.get(f"simulated_{access}_line"):
+            evidence += f" (see line {line:.0f})"
+        remedy = f"Let adjacent work-items {access} adjacent addresses, through a tile if need be"
+        yield Advice(f"uncoalesced {access}s", evidence, remedy, wasted * _memory_pressure(values) if counted else 0.8)
 
 
 def _memory_pressure(values: Values) -> float:
@@ -165,7 +180,7 @@ def _stalls(values: Values) -> Iterator[Advice]:
 
 
 def _one_thread(values: Values) -> Iterator[Advice]:
-    threads, cores = values["busy_threads"], values["compute_units"]
+    threads, cores = values["busy_threads"], values["cores"]
     if "work_items" not in values and threads == 1 < cores and values["time_ms"] >= _WORTH_THREADS_MS:
         remedy = "Share the outer loop out with wb_parallel_for or OpenMP"
         yield Advice("one thread", f"1 thread does the work, on {cores:.0f} cores", remedy, min(0.7, 1 - 1 / cores))
@@ -189,10 +204,10 @@ def _scalar_loop(values: Values) -> Iterator[Advice]:
 
 def _gathers(values: Values) -> Iterator[Advice]:
     gathers, plain = values["loop_gathers"], values["loop_vector_accesses"]
-    if gathers and (share := gathers / (gathers + plain)) >= _NOTABLE:
-        evidence = f"{gathers:.0f} of the {gathers + plain:.0f} vector accesses in its main loop gather or scatter"
-        remedy = "Let adjacent work-items or iterations use adjacent addresses, or move tiles as whole vectors"
-        yield Advice("uncoalesced accesses", evidence, remedy, 0.5 + share / 4)
+    if gathers and (share := gathers / (gathers + plain)) >= _NOTABLE and not any(_uncoalesced(values)):
+        evidence = f"they are {gathers:.0f} of the {gathers + plain:.0f} vector accesses in its main loop"
+        remedy = "Access adjacent addresses, and index with size_t so that the compiler can prove that they are"
+        yield Advice("gathers and scatters", evidence, remedy, share / 2)
 
 
 def _cpu_spills(values: Values) -> Iterator[Advice]:

@@ -1,7 +1,6 @@
 """Measures the ceilings that apply to one job: a copy of as much memory as it uses, and plain multiply-adds."""
 
 import math
-import statistics
 from dataclasses import replace
 
 from workbench.devices.session import DeviceSession
@@ -48,12 +47,12 @@ def _amount(given: object) -> float:
 
 
 def _least_ms(kernel: Kernel, session: DeviceSession, timing: Timing) -> float:
-    """The median time of the kernel's fastest configuration that passes its check."""
+    """The fastest sample of any configuration that passes its check, since interference only ever slows one."""
     planner, times_ms, failure = Planner(), [], None
     for config in kernel.space:
         try:
             session.check(job := planner.job(Variant(kernel, config)))
-            times_ms.append(statistics.median(session.sample(job, timing) for _ in range(_SAMPLES)))
+            times_ms.append(min(session.sample(job, timing) for _ in range(_SAMPLES)))
         except Failure as caught:
             failure = caught
     if not times_ms:

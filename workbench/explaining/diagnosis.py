@@ -21,6 +21,7 @@ _ARITHMETIC_UNITS = {
     "special_function_pct": "the special-function units",
     "issue_pct": "the schedulers that issue instructions",
 }
+_SIMULATED_ACCESSES = ("global_loads", "global_stores", "vload_calls", "vstore_calls")
 _MOST_STALLS, _NOTABLE_STALL_PCT = 2, 10
 
 
@@ -76,11 +77,10 @@ def diagnose(values: Mapping[str, Any]) -> Diagnosis:
         opening = f"It is bound by {bound}."
     elif not rates and not units:
         bound, opening = "unknown", "What bounds it is unknown, since no ceiling could be measured."
-    elif units or "gflop_per_s" in values or _only_moves_data(values):
+    elif units or "gflop_per_s" in values or _computes_little(values):
         opening = "It is bound by latency: neither memory nor arithmetic is near its ceiling."
     else:
-        bound = "unknown"
-        opening = "It is not bound by memory. To tell arithmetic from latency, give the kernel its flops=."
+        bound, opening = "unknown", "It is bound by arithmetic or latency, not by memory."
     busiest = max(units, key=lambda level: level.share, default=None)
     evidence = [level.text for level in (*rates, busiest) if level]
     # Only useful work counts here: a kernel can keep a cache busy with bytes that it never uses.
@@ -88,6 +88,8 @@ def diagnose(values: Mapping[str, Any]) -> Diagnosis:
     at_ceiling = bool(useful and AT_THE_CEILING[0] <= useful.share <= AT_THE_CEILING[1] and useful.bound == bound)
     if at_ceiling:
         evidence.append(f"Only {'moving fewer bytes' if bound == 'memory' else 'less arithmetic'} would gain much.")
+    elif bound == "unknown" and rates:
+        evidence.append("To tell which of the two, give the kernel its flops=.")
     elif bound == "latency":
         evidence += _stalls(values)
     if values.get("throttled"):
@@ -104,14 +106,18 @@ def _rates(values: Mapping[str, Any]) -> list[_Level]:
         if rate is None:
             rate, basis = values["footprint_bytes"] / values["time_ms"] / 1e6, "Counting each argument once, it moves"
         ceiling = f"{amount_text(copy)} GB/s of a plain copy of that size"
-        text = f"{basis} {amount_text(rate)} GB/s, {rate / copy:.0%} of the {ceiling}."
+        text = f"{basis} {amount_text(rate)} GB/s, {_percent(rate / copy)} of the {ceiling}."
         levels.append(_Level("memory", rate / copy, text))
     # Tensor cores, and narrow types on them, have a ceiling of their own, which only the counters show.
     if (peak := values.get("peak_gflop_per_s")) and not values.get("tensor_pct"):
         rate, ceiling = values["gflop_per_s"], f"{amount_text(peak)} GFLOP/s of plain f32 multiply-adds"
-        text = f"It computes {amount_text(rate)} GFLOP/s, {rate / peak:.0%} of the {ceiling}."
+        text = f"It computes {amount_text(rate)} GFLOP/s, {_percent(rate / peak)} of the {ceiling}."
         levels.append(_Level("arithmetic", rate / peak, text))
     return levels
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
 def _units(values: Mapping[str, Any]) -> list[_Level]:
@@ -124,8 +130,17 @@ def _units(values: Mapping[str, Any]) -> list[_Level]:
     ]
 
 
-def _only_moves_data(values: Mapping[str, Any]) -> bool:
-    return "loop_instructions" in values and not values["loop_vector_arithmetic"] + values["loop_scalar_arithmetic"]
+def _computes_little(values: Mapping[str, Any]) -> bool:
+    """Whether the code shows that it can't be near the arithmetic ceiling: it is scalar, or mostly moves data."""
+    if "simulated_instructions" in values and "simulated_other_calls" not in values:
+        accesses = sum(values.get(f"simulated_{name}", 0) for name in _SIMULATED_ACCESSES)
+        if (
+            accesses
+            and values.get("simulated_float_operations", 0) <= accesses
+            and values["simulated_instructions"] <= 50 * accesses
+        ):
+            return True
+    return "loop_instructions" in values and values["loop_vector_arithmetic"] <= values["loop_vector_accesses"]
 
 
 def _stalls(values: Mapping[str, Any]) -> list[str]:

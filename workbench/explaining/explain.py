@@ -92,8 +92,8 @@ def explain(
             for number, change in enumerate(changes):
                 rows.append(surroundings.row(change, seed + number))
                 bar.update()
-        settings = {"timing": timing, "timeout": timeout, "store": tuned and tuned.store, "client": pool}
-        profiled = profile(winner, simulate=False, **settings) if diagnose else None
+        store = tuned.store if tuned else None
+        profiled = profile(winner, timing=timing, timeout=timeout, store=store, client=pool) if diagnose else None
     frame = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(
         {name: float for name in COLUMNS if "slowdown" in name}
     )

@@ -1,6 +1,7 @@
 """Takes every measurement of a job that its device offers. This part of profiling runs wherever the device is."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from workbench.comparing.listings import Loop
 from workbench.devices.screener import Screener, Task
 from workbench.explaining.ceilings import ceilings_for, footprint_bytes
 from workbench.explaining.gpu_counters import read_gpu_counters
+from workbench.explaining.simulation import simulate
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Failure, Readings
 
@@ -36,10 +38,12 @@ class Measurements(Readings):
     to_verify: list[Any] = field(default_factory=list)
 
 
-def measure(label: str, task: Task, screener: Screener) -> Measurements:
+def measure(label: str, task: Task, simulated: bool, screener: Screener) -> Measurements:
     session, job, found = screener.session, task.job, Measurements()
     device = session.device
     found.values.update(compute_units=device.compute_units, footprint_bytes=footprint_bytes(job.plan))
+    if device.kind not in ("gpu", "accelerator"):
+        found.values["cores"] = device.compute_units
     try:
         with found.attempt("ceilings"):
             found.values.update(ceilings_for(job.plan, session, task.timing, arithmetic=bool(task.trial.flops)))
@@ -58,16 +62,18 @@ def measure(label: str, task: Task, screener: Screener) -> Measurements:
         elif device.kind in ("gpu", "accelerator"):
             found.absent["hardware counters"] = f"They are read only on NVIDIA GPUs and on CPUs, not on {device.name}."
         else:
-            counted = session.ask([job], "time", "count_events", job.plan, task.timing)
-            found.values.update(counted.values)
-            found.absent.update(counted.absent)
+            found.add(session.ask([job], "time", "count_events", job.plan, task.timing))
     except Failure as failure:
         raise WorkbenchError(f"Can't profile {label}. It is {failure.status}: {failure}") from None
-    with found.attempt("the compiler's output"):
-        compiled = Compiled.of(label, job, device)
-        found.launches.extend(compiled.launches)
-        if not device.is_gpu:
-            found.values.update(_main_loop(compiled))
+    # Nothing is being timed any more, so these may run at once.
+    with ThreadPoolExecutor(1) as thread:
+        simulating = thread.submit(simulate, job) if simulated and device.language == "opencl" else None
+        with found.attempt("the compiler's output"):
+            compiled = Compiled.of(label, job, device)
+            found.launches.extend(compiled.launches)
+            found.values.update({} if device.is_gpu else _main_loop(compiled))
+        if simulating:
+            found.add(simulating.result())
     return found
 
 

@@ -16,7 +16,6 @@ from workbench.devices.session import DEFAULT_TIMEOUT_S
 from workbench.explaining.diagnosis import Diagnosis, diagnose
 from workbench.explaining.gpu_counters import disbelief
 from workbench.explaining.measurements import GPU_COUNTERS, measure, whole_of
-from workbench.explaining.simulation import simulated_counts
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
 from workbench.kernel.kernel import Kernel, Variant, as_variant
@@ -116,7 +115,7 @@ def profile(
         variant: A variant, or a kernel in its default configuration.
         device: As for `tune`. By default, the variant's own.
         energy: Measure the energy of a launch.
-        simulate: For OpenCL, count instructions and memory accesses in Oclgrind.
+        simulate: For OpenCL, count instructions and trace memory accesses in Oclgrind.
         timeout: Seconds for one launch.
         timing: "warm", or "cold" to evict the caches before each launch.
         store: The results folder, where the values become columns of the configuration's row. None keeps nothing.
@@ -135,16 +134,13 @@ def profile(
         journal = Journal(open_store(store), problem, queue.environment)
         tasks = TaskMaker(kernel, queue.device, timing, timeout, journal.run_id)
         task, values = _check_and_time(variant, tasks, queue)
-        found = queue.on_one_device(partial(measure, variant.label, replace(task, energy=energy)), [task.job])
+        found = queue.on_one_device(partial(measure, variant.label, replace(task, energy=energy), simulate), [task.job])
     launches = found.launches or [{} for _ in found.counters]
     if fault := found.to_verify and tasks.planner.verdict(variant, found.to_verify):
         found.absent[GPU_COUNTERS] = disbelief(fault)
     elif found.counters:
         launches = [own | counters for own, counters in zip(launches, found.counters, strict=True)]
-    values |= found.values | whole_of(launches)
-    if simulate and kernel.source.language == "opencl":
-        with found.attempt("Oclgrind's counts"):
-            values |= simulated_counts(task.job)
+    values |= whole_of(launches) | found.values
     _keep(journal, task.trial, values)
     return Profile(
         variant.label, queue.label, values, found.absent, pd.DataFrame(launches), problem.shape | variant.config

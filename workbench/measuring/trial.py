@@ -87,6 +87,10 @@ class Readings:
     values: dict[str, Any] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
 
+    def add(self, other: "Readings") -> None:
+        self.values.update(other.values)
+        self.absent.update(other.absent)
+
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
         """Takes a `WorkbenchError` in the block as the reason why `what` is absent."""

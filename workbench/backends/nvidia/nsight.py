@@ -2,12 +2,11 @@
 
 import csv
 import ctypes
-import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.backends.cuda.programs import find_program
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Timing
 
@@ -75,8 +74,7 @@ _ERROR = re.compile(r"^==ERROR== (.*)", re.MULTILINE)
 
 def command(report: Path, timing: Timing) -> list[str]:
     """The words to put before a worker's command. The GPU's clocks are left as they are."""
-    folders = [os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
-    if not (program := shutil.which("ncu", path=os.pathsep.join(folders))):
+    if not (program := find_program("ncu")):
         raise WorkbenchError("Nsight Compute is not installed: `ncu` is not on the PATH. It comes with CUDA's toolkit.")
     metrics = [*TOTALS.values(), *RATES.values(), *_STALL_CYCLES.values(), _CYCLES_PER_ISSUE]
     return [

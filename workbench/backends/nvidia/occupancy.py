@@ -19,8 +19,10 @@ _SCHEDULERS, _REGISTERS_PER_SCHEDULER = 4, 16384
 _REGISTER_STEP = 8
 
 
-def occupancy(capability: tuple[int, int], items: int, registers: int, local_bytes: int) -> tuple[float, str] | None:
-    """Returns the percentage of a multiprocessor's warps that can be resident, and what limits them.
+def occupancy(
+    capability: tuple[int, int], items: int, registers: int, local_bytes: int
+) -> tuple[float, str | None] | None:
+    """Returns the percentage of a multiprocessor's warps that can be resident, and what limits them, if anything.
 
     It is None for a GPU whose limits aren't known.
     """
@@ -36,7 +38,7 @@ def occupancy(capability: tuple[int, int], items: int, registers: int, local_byt
         "local memory": local_kib * 1024 // _rounded_up(max(local_bytes + reserved, 1), step),
     }
     limit = min(groups, key=groups.__getitem__)
-    return 100 * groups[limit] * warps / most_warps, limit
+    return 100 * groups[limit] * warps / most_warps, limit if groups[limit] * warps < most_warps else None
 
 
 def _rounded_up(number: int, step: int) -> int:

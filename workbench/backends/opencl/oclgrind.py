@@ -11,14 +11,11 @@ from workbench.backends.backend import Finding
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Variant
-from workbench.kernel.plan import Job
 from workbench.kernel.planning import Planner
 
 # The simulator runs some ten million instructions a second.
 MAX_WORK_ITEMS = 1 << 24
 MAX_BUFFER_BYTES = 256 << 20
-# While it is set, only the first and the last work-group of a launch run.
-QUICK_VARIABLE = "OCLGRIND_QUICK"
 # One bad line is reported for every work-item, and must not crowd out the others.
 _MAX_REPORTS = 20_000
 
@@ -31,14 +28,6 @@ _KINDS = {
     "Unaligned": "unaligned access",
 }
 _UNSUPPORTED = re.compile(r"(Undefined external function|Unsupported \w+|Unhandled \w+|\b(sub|work)_group_\w+).*")
-_COUNT = re.compile(r"^ +(\d[\d,.' \xa0\u202f]*) - (.*)", re.MULTILINE)
-# The accesses inside built-in functions aren't among the loads and stores.
-_COUNTED_CALLS = {
-    "vload_calls": r"call _Z\d+vload",
-    "vstore_calls": r"call _Z\d+vstore",
-    "atomic_calls": r"call _Z\d+atom",
-    "barriers": r"call _Z\d+(work_group_)?barrier",
-}
 _PLACE = re.compile(r"At line (\d+) \(column \d+\) of (.*):")
 
 
@@ -112,33 +101,6 @@ class OclgrindUninitialized(Oclgrind):
 
     def findings(self, log: str) -> list[Finding]:
         return [each for each in super().findings(log) if each.kind == "uninitialized"]
-
-
-class OclgrindCounts(Oclgrind):
-    """A run that counts the instructions of LLVM's intermediate code, among which are the loads and stores."""
-
-    _check = "OCLGRIND_INST_COUNTS"
-
-    def adapt_job(self, job: Job) -> Job:
-        flags = tuple(flag for flag in job.build.flags if not flag.startswith("-cl-std="))
-        build = replace(job.build, flags=flags, defines=tuple((dict(job.build.defines) | dict(self._defines)).items()))
-        return replace(job, build=build, plan=replace(job.plan, build_key=build.key))
-
-    def counts(self, printed: str) -> dict[str, float]:
-        """Adds up the tables that Oclgrind prints after each launch. Raises `WorkbenchError` if there are none."""
-        counts: dict[str, float] = {"instructions": 0}
-        for count, what in _COUNT.findall(printed):
-            times = int(re.sub(r"\D", "", count))
-            found = {"instructions": times}
-            if access := re.match(r"(load|store) (\w+) \((.*) bytes", what):
-                kind = f"{access[2]}_{access[1]}"
-                found |= {f"{kind}s": times, f"{kind}_bytes": int(re.sub(r"\D", "", access[3]))}
-            elif name := next((name for name, pattern in _COUNTED_CALLS.items() if re.match(pattern, what)), None):
-                found[name] = times
-            counts |= {name: counts.get(name, 0) + value for name, value in found.items()}
-        if not counts["instructions"]:
-            raise WorkbenchError(f"Oclgrind can't simulate this kernel: {self.obstacle(printed) or 'it ran nothing'}")
-        return counts
 
 
 def _finding(report: str) -> Finding:

@@ -60,3 +60,23 @@ def with_local_and_constant_arguments():
     rest, sizes = ["weights", "first", "second", "scale"], {"global_size": (256, 8), "local_size": (64, 1)}
     launches = [wb.Launch("blend", [*ends, *rest], **sizes) for ends in (("middle", "x"), ("y", "middle"))]
     return wb.Kernel(wb.Source.from_text(text, "opencl"), args=args, launches=launches, name="blend")
+
+
+def scalar_loop():
+    """A sum in C that must be taken in order, unless it is split into partial sums."""
+    text = """
+        void sum_squares(float *y, const float *x, int n) {
+            enum { PARTS = CURED ? 16 : 1 };
+            float parts[PARTS] = {0};
+            for (int i = 0; i < n; i += PARTS)
+                for (int k = 0; k < PARTS; k++) parts[k] += x[i + k] * x[i + k];
+            y[0] = 0;
+            for (int k = 0; k < PARTS; k++) y[0] += parts[k];
+        }
+    """
+    x = np.random.default_rng(0).integers(-3, 4, 1 << 14).astype(np.float32)
+    args = {"y": wb.Out(np.array([x @ x])), "x": x, "n": np.int32(x.size)}
+    work = {"bytes_moved": x.nbytes, "flops": 2 * x.size}
+    return wb.Kernel(
+        wb.Source.from_text(text, "c"), "sum_squares", args=args, space=wb.Space(CURED=[False, True]), **work
+    )

@@ -43,7 +43,7 @@ _X86 = {
     VECTOR_ACCESS: r"v?p?(mask)?(mov|broadcast).*\(",
     SHUFFLE: r"v?p?(shuf|perm|unpck|blend|insert|extr|insr|broadcast|align|compress|expand|mov[hl][hl]|mov\w*dup)",
     OTHER: r"v?p?(mov|xor|zero)",
-    SCALAR_ARITHMETIC: r"\w+(s[sdh]|2si|si2s[sd])[lq]? .*%xmm",
+    SCALAR_ARITHMETIC: r"(?!v?p)\w+(s[sdh]|2si|si2s[sd])[lq]? .*%xmm",
     VECTOR_ARITHMETIC: r".*%[xyz]mm",
 }
 _ARM = {

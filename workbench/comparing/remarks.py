@@ -6,6 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 _ON_A_LOOP = re.compile(r"^(.+?):(\d+):\d+: (?:remark|optimized|missed): +(.*?)\.?(?: \[-Rpass\S*\])?$", re.MULTILINE)
+# After a #line directive, clang's remark names the loop's function, and a note that follows names the loop.
+_TRUE_PLACE = re.compile(
+    r"^.+?(: remark: .*)\n(?: .*\n)*.*could not determine the original source location for (.*)", re.MULTILINE
+)
 _ON_A_KERNEL = re.compile(r'^Kernel "(\w+)" (was (not|successfully) vectorized.*)', re.MULTILINE)
 _DONE = re.compile(r"vectorized loop|loop vectorized")
 _MISSED = re.compile(r"loop not vectorized$|couldn't vectorize loop|the cost-model indicates that vectorization is not")
@@ -29,7 +33,7 @@ def read_remarks(log: str, entries: Collection[str]) -> tuple[Remark, ...]:
         if entry in entries
     }
     reason, latest = "", None
-    for file, line, text in _ON_A_LOOP.findall(log):
+    for file, line, text in _ON_A_LOOP.findall(_TRUE_PLACE.sub(r"\2\1", log)):
         place = f"{PurePath(file).name}:{line}"
         if _DONE.match(text):
             if place not in remarks or not remarks[place].vectorized:

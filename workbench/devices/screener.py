@@ -56,22 +56,27 @@ class ClockWatch:
     """Reads a device's clocks now and then during a timing, unless the device doesn't give them."""
 
     def __init__(self, session: DeviceSession) -> None:
-        self.why_absent = ""
         self._session = session
         self._readings: list[Clocks] = []
         self._due_s = 0.0
-
-    @property
-    def worst(self) -> Clocks | None:
-        return Clocks.worst(self._readings)
+        self.look()
+        self._readings.clear()  # That one is of an idle device, and of throttling that came before.
 
     def look(self) -> None:
-        if not self.why_absent and time.monotonic() >= self._due_s:
-            try:
-                self._readings.append(self._session.request("time", "clocks"))
-            except WorkbenchError as error:
-                self.why_absent = str(error)
+        if time.monotonic() >= self._due_s:
+            self._read()
+
+    def worst(self) -> Clocks | None:
+        if self._due_s < math.inf:
+            self._read()
+        return Clocks.worst(self._readings)
+
+    def _read(self) -> None:
+        try:
+            self._readings.append(self._session.request("time", "clocks"))
             self._due_s = time.monotonic() + _CLOCK_READINGS_APART_S
+        except (WorkbenchError, Failure):
+            self._due_s = math.inf
 
 
 class Screener:
@@ -121,7 +126,6 @@ class Screener:
 
         launched: Counter[str] = Counter()
         energies: dict[str, list[dict[str, float]]] = defaultdict(list)
-        clocks = ClockWatch(self.session)
 
         def sample(trial_id: str) -> float:
             launched[trial_id] += 1
@@ -136,11 +140,12 @@ class Screener:
         for task in finalists:
             with self._as_finalist(task):
                 self.session.sample(task.job, task.timing)
-        result = rounds(list(by_id), sample)
+        clocks = ClockWatch(self.session)
+        result = replace(rounds(list(by_id), sample), clocks=clocks.worst())
         for trial_id in (each for each, count in launched.items() if count == max(launched.values())):
             with self._as_finalist(by_id[trial_id]) as task:
                 self.session.check(task.job, after_timing=True)
-        return replace(result, clocks=clocks.worst, energies={each: tuple(own) for each, own in energies.items()})
+        return replace(result, energies={each: tuple(own) for each, own in energies.items()})
 
     @contextmanager
     def _as_finalist(self, task: Task) -> Iterator[Task]:

@@ -95,6 +95,8 @@ def diagnose(values: Mapping[str, Any]) -> Diagnosis:
     if values.get("throttled"):
         evidence.append(f"The device was throttled ({values['throttle_reasons']}), to {values['clock_mhz']:,.0f} MHz.")
     advice = () if at_ceiling else advice_for(values, bound)
+    if not advice and not at_ceiling:
+        evidence.append("These measurements point to no one cause.")
     return Diagnosis(bound, (useful or nearest).share if nearest else None, " ".join([opening, *evidence]), advice)
 
 

@@ -12,7 +12,7 @@ from workbench.comparing.compare import PairOptions, compare_once, require_margi
 from workbench.devices.fallback import work_group_items
 from workbench.devices.pool import DevicePool, TrialQueue
 from workbench.devices.progress import progress_bar
-from workbench.devices.screener import Screener
+from workbench.devices.screener import Outcome, Screener
 from workbench.devices.session import DEFAULT_TIMEOUT_S
 from workbench.explaining.explanation import COLUMNS, Explanation
 from workbench.explaining.neighbours import neighbour, values_beyond, values_to_try
@@ -22,9 +22,12 @@ from workbench.kernel.errors import WorkbenchError, listing_options
 from workbench.kernel.kernel import Kernel, Variant, as_variant
 from workbench.kernel.lambdas import describe
 from workbench.kernel.plan import Job
-from workbench.kernel.space import Config
+from workbench.kernel.source import FilePath
+from workbench.kernel.space import Config, Space
+from workbench.measuring.problem import Problem
 from workbench.measuring.statistics import MARGIN, RISK
 from workbench.measuring.trial import Failure, Timing, require_timing
+from workbench.store.store import Journal, open_store
 from workbench.tuning.no_effect import parameters_without_effect
 from workbench.tuning.run import Run
 from workbench.tuning.sweep import Sweep
@@ -51,7 +54,9 @@ def explain(
     margin: float = MARGIN,
     limit_s: float = 20.0,
     seed: int = 0,
+    timeout: float | None = None,
     timing: Timing | None = None,
+    store: FilePath | None = None,
     client: Any = None,
     progress: bool = True,
 ) -> Explanation:
@@ -63,16 +68,24 @@ def explain(
     Args:
         run: What `tune` returned. Or a variant, or a kernel in its default configuration, to explain that.
         device: As for `tune`. By default, the run's or the variant's own.
-        diagnose: Also profile the winner. The profile goes into the run's store.
+        diagnose: Also profile the winner.
         margin: Differences within this fraction count as "same".
         limit_s: Seconds of sampling for all changes together. Each gets at least the pairs that an interval needs.
         seed: For the order within each pair.
+        timeout: Seconds for one launch. By default, the run's.
         timing: "warm" or "cold". By default, the run's.
+        store: The results folder that gets the profile, and whose failures aren't run again. By default, the run's.
         client: Where to measure: a Dask client, a Dask scheduler's address, or a `DevicePool`.
         progress: Show a bar over the changes.
     """
     winner, tuned = _winner(run), run.options if isinstance(run, Run) else None
-    timing, timeout = timing or (tuned.timing if tuned else "warm"), tuned.timeout if tuned else DEFAULT_TIMEOUT_S
+    if tuned:
+        timing, timeout, store = (
+            timing or tuned.timing,
+            tuned.timeout if timeout is None else timeout,
+            store or tuned.store,
+        )
+    timing, timeout = timing or "warm", DEFAULT_TIMEOUT_S if timeout is None else timeout
     require_timing(timing)
     require_margin(margin, limit_s)
     known = _known_rows(run)
@@ -88,11 +101,10 @@ def explain(
             known = {}  # What failed on another device may work on this one.
         surroundings, rows = _Surroundings(winner, known, options, pool, queue), []
         with progress_bar(f"{winner.kernel.name}: explaining", len(changes), "changes", shown=progress) as bar:
-            surroundings.prepare(changes)
+            surroundings.prepare(changes, store)
             for number, change in enumerate(changes):
                 rows.append(surroundings.row(change, seed + number))
                 bar.update()
-        store = tuned.store if tuned else None
         profiled = profile(winner, timing=timing, timeout=timeout, store=store, client=pool) if diagnose else None
     frame = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(
         {name: float for name in COLUMNS if "slowdown" in name}
@@ -158,10 +170,15 @@ class _Surroundings:
         self._tasks = TaskMaker(winner.kernel, queue.device, options.timing, options.timeout, "")
         self._measured: dict[str, dict[str, Any]] = {}
 
-    def prepare(self, changes: list[_Change]) -> None:
+    def prepare(self, changes: list[_Change], store: FilePath | None) -> None:
         """Checks the winner, builds all that may run, and finds the parameters that the source never uses."""
         if self._queue.device.emulated:
             raise WorkbenchError(f"{self._queue.device.name} is emulated, and its times would mean nothing.")
+        problem = Problem.of(self._winner.kernel, self._queue.device, self._options.timing)
+        stored = Journal(open_store(store), problem).trials
+        for change in changes:
+            if isinstance(known := self._tasks.task(change.config, stored), Outcome):
+                self._known.setdefault(describe(change.config), vars(known.trial))
         own = self._tasks.job(self._winner.config)
         configs = [change.config for change in changes if not self._failure(change.config)]
         jobs = [own, *map(self._tasks.job, configs)]
@@ -169,7 +186,9 @@ class _Surroundings:
         if fault:
             raise WorkbenchError(f"Can't explain {self._winner.label}. It is {fault}")
         self._same_work = {describe(config) for config, is_same in zip(configs, same, strict=True) if is_same}
-        self._unused = parameters_without_effect(self._winner.kernel, [self._winner.config], self._tasks, self._queue)
+        # Without the constraints, a parameter that is tied to another can be tried alone. It is only compiled so.
+        free = self._winner.kernel.replace(space=Space(**self._winner.kernel.space.values))
+        self._unused = parameters_without_effect(free, [self._winner.config], self._tasks, self._queue)
 
     def row(self, change: _Change, seed: int) -> dict[str, Any]:
         own, key = self._winner.config, describe(change.config)

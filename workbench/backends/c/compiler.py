@@ -94,9 +94,7 @@ class Compiler:
     def assembly(self, build: Build, options: Sequence[str]) -> Inspection:
         with tempfile.TemporaryDirectory() as folder:
             listing = Path(folder, "kernel.s")
-            # With -g0, clang's remarks would give the line of each loop's function.
-            options = [*self._remark_options, *(option for option in options if option != "-g0")]
-            log = self.compile(build, listing, ["-S", *options])
+            log = self.compile(build, listing, ["-S", *self._remark_options, *options])
             return Inspection(build_log=log.strip(), code=listing.read_text(errors="replace"), resources={})
 
     def shared_library(self, build: Build) -> Built:

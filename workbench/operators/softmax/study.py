@@ -31,7 +31,11 @@ _LARGEST_OPENVINO_GROUP = 512
 
 
 def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[str, pd.DataFrame]:
-    """Returns `group_sizes`, the row kernel's trials, and `gains`, a paired comparison for each change and shape."""
+    """Returns three tables.
+
+    `group_sizes` has the row kernel's trials, `gains` a paired comparison for each change and shape, and `builds`
+    whether the attribute changes the machine code.
+    """
     if device.language != "opencl":
         device = wb.find_device(None, "opencl")
     cases = [("ViT", "float32"), ("ImageNet", "float32")]
@@ -42,6 +46,7 @@ def study(device: wb.Device, *, quick: bool, store: wb.FilePath | None) -> dict[
     steps: list[Step] = [
         ("group_sizes", size_grid, {"vectors": (1, 4) if device.kind == "gpu" and not quick else (1,), "store": store}),
         ("gains", attribute_gain, limit),
+        ("builds", attribute_builds, {}),
         ("gains", other_gains, {"budget": 2 if quick else 8, "store": store} | limit),
     ]
     tables = run_steps(device, [(table, step, {**shape, **more}) for shape in shapes for table, step, more in steps])
@@ -80,6 +85,14 @@ def attribute_gain(
         a, b = kernel.variant(WG=size, REQD=False), kernel.variant(WG=size, REQD=required)
         result = wb.compare(a, b, device=device, client=pool, limit_s=limit_s, family_size=len(sizes) + 1)
         yield result.frame.assign(change="reqd_work_group_size" if required else "A/A control", WG=size, **kernel.shape)
+
+
+def attribute_builds(device: wb.Device, rows: int, cols: int, dtype: str) -> pd.DataFrame:
+    """Sets the builds without and with the attribute side by side."""
+    kernel, rule = make_kernel(device, rows, cols, dtype), openvino_config(device, cols)
+    builds = wb.compare_builds(kernel.variant(**rule), kernel.variant(**rule | {"REQD": True}), device=device)
+    facts = {"same_code": builds.same_code, "finding": builds.finding, "device": device.model, "driver": device.driver}
+    return pd.DataFrame([kernel.shape | facts])
 
 
 def size_grid(

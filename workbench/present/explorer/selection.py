@@ -1,11 +1,11 @@
-"""The configurations that the user has clicked: their details, and a paired comparison of two."""
+"""The configurations that the user has clicked: their details, and of two, a paired comparison and their builds."""
 
 from collections.abc import Callable, Hashable
 
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.comparing.compare import compare
+from workbench.comparing.compare import compare, compare_builds
 from workbench.kernel.errors import WorkbenchError
 from workbench.present import figures
 from workbench.present.canvas import Canvas
@@ -44,11 +44,14 @@ class Selection(widgets.VBox):
         self._cards = [widgets.VBox(each, layout=look) for each in zip(self.canvases, self.notes, strict=True)]
         self.button = widgets.Button(description=_BUTTON, button_style="primary", layout={"width": "auto"})
         self.button.on_click(self._run)
+        self.builds_button = widgets.Button(description="Set their builds side by side", layout={"width": "auto"})
+        self.builds_button.on_click(self._show_builds)
+        self.builds = widgets.HTML()
         self._clear_button = widgets.Button(description="Clear", layout={"width": "auto"})
         self._clear_button.on_click(lambda _: self._choose([]))
         self.result = Text()
         cards = widgets.HBox(self._cards, layout={"flex_flow": "row wrap"})
-        self.children = [row(self.button, self._clear_button, self.result), cards]
+        self.children = [row(self.button, self.builds_button, self._clear_button, self.result), self.builds, cards]
         self.clear()
 
     @property
@@ -78,6 +81,8 @@ class Selection(widgets.VBox):
                 canvas.show(figure)
                 notes.say(f"{'ab'[at]}: {_notes(self.chosen[at])}", verbatim=True)
         show(self.button, len(self.chosen) == 2)
+        show(self.builds_button, len(self.chosen) == 2)
+        self.builds.value = ""
         show(self._clear_button, bool(self.chosen))
         hints = ["Click a point, cell or row for its details.", "Click another to compare the two.", ""]
         self.result.say(hints[len(self.chosen)])
@@ -98,6 +103,14 @@ class Selection(widgets.VBox):
             self.result.say(f"The paired run failed. {error}")
         finally:
             self.button.disabled, self.button.description = False, _BUTTON
+
+    def _show_builds(self, _button: object) -> None:
+        try:
+            self.builds.value = compare_builds(
+                *(self._variants.variant(each.iloc[0]) for each in self.chosen)
+            )._repr_html_()
+        except WorkbenchError as error:
+            self.result.say(f"The builds can't be shown. {error}")
 
 
 def _notes(rows: pd.DataFrame) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel, Variant
+from workbench.kernel.space import Config
 from workbench.measuring.problem import Problem
 from workbench.measuring.trial import Timing
 from workbench.present.figures.levels import text_of
@@ -57,8 +58,12 @@ class VariantFinder:
         device = self._devices.get(place) or device_at_hand(*place, row.get("origin", ""), cores)
         if device is None:
             raise WorkbenchError(f"{row['device']} is not on this machine.")
-        config = {
+        return kernel.variant(**self.config(kernel, row)).on(device)
+
+    @staticmethod
+    def config(kernel: Kernel, row: pd.Series) -> Config:
+        """Returns the row's configuration, with the space's own values in place of a frame's."""
+        return {
             name: next((value for value in values if text_of(value) == text_of(row.get(name))), row.get(name))
             for name, values in kernel.space.values.items()
         }
-        return kernel.variant(**config).on(device)

@@ -15,6 +15,7 @@ from workbench.kernel.kernel import Kernel
 from workbench.kernel.source import FilePath
 from workbench.present.controls import Choice, Text, row, settings_text, show
 from workbench.present.explorer.catalog import Scene
+from workbench.present.explorer.explaining import Explain
 from workbench.present.explorer.selection import Selection
 from workbench.present.explorer.selectors import Selectors
 from workbench.present.explorer.sources import gather
@@ -43,7 +44,7 @@ def explore(
         results: A run, a sweep, a results folder, another tuner's file, a frame, or a list of those. A list of two,
             such as `[before, after]`, opens side by side.
         view: The tab to open at: "Heat map", "Curves", "Parallel", "Importance", "Progress", "Shapes", "Roofline",
-            "Table", "A/B" or "Side by side".
+            "Table", "A/B", "Side by side" or "Explain".
         kernels: The kernels behind stored rows, which a paired comparison needs. A run or a sweep brings its own.
         ceilings: For the roofline, by device name, the ceilings of devices that are not on this machine.
     """
@@ -77,6 +78,7 @@ class Explorer(FigureBox):
             Table(self.selection),
             TwoValues(finder, self.redraw),
             SideBySide(finder, self.redraw),
+            Explain(finder, self.redraw),
         ]
         self.views = {each.name: each for each in views}
         if view not in self.views:
@@ -137,7 +139,7 @@ class Explorer(FigureBox):
     def _drawn(self) -> None:
         self.canvas.ring(self.selection.names)
         show(self.canvas, not (isinstance(self.view, Table) and self.selection.chosen))
-        show(self.selection, not isinstance(self.view, Versus))
+        show(self.selection, not isinstance(self.view, Versus | Explain))
 
     def _select(self, clicked: pd.DataFrame) -> None:
         if self._scene and "status" in clicked:
@@ -155,10 +157,10 @@ class Explorer(FigureBox):
         return {} if self._is_empty else chosen
 
     def _page_positions(self, choice: Any) -> Sequence[int]:
-        """A page leaves out the table, the roofline, which would measure the device, and a side-by-side of one side."""
+        """A page leaves out the table, the views that would measure the device, and a side-by-side of one side."""
         if choice is not self.tabs:
             return super()._page_positions(choice)
-        left_out = ["Table", "Roofline", *["Side by side"] * (len(self.selectors.beside.options) < 2)]
+        left_out = ["Table", "Roofline", "Explain", *["Side by side"] * (len(self.selectors.beside.options) < 2)]
         return [at for at, name in enumerate(self.views) if name not in left_out]
 
     def _caption(self) -> str:

@@ -13,4 +13,5 @@ from workbench.present.figures.rooflines import roofline as roofline
 from workbench.present.figures.searches import progress as progress
 from workbench.present.figures.searches import samples as samples
 from workbench.present.figures.shapes import scaling as scaling
+from workbench.present.figures.slowdowns import slowdowns as slowdowns
 from workbench.present.figures.speedups import speedups as speedups

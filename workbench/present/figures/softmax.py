@@ -34,6 +34,24 @@ def conclusions(frame: pd.DataFrame, change: str | None = None) -> Findings:
     return grouped_answer(rows, "change", "Change", "the speed-up", "from {}")
 
 
+def machine_code(frame: pd.DataFrame) -> Findings:
+    """Says whether the attribute changes the machine code on each device, from the study's `builds`."""
+    sentences = []
+    for name, rows in style.panels_of(frame):
+        same, different = (int(rows["same_code"].eq(value).sum()) for value in (True, False))
+        shapes = f"of {len(rows)} shape{'s' * (len(rows) > 1)}"
+        if same + different == 0:
+            sentences.append(f"On {name}, the driver doesn't show enough of the code to compare.")
+        elif different == 0:
+            sentences.append(f"On {name}, the attribute gives the same machine code at {same} {shapes}.")
+        else:
+            sentences.append(f"On {name}, the attribute changes the machine code at {different} {shapes}.")
+    table = pd.DataFrame(
+        {"Device": frame["origin"], "Shape": _labels(frame), "Without (a) and with (b)": frame["finding"]}
+    )
+    return Findings(tuple(sentences), table=table)
+
+
 def attribute_beside_control(frame: pd.DataFrame) -> style.Plot:
     """Draws the attribute's gain at each shape, above the result of comparing a kernel with itself."""
     rows = frame[frame["change"].isin([_ATTRIBUTE, _CONTROL])]

@@ -1,6 +1,7 @@
 """Changes one parameter at a time round a winner, and measures each change in pairs."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -52,7 +53,7 @@ def explain(
     device: str | Device | None = None,
     diagnose: bool = True,
     margin: float = MARGIN,
-    limit_s: float = 20.0,
+    limit_s: float = 25.0,
     seed: int = 0,
     timeout: float | None = None,
     timing: Timing | None = None,
@@ -70,7 +71,7 @@ def explain(
         device: As for `tune`. By default, the run's or the variant's own.
         diagnose: Also profile the winner.
         margin: Differences within this fraction count as "same".
-        limit_s: Seconds of sampling for all changes together. Each gets at least the pairs that an interval needs.
+        limit_s: Seconds for all changes together, once they are built. Each gets the pairs that an interval needs.
         seed: For the order within each pair.
         timeout: Seconds for one launch. By default, the run's.
         timing: "warm" or "cold". By default, the run's.
@@ -90,8 +91,7 @@ def explain(
     require_margin(margin, limit_s)
     known = _known_rows(run)
     changes = _changes(winner, known)
-    count = max(1, len(changes))
-    options = PairOptions(margin, min(_MOST_S_EACH, limit_s / count), RISK / count, seed, timeout, timing)
+    options = PairOptions(margin, limit_s, RISK / max(1, len(changes)), seed, timeout, timing)
     with open_pool(client) as pool:
         queue, *others = pool.queues((device or winner.device, winner.kernel.source.language), timeout, len(changes))
         if others:
@@ -102,8 +102,10 @@ def explain(
         surroundings, rows = _Surroundings(winner, known, options, pool, queue), []
         with progress_bar(f"{winner.kernel.name}: explaining", len(changes), "changes", shown=progress) as bar:
             surroundings.prepare(changes, store)
+            deadline_s = time.monotonic() + limit_s
             for number, change in enumerate(changes):
-                rows.append(surroundings.row(change, seed + number))
+                share_s = min(_MOST_S_EACH, (deadline_s - time.monotonic()) / (len(changes) - number))
+                rows.append(surroundings.row(change, replace(options, limit_s=share_s, seed=seed + number)))
                 bar.update()
         profiled = profile(winner, timing=timing, timeout=timeout, store=store, client=pool) if diagnose else None
     frame = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(
@@ -190,28 +192,28 @@ class _Surroundings:
         free = self._winner.kernel.replace(space=Space(**self._winner.kernel.space.values))
         self._unused = parameters_without_effect(free, [self._winner.config], self._tasks, self._queue)
 
-    def row(self, change: _Change, seed: int) -> dict[str, Any]:
+    def row(self, change: _Change, options: PairOptions) -> dict[str, Any]:
         own, key = self._winner.config, describe(change.config)
         others = {name: value for name, value in change.config.items() if name != change.name and value != own[name]}
         if change.name in self._unused:
-            result, others = _NO_COST | {"note": "It changes nothing about the code, sizes or data."}, {}
+            result, others = _NO_COST | {"note": "Here it changes nothing about the code, sizes or data."}, {}
         elif key in self._same_work:
             result = _NO_COST | {"note": "It gives the very same binary, sizes and data."}
         else:  # Tied parameters can lead to one configuration, which is measured once.
-            result = self._measured[key] = self._measured.get(key) or self._measure(change.config, seed)
+            result = self._measured[key] = self._measured.get(key) or self._measure(change.config, options)
         labels = {"parameter": change.name, "value": change.value, "best_value": own[change.name]}
         return labels | {"also_changed": describe(others), "margin": self._options.margin, "note": ""} | result
 
-    def _measure(self, config: Config, seed: int) -> dict[str, Any]:
+    def _measure(self, config: Config, options: PairOptions) -> dict[str, Any]:
         sides = [replace(self._winner, config=config), self._winner]
         timed = partial(compare_once, sides, None, pool=self._pool, planner=self._tasks.planner)
         try:
             if failure := self._failure(config):
                 raise WorkbenchError(failure)
-            result = timed(options=replace(self._options, seed=seed), cross_check=False)
+            result = timed(options=options, cross_check=False)
             if result.verdict == "slower":
                 # The winner has lost. That is said only after the full check, and from pairs that didn't suggest it.
-                result = timed(options=replace(self._options, seed=seed + 1))
+                result = timed(options=replace(options, seed=options.seed + 1))
         except WorkbenchError as error:
             return {"verdict": "failed", "pairs": 0, "note": str(error)}
         # The neighbour is side a, so its slowdown is the winner's speed-up.

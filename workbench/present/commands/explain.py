@@ -27,7 +27,7 @@ def explain(
     profile: Annotated[bool, typer.Option("--profile", help="Only profile it, and print every value.")] = False,
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try, if it isn't tuned yet.")] = None,
     margin: Annotated[float, typer.Option(help="Differences within this fraction are the same.")] = MARGIN,
-    limit: Annotated[float, typer.Option(help="Seconds of sampling at each shape.")] = 20.0,
+    limit: Annotated[float, typer.Option(help="Seconds for all the changes at one shape.")] = 25.0,
     cold: options.Cold = False,
     store: options.StoreFolder = Path("results"),
     seed: options.Seed = 0,

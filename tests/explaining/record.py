@@ -17,7 +17,7 @@ with wb.DevicePool() as pool, mock.patch.object(nsight, "read_report", wraps=nsi
     for entry in GPU_CAUSES:
         kernel = planted(entry, language)
         for name, cured in ((entry, False), (f"{entry} cured", True)):
-            profile = wb.profile(kernel.variant(CURED=cured), device="gpu", store=None, client=pool)
+            profile = wb.profile(kernel.variant(CURED=cured), device="gpu", energy=False, store=None, client=pool)
             print(name, profile["time_ms"], *profile.diagnosis.sentences, *profile.gaps, sep="\n  ", flush=True)
             recorded[name] = {"device": profile.device, "values": profile.values, "report": reading.call_args.args[0]}
             (folder / f"recorded-{language}.json.gz").write_bytes(gzip.compress(json.dumps(recorded).encode(), mtime=0))

@@ -17,7 +17,7 @@ class Meter(Protocol):
     """Each method raises `WorkbenchError`, with the reason, if the device doesn't give that reading."""
 
     settle_s: float
-    """How long a new load must run before the counter reflects it."""
+    """How long a new load must run before its power is steady."""
     window_s: float
     """How long a load must be measured for."""
 

@@ -121,7 +121,7 @@ class Builds:
         if self.same_code is False:
             opening = "The machine code differs"
         elif a.listing and b.listing:
-            opening = "The PTX differs, and there is no machine code to compare without nvdisasm"
+            opening = "The PTX differs, and there is no machine code to compare without the `cuda` extra"
         else:
             opening = "The driver shows no code to compare"
         changes = [*self._vectorizing(), *self._changes()][:_MOST_NAMED]

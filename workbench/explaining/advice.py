@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from workbench.backends.nvidia.nsight import TENSOR_USE_PCT
 from workbench.backends.nvidia.occupancy import WARP
 from workbench.backends.opencl.oclgrind_counts import SECTOR_BYTES
 
@@ -157,8 +158,8 @@ def _busy_arithmetic(values: Values) -> Iterator[Advice]:
     for column, (cause, units, remedy) in remedies.items():
         if (busy := values[column] / 100) >= 0.5:
             yield Advice(cause, f"{units} are busy {busy:.0%} of the time", remedy, busy)
-    if values["fma_pct"] >= 50 and not values["tensor_pct"]:
-        evidence = f"the multiply-add units are busy {values['fma_pct']:.0f}% of the time, and the tensor cores never"
+    if values["fma_pct"] >= 50 and values["tensor_pct"] < TENSOR_USE_PCT:
+        evidence = f"the multiply-add units are busy {values['fma_pct']:.0f}% of the time, and the tensor cores idle"
         yield Advice("no tensor cores", evidence, "If this is a matrix product, use them", _NOTABLE)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from workbench.backends.nvidia.nsight import STALLS
+from workbench.backends.nvidia.nsight import STALLS, TENSOR_USE_PCT
 from workbench.explaining.advice import AT_THE_CEILING, Advice, advice_for, amount_text, is_launch_bound
 from workbench.store.displays import card
 
@@ -19,7 +19,7 @@ _ARITHMETIC_UNITS = {
     "alu_pct": "the integer units",
     "fp64_pct": "the f64 units",
     "special_function_pct": "the special-function units",
-    "issue_pct": "the schedulers that issue instructions",
+    "issue_pct": "the issue of instructions",
 }
 _SIMULATED_ACCESSES = ("global_loads", "global_stores", "vload_calls", "vstore_calls")
 _MOST_STALLS, _NOTABLE_STALL_PCT = 2, 10
@@ -111,7 +111,7 @@ def _rates(values: Mapping[str, Any]) -> list[_Level]:
         text = f"{basis} {amount_text(rate)} GB/s, {_percent(rate / copy)} of the {ceiling}."
         levels.append(_Level("memory", rate / copy, text))
     # Tensor cores, and narrow types on them, have a ceiling of their own, which only the counters show.
-    if (peak := values.get("peak_gflop_per_s")) and not values.get("tensor_pct"):
+    if (peak := values.get("peak_gflop_per_s")) and values.get("tensor_pct", 0) < TENSOR_USE_PCT:
         rate, ceiling = values["gflop_per_s"], f"{amount_text(peak)} GFLOP/s of plain f32 multiply-adds"
         text = f"It computes {amount_text(rate)} GFLOP/s, {_percent(rate / peak)} of the {ceiling}."
         levels.append(_Level("arithmetic", rate / peak, text))
@@ -125,7 +125,9 @@ def _percent(share: float) -> str:
 def _units(values: Mapping[str, Any]) -> list[_Level]:
     kinds: dict[Bound, dict[str, str]] = {"memory": _MEMORY_UNITS, "arithmetic": _ARITHMETIC_UNITS}
     return [
-        _Level(bound, values[column] / 100, f"Its busiest part is {name}, at {values[column]:.0f}% of the peak.")
+        _Level(
+            bound, values[column] / 100, f"The counters show most load on {name}, at {values[column]:.0f}% of the peak."
+        )
         for bound, units in kinds.items()
         for column, name in units.items()
         if column in values

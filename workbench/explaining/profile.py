@@ -79,7 +79,10 @@ class Profile:
         return [f"{self.label} on {self.device}: {self['time_ms']:.4g} ms.", *self.diagnosis.sentences, *self.gaps]
 
     def _table(self) -> pd.DataFrame:
-        texts = (number_text(value) if type(value) in (int, float) else str(value) for value in self.values.values())
+        texts = (
+            number_text(value) if type(value) in (int, float) else str(value) or "none"
+            for value in self.values.values()
+        )
         return pd.DataFrame({"column": list(self.values), "value": list(texts)})
 
     def _repr_html_(self) -> str:

@@ -19,6 +19,7 @@ _BATCH_MS = 10.0
 _MOST_IN_A_BATCH = 20_000
 _POLL_S = 0.001
 _LONGEST_STEP_S = 2.0
+_CLEAR_STEP_S, _MOST_STEPS = 0.012, 3
 _FEWEST_LAUNCHES = 2
 # Every CPU has room for two counters at once, so Linux needn't rotate them and scale their counts.
 _EVENTS_AT_ONCE = 2
@@ -97,10 +98,18 @@ def _joules_each(meter: Meter, work: Callable[[], object], window_s: float) -> t
 
 
 def _next_step(meter: Meter) -> tuple[float, float]:
-    """Waits for the counter to move, and returns the time and the reading. Between steps, a reading is stale."""
-    stale, deadline = meter.joules(), time.monotonic() + _LONGEST_STEP_S
-    while (joules := meter.joules()) == stale:
-        if time.monotonic() > deadline:
-            raise WorkbenchError(f"The energy counter stood still for {_LONGEST_STEP_S:g} s under load.")
-        time.sleep(_POLL_S)
-    return time.monotonic(), joules
+    """Waits for the counter to move, and returns the time and the reading. Between steps, a reading is stale.
+
+    A read can stall, and then it is unclear when the step came. So such a step is passed over, a few times at most.
+    """
+    asked_s, joules = time.monotonic(), meter.joules()
+    for _ in range(_MOST_STEPS):
+        stale, deadline_s = joules, time.monotonic() + _LONGEST_STEP_S
+        while joules == stale:
+            if asked_s > deadline_s:
+                raise WorkbenchError(f"The energy counter stood still for {_LONGEST_STEP_S:g} s under load.")
+            time.sleep(_POLL_S)
+            earliest_s, asked_s, joules = asked_s, time.monotonic(), meter.joules()
+        if (latest_s := time.monotonic()) - earliest_s <= _CLEAR_STEP_S:
+            break
+    return (earliest_s + latest_s) / 2, joules

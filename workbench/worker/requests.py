@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,6 +14,7 @@ from workbench.backends.backend import Backend
 from workbench.backends.meters import Meter, open_meter
 from workbench.backends.watchdog import time_limit
 from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Build, Built, Plan, Role
 from workbench.measuring.screening import screened_enough
@@ -44,7 +47,8 @@ class Requests:
         self._probes = InputProbes(self._checker, self._bind, self._arrays)
 
     def prepare(self) -> None:
-        """Does now what the first check would have to wait for."""
+        """Does now what the first check, and the first reading of the clocks, would have to wait for."""
+        threading.Thread(target=self._open_meter, daemon=True).start()
         self._driver.prepare()
 
     def build(self, build: Build, limit_s: float) -> Built:
@@ -135,6 +139,10 @@ class Requests:
         for slot, buffer, shared in self._crossing:
             if slot.is_result:
                 buffer.read(start, shared)
+
+    def _open_meter(self) -> None:
+        with suppress(WorkbenchError):  # a reading meets it again
+            _ = self._meter
 
     @cached_property
     def _meter(self) -> Meter:

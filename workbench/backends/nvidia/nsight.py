@@ -47,6 +47,8 @@ RATES = {
     "occupancy_pct": "sm__maximum_warps_per_active_cycle_pct",
     "active_lanes": "smsp__thread_inst_executed_per_inst_executed.ratio",
 }
+# Every report has these.
+_SIZES = {"work_groups": "launch__grid_size", "group_size": "launch__block_size"}
 # Why a warp isn't issuing, with what that means for a kernel's author.
 STALLS = {
     "long_scoreboard": "waiting for global memory",
@@ -62,12 +64,14 @@ STALLS = {
     "no_instruction": "waiting for instructions to be fetched",
     "imc_miss": "waiting for constants",
     "drain": "finishing their stores",
-    "not_selected": "ready, behind another warp",
+    "not_selected": "ready but waiting their turn",
 }
 _CYCLES_PER_ISSUE = "smsp__average_warp_latency_per_inst_issued.ratio"
 _STALL_CYCLES = {
     f"stall_{name}_pct": f"smsp__average_warps_issue_stalled_{name}_per_issue_active.ratio" for name in STALLS
 }
+# Compilers put a few plain instructions on the tensor cores' pipe, so less than this is no use of them.
+TENSOR_USE_PCT = 2
 _KERNEL_NAME = "Kernel Name"
 _ERROR = re.compile(r"^==ERROR== (.*)", re.MULTILINE)
 
@@ -110,7 +114,7 @@ def _columns(row: dict[str, str]) -> dict[str, float]:
         with suppress(ValueError, AttributeError):  # "n/a", or a row that was cut short
             if (number := float(text.replace(",", ""))) == number:
                 numbers[metric] = number
-    columns = {name: numbers[metric] for name, metric in (TOTALS | RATES).items() if metric in numbers}
+    columns = {name: numbers[metric] for name, metric in (_SIZES | TOTALS | RATES).items() if metric in numbers}
     if cycles := numbers.get(_CYCLES_PER_ISSUE):
         columns |= {name: 100 * numbers[metric] / cycles for name, metric in _STALL_CYCLES.items() if metric in numbers}
     return columns

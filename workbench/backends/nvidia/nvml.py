@@ -15,9 +15,8 @@ _THROTTLE_REASONS = {0x4: "power cap", 0x8: "hardware slowdown", 0x20 | 0x40: "t
 
 
 class NvmlMeter:
-    # The counter steps every 100 ms, and trails a change of load by about as long.
-    settle_s = 0.15
-    window_s = 0.25
+    settle_s = 0.05
+    window_s = 0.25  # The counter steps every 100 ms, so this spans three steps.
 
     def __init__(self, device: Device) -> None:
         with _reading("this GPU"):

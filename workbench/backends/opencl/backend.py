@@ -93,7 +93,8 @@ class OpenCL(Backend):
         return {
             "POCL_CACHE_DIR": str(folder),
             "POCL_BINARY_SPECIALIZE_WG": ",".join(_pocl_specialization(call) for call in calls if call.local_size),
-            "CUDA_CACHE_DISABLE": "1",
+            "CUDA_CACHE_PATH": str(folder),
+            "CUDA_CACHE_DISABLE": "0",
             "CL_CONFIG_DUMP_ASM": "True",
         }
 

@@ -32,9 +32,22 @@ def inspect_program(program: Program, device: cl.Device, log: str, entries: Sequ
             private_bytes=kernels[entry].get_work_group_info(info.PRIVATE_MEM_SIZE, device),
             max_group_size=kernels[entry].get_work_group_info(info.WORK_GROUP_SIZE, device),
         )
-    return Inspection(
-        build_log=log, code=_code(bytes(program.get_info(cl.program_info.BINARIES)[0]), entries), resources=resources
-    )
+    code = _code(bytes(program.get_info(cl.program_info.BINARIES)[0]), entries)
+    sass = _sass(entries) if verbose_flags(device) else ""
+    return Inspection(build_log=log, code=code, sass=sass, resources=resources)
+
+
+def _sass(entries: Sequence[str]) -> str:
+    """NVIDIA's driver leaves the machine code in its cache, which is the worker's folder. Its last build counts."""
+    try:
+        from workbench.backends.cuda.compiler import disassemble
+    except ImportError:
+        return ""
+    for file in sorted(filter(Path.is_file, Path().glob("*/*/*")), key=lambda each: -each.stat().st_mtime_ns):
+        cubin = b"".join(file.read_bytes().partition(b"\x7fELF")[1:])
+        if all(f".text.{entry}\0".encode() in cubin for entry in entries):
+            return disassemble(cubin)
+    return ""
 
 
 def _code(binary: bytes, entries: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ constant memory. Here the registers become their values, and each such argument 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,15 +14,20 @@ from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.keys import bytes_of
 from workbench.kernel.plan import Call, Plan, Role, Slot
 
+Size = tuple[int, ...]
+
 _ENTRY = re.compile(r"^(?:\.visible )?\.entry (\w+)\(([^)]*)\)", re.MULTILINE)
 _POINTER = re.compile(r"\.ptr(?: \.(\w+))?(?: \.align \d+)? (\w+)")
 _ALIGNMENT = 128
 _NULL = Slot("null", Role.NULL, np.dtype(np.uint8))
 
 
-def for_cuda(ptx: str, plan: Plan, arrays: Mapping[str, np.ndarray]) -> tuple[str, Plan]:
+def for_cuda(
+    ptx: str, plan: Plan, arrays: Mapping[str, np.ndarray], chosen_group: Callable[[Size], Size]
+) -> tuple[str, Plan]:
     """Returns PTX with an entry point for each of the plan's calls, and the plan that launches those.
 
+    `chosen_group` gives the work-group size that OpenCL's driver chooses for a global size.
     Raises `WorkbenchError` for a kernel that can't take this route.
     """
     if any(slot.image or slot.sampler for slot in plan.slots):
@@ -33,7 +38,9 @@ def for_cuda(ptx: str, plan: Plan, arrays: Mapping[str, np.ndarray]) -> tuple[st
     parts, calls = [_with_geometry(shared, plan.calls[0])] if plan.calls else [], []
     for position, call in enumerate(plan.calls):
         if call.local_size is None:
-            raise WorkbenchError(f"{call.entry} needs a local_size: OpenCL's driver doesn't say which it chooses.")
+            required = re.search(r"^\.reqntid (.*)", entries[call.entry][1], re.MULTILINE)
+            size = tuple(map(int, required[1].split(","))) if required else chosen_group(call.global_size)
+            call = replace(call, local_size=size[: len(call.global_size)])
         name = f"{call.entry}_{position}"
         parts.append(_with_geometry(_entry(name, *entries[call.entry], call, plan, arrays), call))
         calls.append(replace(call, entry=name))

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from workbench.backends.nvidia.nsight import STALLS, TENSOR_USE_PCT
 from workbench.explaining.advice import AT_THE_CEILING, Advice, advice_for, amount_text, is_launch_bound
+from workbench.measuring.statistics import NOISY
 from workbench.store.displays import card
 
 Bound = Literal["memory", "arithmetic", "latency", "unknown"]
@@ -92,6 +93,8 @@ def diagnose(values: Mapping[str, Any]) -> Diagnosis:
         evidence.append("To tell which of the two, give the kernel its flops=.")
     elif bound == "latency":
         evidence += _stalls(values)
+    if (noise := values.get("timing_noise", 0)) > NOISY:
+        evidence.append(f"The machine was noisy: its times varied by {noise:.0%}, so these shares are rough.")
     if values.get("throttled"):
         evidence.append(f"The device was throttled ({values['throttle_reasons']}), to {values['clock_mhz']:,.0f} MHz.")
     advice = () if at_ceiling else advice_for(values, bound)

@@ -11,6 +11,8 @@ Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
 RISK = 0.05
 MARGIN = 0.02
+# A summary mentions a spread of samples beyond this.
+NOISY = 0.25
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from workbench.kernel.lambdas import describe
 from workbench.kernel.source import FilePath
 from workbench.kernel.space import Config
 from workbench.measuring.objective import Metric
+from workbench.measuring.statistics import NOISY
 from workbench.store.displays import card, trials_table
 from workbench.store.formats.exports import export
 from workbench.store.frames import concat
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from workbench.tuning.options import TuneOptions
 
 _SHOWN_ROWS = 5
-# The summary mentions a spread of samples beyond this.
-_NOISY = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,7 +148,7 @@ class Run:
         line += f", tied with {same} more." if same else "."
         if self.unresolved:
             line += f" Not resolved: {len(self.unresolved)} more, shown neither to be slower nor to be as fast."
-        if best["timing_noise"] > (0 if self.unresolved else _NOISY):
+        if best["timing_noise"] > (0 if self.unresolved else NOISY):
             line += f" The machine was noisy: the winner's samples varied by {best['timing_noise']:.0%}."
         if best.get("throttle_reasons"):
             line += (

@@ -130,7 +130,7 @@ def test_uncoalesced_loads_and_too_few_work_groups_are_named_on_a_cpu(planted, p
         ({"gb_per_s": 5, "gflop_per_s": 140, "peak_gflop_per_s": 200}, "arithmetic", "70% of the 200 GFLOP/s"),
         ({"gb_per_s": 5, "gflop_per_s": 20, "peak_gflop_per_s": 200}, "latency", "no one cause"),
         ({"gb_per_s": 99, "least_launch_ms": 0.9}, "latency", "Too little work: it takes 1,000 µs"),
-        ({}, "unknown", "Counting each argument once, it moves 8 GB/s"),
+        ({}, "unknown", "Counting each argument once, it moves up to 8 GB/s"),
         (
             {"gb_per_s": 70, "throttled": True, "throttle_reasons": "power cap", "clock_mhz": 900},
             "memory",
@@ -141,5 +141,5 @@ def test_uncoalesced_loads_and_too_few_work_groups_are_named_on_a_cpu(planted, p
     ],
 )
 def test_the_bound_follows_from_the_values(rates, bound, words):
-    diagnosis = diagnose({"time_ms": 1, "footprint_bytes": 8e6, "copy_gb_per_s": 100, **rates})
+    diagnosis = diagnose({"time_ms": 1, "fastest_ms": 1, "footprint_bytes": 8e6, "copy_gb_per_s": 100, **rates})
     assert diagnosis.bound == bound and words in repr(diagnosis)

@@ -44,7 +44,7 @@ def advice_for(values: Values, bound: str) -> tuple[Advice, ...]:
 
 
 def is_launch_bound(values: Values) -> bool:
-    return values["time_ms"] < _LAUNCH_BOUND * values.get("least_launch_ms", 0)
+    return values["fastest_ms"] < _LAUNCH_BOUND * values.get("least_launch_ms", 0)
 
 
 def amount_text(value: float) -> str:
@@ -53,7 +53,7 @@ def amount_text(value: float) -> str:
 
 def _short_launch(values: Values) -> Iterator[Advice]:
     if is_launch_bound(values):
-        times_us = [amount_text(1e3 * values[name]) for name in ("time_ms", "least_launch_ms")]
+        times_us = [amount_text(1e3 * values[name]) for name in ("fastest_ms", "least_launch_ms")]
         evidence = "it takes {} µs, and a launch that does almost nothing takes {}".format(*times_us)
         yield Advice("too little work", evidence, "Fuse it with the kernel before or after, or batch more work", 2)
 

@@ -12,7 +12,7 @@ from workbench.measuring.trial import Failure, Timing
 
 # The copy kernels take powers of two from this size.
 _SMALLEST_ARRAY_BYTES = 16 << 10
-_SAMPLES = 9
+_SAMPLES = 15
 
 
 def footprint_bytes(plan: Plan) -> int:

@@ -104,19 +104,18 @@ def diagnose(values: Mapping[str, Any]) -> Diagnosis:
 
 
 def _rates(values: Mapping[str, Any]) -> list[_Level]:
-    """The kernel's useful work, against the plain kernels that were timed beside it."""
-    levels = []
+    """The kernel's useful work, against the plain kernels that were timed beside it. Each counts at its fastest."""
+    levels, lead = [], values["time_ms"] / values["fastest_ms"]
     if copy := values.get("copy_gb_per_s"):
-        rate, basis = values.get("gb_per_s"), "It moves"
-        if rate is None:
-            rate, basis = values["footprint_bytes"] / values["time_ms"] / 1e6, "Counting each argument once, it moves"
+        rate = lead * values.get("gb_per_s", values["footprint_bytes"] / values["time_ms"] / 1e6)
+        basis = "It moves" if "gb_per_s" in values else "Counting each argument once, it moves"
         ceiling = f"{amount_text(copy)} GB/s of a plain copy of that size"
-        text = f"{basis} {amount_text(rate)} GB/s, {_percent(rate / copy)} of the {ceiling}."
+        text = f"{basis} up to {amount_text(rate)} GB/s, {_percent(rate / copy)} of the {ceiling}."
         levels.append(_Level("memory", rate / copy, text))
-    # Tensor cores, and narrow types on them, have a ceiling of their own, which only the counters show.
+    # Tensor cores have a ceiling of their own, which only the counters show.
     if (peak := values.get("peak_gflop_per_s")) and values.get("tensor_pct", 0) < TENSOR_USE_PCT:
-        rate, ceiling = values["gflop_per_s"], f"{amount_text(peak)} GFLOP/s of plain f32 multiply-adds"
-        text = f"It computes {amount_text(rate)} GFLOP/s, {_percent(rate / peak)} of the {ceiling}."
+        rate, ceiling = lead * values["gflop_per_s"], f"{amount_text(peak)} GFLOP/s of plain f32 multiply-adds"
+        text = f"It computes up to {amount_text(rate)} GFLOP/s, {_percent(rate / peak)} of the {ceiling}."
         levels.append(_Level("arithmetic", rate / peak, text))
     return levels
 
@@ -147,7 +146,7 @@ def _computes_little(values: Mapping[str, Any]) -> bool:
             and values["simulated_instructions"] <= 50 * accesses
         ):
             return True
-    return "loop_instructions" in values and values["loop_vector_arithmetic"] <= values["loop_vector_accesses"]
+    return "loop_instructions" in values and not values["loop_vector_arithmetic"]
 
 
 def _stalls(values: Mapping[str, Any]) -> list[str]:

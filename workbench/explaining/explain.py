@@ -81,11 +81,8 @@ def explain(
     """
     winner, tuned = _winner(run), run.options if isinstance(run, Run) else None
     if tuned:
-        timing, timeout, store = (
-            timing or tuned.timing,
-            tuned.timeout if timeout is None else timeout,
-            store or tuned.store,
-        )
+        timing, store = timing or tuned.timing, store or tuned.store
+        timeout = tuned.timeout if timeout is None else timeout
     timing, timeout = timing or "warm", DEFAULT_TIMEOUT_S if timeout is None else timeout
     require_timing(timing)
     require_margin(margin, limit_s)
@@ -108,10 +105,7 @@ def explain(
                 rows.append(surroundings.row(change, replace(options, limit_s=share_s, seed=seed + number)))
                 bar.update()
         profiled = profile(winner, timing=timing, timeout=timeout, store=store, client=pool) if diagnose else None
-    frame = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(
-        {name: float for name in COLUMNS if "slowdown" in name}
-    )
-    frame = frame.astype({"margin": float, "pairs": int})
+    frame = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object).astype(COLUMNS)
     configs, by_objective = tuple(change.config for change in changes), bool(tuned and tuned.objective is not None)
     return Explanation(frame, winner, configs, _edges(winner, frame, queue.device), profiled, by_objective)
 

@@ -15,10 +15,18 @@ from workbench.kernel.lambdas import describe
 from workbench.kernel.space import Config
 from workbench.store.displays import card
 
-COLUMNS = (
-    *("parameter", "value", "slowdown", "slowdown_low", "slowdown_high", "verdict"),
-    *("best_value", "also_changed", "pairs", "margin", "note"),
-)
+_FIGURES = ("slowdown", "slowdown_low", "slowdown_high")
+COLUMNS = {
+    "parameter": str,
+    "value": object,
+    **dict.fromkeys(_FIGURES, float),
+    "verdict": str,
+    "best_value": object,
+    "also_changed": str,
+    "pairs": int,
+    "margin": float,
+    "note": str,
+}
 _MOST_FAILURES_NAMED = 3
 
 
@@ -108,8 +116,8 @@ class Explanation:
         )
 
     def _table(self) -> pd.DataFrame:
-        shown = self.frame[[*COLUMNS[:6], "also_changed"]].astype({"value": str})
-        return shown if shown["also_changed"].any() else shown.drop(columns="also_changed")
+        shown = self.frame[["parameter", "value", *_FIGURES, "verdict", "also_changed"]].astype({"value": str})
+        return shown if (shown["also_changed"] != "").any() else shown.drop(columns="also_changed")
 
     def _repr_html_(self) -> str:
         return card([*self.sentences, *(self.profile.gaps if self.profile else ())], self._table(), most_rows=None)
@@ -126,5 +134,5 @@ def _change(row: pd.Series) -> str:
 
 def _factor(row: pd.Series) -> str:
     digits = 3 if 0.9 < row["slowdown"] < 1.1 else 2
-    estimate, low, high = (f"{row[name]:.{digits}f}" for name in COLUMNS[2:5])
+    estimate, low, high = (f"{row[name]:.{digits}f}" for name in _FIGURES)
     return f"{estimate} times ({low} to {high})"

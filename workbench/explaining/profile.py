@@ -28,7 +28,7 @@ from workbench.store.store import DEFAULT_STORE, Journal, open_store
 from workbench.tuning.tasks import TaskMaker
 
 # These are no metrics: a stored row has its own.
-_OF_THE_TRIAL = ("time_ms", "timing_noise", "gb_per_s", "gflop_per_s")
+_OF_THE_TRIAL = ("time_ms", "fastest_ms", "timing_noise", "gb_per_s", "gflop_per_s")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -166,12 +166,8 @@ def _check_and_time(variant: Variant, tasks: TaskMaker, queue: TrialQueue) -> tu
     time_ms, fastest_ms = statistics.median(timed.samples_ms[trial.id]), min(timed.samples_ms[trial.id])
     amounts = {"gb_per_s": trial.bytes_moved, "gflop_per_s": trial.flops}
     rates = {name: amount / time_ms / 1e6 for name, amount in amounts.items() if amount is not None}
-    return task, {
-        "time_ms": time_ms,
-        "timing_noise": timed.noise,
-        **rates,
-        **(timed.clocks.cells if timed.clocks else {}),
-    }
+    times = {"time_ms": time_ms, "fastest_ms": fastest_ms, "timing_noise": timed.noise}
+    return task, times | rates | (timed.clocks.cells if timed.clocks else {})
 
 
 def _keep(journal: Journal, trial: Trial, values: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ from workbench.kernel.plan import Job, Role, Slot
 QUICK_VARIABLE = "OCLGRIND_QUICK"
 SECTOR_BYTES = 32
 _TRACED_ACCESSES = 10_000
+_MOST_LOCAL_BYTES = 4 << 20  # CPU runtimes allow far more than GPUs
 _COUNT = re.compile(r"^ +(\d[\d,.' \xa0\u202f]*) - (.*)", re.MULTILINE)
 # The accesses inside built-in functions aren't among the loads and stores.
 _COUNTED = {
@@ -43,7 +44,7 @@ class OclgrindCounts(Oclgrind):
 
     def environment(self, log: Path) -> dict[str, str]:
         own = {QUICK_VARIABLE: "1", "OCLGRIND_NUM_THREADS": "1", "OCLGRIND_MAX_ERRORS": str(_TRACED_ACCESSES)}
-        return super().environment(log) | own
+        return super().environment(log) | own | {"OCLGRIND_LOCAL_MEM_SIZE": str(_MOST_LOCAL_BYTES)}
 
     def adapt_job(self, job: Job) -> Job:
         flags = tuple(flag for flag in job.build.flags if not flag.startswith("-cl-std="))

@@ -62,7 +62,7 @@ def test_a_faster_neighbour_that_is_wrong_is_not_called_faster(scripted):
 
 def test_tied_parameters_change_together(scripted):
     space = wb.Space(A=[1, 2, 4], B=[1, 2, 4, 8]).where(lambda A, B: A * B == 4)
-    rows = rows_of(wb.explain(wb.tune(scripted(space, lambda A, B: A), device="fake"), **QUICK))
+    rows = rows_of(wb.explain(wb.tune(scripted(space, lambda A, B: A * A * B), device="fake"), **QUICK))
     assert {change: row["also_changed"] for change, row in rows.items()} == {
         ("A", 2): "B=2",
         ("A", 4): "B=1",
@@ -70,6 +70,13 @@ def test_tied_parameters_change_together(scripted):
         ("B", 1): "A=4",
     }
     assert rows["B", 1]["slowdown"] == pytest.approx(4)
+
+
+def test_a_parameter_that_only_another_path_uses_is_not_called_idle(twice):
+    space = wb.Space(PATH=[0, 1], TEAM=[0, 2]).where(lambda PATH, TEAM: bool(PATH) == bool(TEAM))
+    kernel = twice("\n#if PATH\ny[i] = TEAM * x[(i + n) % n];\n#else\ny[i] = 2 * x[i];\n#endif", space=space)
+    row = rows_of(wb.explain(kernel.variant(PATH=0, TEAM=0), **QUICK))["TEAM", 2]
+    assert row["also_changed"] == "PATH=1" and row["pairs"] > 0
 
 
 def test_what_hung_in_tuning_is_not_run_again(fake):

@@ -184,12 +184,15 @@ class _Surroundings:
         self._same_work = {describe(config) for config, is_same in zip(configs, same, strict=True) if is_same}
         # Without the constraints, a parameter that is tied to another can be tried alone. It is only compiled so.
         free = self._winner.kernel.replace(space=Space(**self._winner.kernel.space.values))
-        self._unused = parameters_without_effect(free, [self._winner.config], self._tasks, self._queue)
+        unused = partial(parameters_without_effect, free, tasks=self._tasks, queue=self._queue)
+        self._unused = unused([self._winner.config])
+        # One that the winner doesn't use may still be used where its constraints lead.
+        tied = [each.config for each in changes if each.name in self._unused and self._others(each)]
+        self._unused_if_tied = unused([self._winner.config, *tied]) if tied else ()
 
     def row(self, change: _Change, options: PairOptions) -> dict[str, Any]:
-        own, key = self._winner.config, describe(change.config)
-        others = {name: value for name, value in change.config.items() if name != change.name and value != own[name]}
-        if change.name in self._unused:
+        own, key, others = self._winner.config, describe(change.config), self._others(change)
+        if change.name in (self._unused_if_tied if others else self._unused):
             result, others = _NO_COST | {"note": "Here it changes nothing about the code, sizes or data."}, {}
         elif key in self._same_work:
             result = _NO_COST | {"note": "It gives the very same binary, sizes and data."}
@@ -197,6 +200,10 @@ class _Surroundings:
             result = self._measured[key] = self._measured.get(key) or self._measure(change.config, options)
         labels = {"parameter": change.name, "value": change.value, "best_value": own[change.name]}
         return labels | {"also_changed": describe(others), "margin": self._options.margin, "note": ""} | result
+
+    def _others(self, change: _Change) -> Config:
+        own = self._winner.config
+        return {name: value for name, value in change.config.items() if name != change.name and value != own[name]}
 
     def _measure(self, config: Config, options: PairOptions) -> dict[str, Any]:
         sides = [replace(self._winner, config=config), self._winner]

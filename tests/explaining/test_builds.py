@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.comparing import instruction_mix as kinds
+from workbench.backends.machine_code import instruction_mix as kinds
 from workbench.kernel.errors import WorkbenchError
 
 X = np.arange(64, dtype=np.float32)

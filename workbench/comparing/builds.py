@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.backends.machine_code.instruction_mix import kinds
+from workbench.backends.machine_code.listings import Listing
 from workbench.comparing.compiled import Compiled
-from workbench.comparing.instruction_mix import kinds
-from workbench.comparing.listings import Listing
 from workbench.devices.inspecting import build_target
 from workbench.kernel.device import Device
 from workbench.kernel.plan import Job

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.backends.machine_code.listings import Listing, read_listing
+from workbench.backends.machine_code.remarks import Remark, read_remarks
 from workbench.backends.nvidia.occupancy import occupancy
-from workbench.comparing.listings import Listing, read_listing
-from workbench.comparing.remarks import Remark, read_remarks
 from workbench.devices.inspecting import inspect_job
 from workbench.kernel.device import Device
 from workbench.kernel.inspection import Resources

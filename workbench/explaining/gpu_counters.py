@@ -8,29 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from workbench.backends.cuda.entries import CudaBuilt
 from workbench.backends.nvidia import nsight
-from workbench.backends.opencl.ptx_route import for_cuda
+from workbench.backends.opencl.ptx_route import for_cuda, group_size_probe
 from workbench.comparing.sides import Answer, KernelSide
 from workbench.devices.discovery import find_device
 from workbench.devices.executor import Executor
 from workbench.devices.session import DeviceSession
 from workbench.devices.worker_process import WorkerProcess
-from workbench.kernel.arguments import Out
 from workbench.kernel.errors import WorkbenchError
-from workbench.kernel.kernel import Kernel
 from workbench.kernel.plan import Built, Job
-from workbench.kernel.source import Source
 from workbench.measuring.trial import Failure, Timing
 
 # Nsight Compute runs a launch again for each set of counters, and saves and restores the memory in between.
 _REPLAYS, _SETUP_S = 30, 60
-_GROUP_PROBE = """__kernel void group(__global int *sizes) {
-    if (get_global_id(0) + get_global_id(1) + get_global_id(2) == 0)
-        for (int axis = 0; axis < 3; axis++) sizes[axis] = get_local_size(axis);
-}"""
 
 
 class _TranslatedSession(DeviceSession):
@@ -49,14 +40,13 @@ def read_gpu_counters(job: Job, own: DeviceSession, timing: Timing) -> tuple[lis
     The job is checked under the profiler, before and after the launch that is counted. `own` is its usual session.
     Raises `WorkbenchError` with the reason if there are no counters to believe.
     """
-    translated = own.device.language != "cuda"
     try:
         device = find_device(own.device, "cuda")
     except WorkbenchError as error:
         raise WorkbenchError(f"An OpenCL kernel is profiled through the CUDA driver. {error}") from None
     with tempfile.NamedTemporaryFile("r", errors="replace") as report:
         new_worker = partial(WorkerProcess, under=nsight.command(Path(report.name), timing))
-        kind = _TranslatedSession if translated else DeviceSession
+        kind = _TranslatedSession if device.language != own.device.language else DeviceSession
         with closing(kind(device, _SETUP_S + _REPLAYS * own.timeout_s, new_worker=new_worker)) as session:
             # Without a reference, it must at least give what it gives in its usual session.
             answers = () if job.plan.checked else KernelSide("", job, own).answers()
@@ -74,11 +64,9 @@ def read_gpu_counters(job: Job, own: DeviceSession, timing: Timing) -> tuple[lis
 
 
 def _chosen_group(session: DeviceSession, global_size: tuple[int, ...]) -> tuple[int, ...]:
-    """Asks a kernel. NVIDIA's choice doesn't depend on which: 256 items of any kernel fit a multiprocessor."""
-    args = {"sizes": Out(shape=3, dtype=np.int32)}
-    kernel = Kernel(Source.from_text(_GROUP_PROBE, "opencl"), "group", args=args, global_size=global_size)
     executor = Executor(session)
-    return tuple(executor.run(executor.job(kernel.variant()))["sizes"].tolist())
+    (sizes,) = executor.run(executor.job(group_size_probe(global_size).variant())).values()
+    return tuple(sizes.tolist())
 
 
 def _count_one_launch(job: Job, session: DeviceSession, answers: Sequence[Answer]) -> Sequence[Any]:
@@ -102,7 +90,9 @@ def _explained_by(report: Any, session: DeviceSession) -> Iterator[None]:
         finally:
             session.stop_worker()
     except (Failure, WorkbenchError) as error:
-        raise WorkbenchError(nsight.complaint(report.read()) or disbelief(str(error))) from None
+        is_wrong = isinstance(error, Failure) and error.status == "wrong"
+        reason = disbelief(str(error)) if is_wrong else f"The kernel doesn't run under Nsight Compute: {error}"
+        raise WorkbenchError(nsight.complaint(report.read()) or reason) from None
 
 
 def disbelief(fault: str) -> str:

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from workbench.backends.machine_code import instruction_mix as kinds
+from workbench.backends.machine_code.listings import Loop
 from workbench.backends.nvidia.nsight import TOTALS
-from workbench.comparing import instruction_mix as kinds
 from workbench.comparing.compiled import Compiled
-from workbench.comparing.listings import Loop
 from workbench.devices.screener import Screener, Task
 from workbench.explaining.ceilings import ceilings_for, footprint_bytes
 from workbench.explaining.gpu_counters import read_gpu_counters
-from workbench.explaining.simulation import simulate
+from workbench.explaining.simulation import can_simulate, simulate
 from workbench.kernel.errors import WorkbenchError
 from workbench.measuring.trial import Failure, Readings
 
@@ -67,7 +67,7 @@ def measure(label: str, task: Task, simulated: bool, screener: Screener) -> Meas
         raise WorkbenchError(f"Can't profile {label}. It is {failure.status}: {failure}") from None
     # Nothing is being timed any more, so these may run at once.
     with ThreadPoolExecutor(1) as thread:
-        simulating = thread.submit(simulate, job) if simulated and device.language == "opencl" else None
+        simulating = thread.submit(simulate, job) if simulated and can_simulate(session.backend) else None
         with found.attempt("the compiler's output"):
             compiled = Compiled.of(label, job, device)
             found.launches.extend(compiled.launches)

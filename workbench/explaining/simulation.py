@@ -7,7 +7,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from workbench.backends.opencl.oclgrind import MAX_BUFFER_BYTES
+from workbench.backends.backend import Backend
+from workbench.backends.opencl.oclgrind import MAX_BUFFER_BYTES, Oclgrind
 from workbench.backends.opencl.oclgrind_counts import QUICK_VARIABLE, OclgrindCounts, coalescing, for_tracing
 from workbench.devices.executor import Executor
 from workbench.devices.session import DeviceSession
@@ -19,6 +20,10 @@ from workbench.measuring.trial import Failure, Readings
 _LIMIT_S = 4.0
 # About a second's work. A longer kernel is simulated only in its first and its last work-group.
 _MOST_INSTRUCTIONS = 2_000_000
+
+
+def can_simulate(backend: Backend) -> bool:
+    return any(isinstance(each, Oclgrind) for each in backend.sanitizers)
 
 
 def simulate(job: Job) -> Readings:

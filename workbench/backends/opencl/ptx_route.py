@@ -10,9 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.kernel.arguments import Out
 from workbench.kernel.errors import WorkbenchError
+from workbench.kernel.kernel import Kernel
 from workbench.kernel.keys import bytes_of
 from workbench.kernel.plan import Call, Plan, Role, Slot
+from workbench.kernel.source import Source
 
 Size = tuple[int, ...]
 
@@ -46,6 +49,16 @@ def for_cuda(
         calls.append(replace(call, entry=name))
     slots = tuple(replace(_NULL, name=slot.name) if slot.role is Role.LOCAL else slot for slot in plan.slots)
     return "\n".join(parts), replace(plan, slots=slots, calls=tuple(calls))
+
+
+def group_size_probe(global_size: Size) -> Kernel:
+    """A kernel that writes the work-group size which the driver chose. On NVIDIA's, that is the same for any kernel."""
+    text = """__kernel void group(__global int *sizes) {
+        if (get_global_id(0) + get_global_id(1) + get_global_id(2) == 0)
+            for (int axis = 0; axis < 3; axis++) sizes[axis] = get_local_size(axis);
+    }"""
+    args = {"sizes": Out(shape=3, dtype=np.int32)}
+    return Kernel(Source.from_text(text, "opencl"), "group", args=args, global_size=global_size)
 
 
 def _split(ptx: str) -> tuple[str, dict[str, tuple[str, str]]]:

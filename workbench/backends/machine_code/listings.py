@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.backends.c.caller import CALLER_NAME
-from workbench.comparing.instruction_mix import BRANCH, kind_of
+from workbench.backends.machine_code.instruction_mix import BRANCH, kind_of
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Call
 

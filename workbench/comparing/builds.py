@@ -28,7 +28,7 @@ _QUANTITIES = {
     "occupancy_limit": "occupancy is limited by",
 }
 _ALL_INSTRUCTIONS = "instructions"
-_MOST_NAMED = 4
+_MOST_NAMED, _SHOWN_REMARKS = 4, 12
 _SHOWN_DIFF_LINES = {"text": 40, "html": 2000}
 # Matching lines takes time that grows with the square of their number.
 _MOST_MATCHED_LINES = 10_000
@@ -134,7 +134,9 @@ class Builds:
         more, fewer = sorted(done, key=len, reverse=True)
         places = [place for place in more if place not in fewer]
         side = "a" if more is done[0] else "b"
-        return [f"only {side} vectorizes {', '.join(places)}"] if len(more) > len(fewer) and places else []
+        return (
+            [f"only {side} vectorizes {', '.join(places[:_MOST_NAMED])}"] if len(more) > len(fewer) and places else []
+        )
 
     def _changes(self) -> list[str]:
         """The resources that differ, then the kinds of instruction that differ most."""
@@ -151,6 +153,8 @@ class Builds:
             f"{side}, {place}: {'' if done else 'not vectorized: '}{text}"
             for side, place, done, text in self.remarks.to_numpy()
         ]
+        if len(remarks) > _SHOWN_REMARKS:
+            remarks = [f"The compiler made {len(remarks)} remarks on vectorizing, which are in .remarks."]
         return [self.finding, f"a: {self._a.label}", f"b: {self._b.label}", *remarks]
 
     def _shown_diff(self, medium: str) -> str:

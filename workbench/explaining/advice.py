@@ -205,9 +205,11 @@ def _scalar_loop(values: Values) -> Iterator[Advice]:
 
 def _gathers(values: Values) -> Iterator[Advice]:
     gathers, plain = values["loop_gathers"], values["loop_vector_accesses"]
+    if 0 < 2 * values["loop_vector_arithmetic"] <= values["loop_scalar_accesses"]:
+        gathers += values["loop_scalar_accesses"]  # It fills or empties its vectors a lane at a time.
     if gathers and (share := gathers / (gathers + plain)) >= _NOTABLE and not any(_uncoalesced(values)):
-        evidence = f"they are {gathers:.0f} of the {gathers + plain:.0f} vector accesses in its main loop"
-        remedy = "Access adjacent addresses, and index with size_t so that the compiler can prove that they are"
+        evidence = f"{gathers:.0f} of the {gathers + plain:.0f} accesses in its vector loop move single elements"
+        remedy = "Access adjacent addresses, in tiles if need be, and index with size_t so that the compiler sees it"
         yield Advice("gathers and scatters", evidence, remedy, share / 2)
 
 

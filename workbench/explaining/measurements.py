@@ -47,13 +47,15 @@ def measure(label: str, task: Task, simulated: bool, screener: Screener) -> Meas
     try:
         with found.attempt("ceilings"):
             found.values.update(ceilings_for(job.plan, session, task.timing, arithmetic=bool(task.trial.flops)))
-        with found.attempt("clocks"):
-            session.request("time", "clocks")  # only for the reason, if there are none
         if task.energy:
             with found.attempt("energy"):
                 if task.timing == "cold":
                     raise WorkbenchError('Energy is measured over launches in a row, so it needs timing="warm".')
                 found.values.update(session.energy(job))
+        with found.attempt("clocks"):
+            # The timing has its own reading, but may have been too short to reach a power cap.
+            if (clocks := session.request("time", "clocks")).throttled:
+                found.values.update(clocks.cells)
         if device.compute_capability[0]:
             with found.attempt(GPU_COUNTERS):
                 counters, to_verify = read_gpu_counters(job, session, task.timing)

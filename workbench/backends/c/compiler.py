@@ -164,7 +164,7 @@ class Compiler:
     def _remark_options(self) -> list[str]:
         """The options that make it say which loops it vectorized, and why not the others."""
         if re.search(r"clang|DPC\+\+", self.version):
-            return [f"-Rpass{kind}=loop-vectorize" for kind in ("", "-missed", "-analysis")]
+            return ["-Rpass=vectorize", "-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize"]
         return ["-fopt-info-vec-optimized-missed"] if re.search(r"(cc|[gc]\+\+)\S* \(", self.version) else []
 
     @cached_property

@@ -11,14 +11,16 @@ _TRUE_PLACE = re.compile(
     r"^.+?(: remark: .*)\n(?: .*\n)*.*could not determine the original source location for (.*)", re.MULTILINE
 )
 _ON_A_KERNEL = re.compile(r'^Kernel "(\w+)" (was (not|successfully) vectorized.*)', re.MULTILINE)
-_DONE = re.compile(r"vectorized loop|loop vectorized")
+_DONE = re.compile(
+    r"vectorized loop|loop vectorized|(Stores )?SLP vectorized|Vectorized horizontal|basic block.* vectorized"
+)
 _MISSED = re.compile(r"loop not vectorized$|couldn't vectorize loop|the cost-model indicates that vectorization is not")
 _REASON = re.compile(r"(?:loop )?not vectorized: (.*)")
 
 
 @dataclass(frozen=True)
 class Remark:
-    """A compiler's remark on vectorizing a loop, whose `place` is a file and a line, or a whole kernel."""
+    """A compiler's remark on vectorizing a loop or a run of statements, whose `place` is a file and a line, or a whole kernel."""
 
     place: str
     vectorized: bool
@@ -34,7 +36,7 @@ def read_remarks(log: str, entries: Collection[str]) -> tuple[Remark, ...]:
     }
     reason, latest = "", None
     for file, line, text in _ON_A_LOOP.findall(_TRUE_PLACE.sub(r"\2\1", log)):
-        place = f"{PurePath(file).name}:{line}"
+        place = f"{PurePath(file).name}:{line}".removesuffix(":0")  # merged statements have no one line
         if _DONE.match(text):
             if place not in remarks or not remarks[place].vectorized:
                 remarks[place] = Remark(place, True, text)

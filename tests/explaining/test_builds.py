@@ -1,6 +1,7 @@
 """Two builds side by side."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -62,7 +63,9 @@ def test_so_it_is_with_gcc_and_for_cuda(monkeypatch, program):
 
 def test_registers_spills_occupancy_and_the_mix_on_a_gpu(planted):
     kernel = planted.planted("spills", "cuda", side=512)
-    table = wb.compare_builds(kernel.variant(CURED=False), kernel.variant(CURED=True), device="sm_90").frame
+    builds = wb.compare_builds(kernel.variant(CURED=False), kernel.variant(CURED=True), device="sm_90")
+    table = builds.frame
+    assert "STL" in builds.diff and not re.search(r"\w\.L\d", builds.diff)  # as in LOP3.LUT, which is no label
     a, b = (dict(zip(table["quantity"], table[side], strict=True)) for side in "ab")
     assert a["registers"] == 64 < b["registers"] and a["spilled bytes"] > b["spilled bytes"] == 0
     assert (a["occupancy (%)"], a["occupancy is limited by"]) == (50, "registers")
@@ -127,6 +130,8 @@ def test_what_has_no_two_builds_is_refused(twice):
         ("Arm", kinds.SCALAR_ACCESS, ["ldr s0, [x1], #4", "st1 { v0.s }[1], [x8]"]),
         ("Arm", kinds.BRANCH, ["b.ne .L1", "bne .L1", "cbz w2, .L0", "ret"]),
         ("SASS", kinds.MATRIX, ["HGMMA.64x128x16.F32 R24, gdesc[UR4], R24", "@P0 IMMA.16832.S8.S8 R4, R8, R12, R4"]),
+        ("SASS", kinds.ASYNC_COPY, ["LDGSTS.E.BYPASS.128 [R3], desc[UR6][R4.64]"]),
+        ("PTX", kinds.ASYNC_COPY, ["cp.async.cg.shared.global [%r1], [%rd1], 16"]),
         ("PTX", "local memory", ["ld.shared.f32 %f1, [%r1]", "@%p1 st.volatile.shared.u32 [%r1], %r2"]),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 import workbench as wb
 from workbench.explaining import gpu_counters
 from workbench.explaining.measurements import GPU_COUNTERS
+from workbench.operators.matmul.kernels import make_kernel
 
 QUICK = {"device": "gpu", "energy": False, "simulate": False, "store": None}
 
@@ -48,3 +49,8 @@ def test_opencl_builds_are_compared_by_their_machine_code(gpu, planted):
     assert wb.compare_builds(kernel.variant(CURED=False), kernel.variant(CURED=True), device=gpu).same_code
     kernel = planted.planted("spills", side=256)
     assert "\n-STL " in wb.compare_builds(kernel.variant(CURED=False), kernel.variant(CURED=True), device=gpu).diff
+
+
+def test_tensor_cores_are_seen_and_asynchronous_copies_are_not_called_uncoalesced(gpu):
+    profile = wb.profile(make_kernel(gpu, 1024, 2048, 2048, dtype="float16"), **QUICK)
+    assert profile["tensor_pct"] > 20 and "uncoalesced loads" not in profile.diagnosis.causes

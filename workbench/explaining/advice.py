@@ -71,7 +71,7 @@ def _uncoalesced(values: Values) -> Iterator[Advice]:
     counted = "load_sectors" in values
     prefix, basis = ("", "a warp's {}") if counted else ("simulated_", "in simulation, a {} by adjacent work-items")
     traffic = sum(values.get(f"{prefix}{kind}_sectors", 0) for kind in ("load", "store", "spill_load", "spill_store"))
-    for access in (each for each in ("load", "store") if values.get(f"{prefix}{each}_requests")):
+    for access in (each for each in ("load", "store") if values.get(f"{prefix}{each}_efficiency_pct")):
         sectors, requests, used = (
             values[f"{prefix}{access}_{name}"] for name in ("sectors", "requests", "efficiency_pct")
         )
@@ -129,7 +129,11 @@ def _gpu_spills(values: Values) -> Iterator[Advice]:
 
 def _repeated_traffic(values: Values) -> Iterator[Advice]:
     moved = values["dram_read_bytes"] + values["dram_write_bytes"]
-    if (times := moved / values["footprint_bytes"]) >= 1.5 and values["dram_pct"] >= 100 * _NOTABLE:
+    if (
+        (times := moved / values["footprint_bytes"]) >= 1.5
+        and values["dram_pct"] >= 100 * _NOTABLE
+        and not any(_gpu_spills(values))
+    ):
         evidence = f"{amount_text(moved / 1e6)} MB go to and from memory, {times:.3g} times the size of the arguments"
         remedy = "Reuse data while it is in local memory or the cache, with larger tiles or another order of work"
         yield Advice("repeated traffic", evidence, remedy, (1 - 1 / times) * values["dram_pct"] / 100)

@@ -128,7 +128,9 @@ def _units(values: Mapping[str, Any]) -> list[_Level]:
     kinds: dict[Bound, dict[str, str]] = {"memory": _MEMORY_UNITS, "arithmetic": _ARITHMETIC_UNITS}
     return [
         _Level(
-            bound, values[column] / 100, f"The counters show most load on {name}, at {values[column]:.0f}% of the peak."
+            bound,
+            values[column] / 100,
+            f"The counters show most load on {name}, at {_percent(values[column] / 100)} of the peak.",
         )
         for bound, units in kinds.items()
         for column, name in units.items()

@@ -7,10 +7,12 @@ MATRIX, BRANCH, OTHER = "matrix", "branches", "integer and other"
 VECTOR_ARITHMETIC, SCALAR_ARITHMETIC = "vector arithmetic", "scalar floating point"
 VECTOR_ACCESS, SCALAR_ACCESS = "vector loads and stores", "scalar loads and stores"
 GATHER, STACK, SHUFFLE = "gathers and scatters", "stack loads and stores", "shuffles"
+ASYNC_COPY = "asynchronous copies"
 
 _SASS = {
     MATRIX: r"\w*MMA",
-    "global loads": r"LDG|LD\b|UTMALDG|UBLKCP|TEX|TLD|SULD",
+    ASYNC_COPY: r"LDGSTS|UTMALDG|UBLKCP",
+    "global loads": r"LDG\b|LD\b|TEX|TLD|SULD",
     "global stores": r"STG|ST\b|UTMASTG|SUST",
     "local memory": r"LDS|STS",
     STACK: r"LDL|STL",
@@ -25,7 +27,8 @@ _PTX = {
     MATRIX: r"(w|wg)?mma",
     "local memory": r"(ld|st)\S*\.shared|(ld|st)matrix",
     STACK: r"(ld|st)\S*\.local",
-    "global loads": r"ldu?\.(?!param|const)|cp\.async|tex|suld",
+    ASYNC_COPY: r"cp\.async\S*\.global",
+    "global loads": r"ldu?\.(?!param|const)|tex|suld",
     "global stores": r"st\.(?!param)|sust",
     "atomics": r"atom|red\.",
     "special functions": r"(sin|cos|ex2|lg2|rcp|r?sqrt|tanh)\.",

@@ -15,7 +15,7 @@ from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Call
 
 _WORD = re.compile(r"[\w.$]+")
-_LOCAL_LABEL = re.compile(r"\.L[\w.$]*|\$L__\w+")
+_LOCAL_LABEL = re.compile(r"(?<![\w.])\.L[\w.$]*|\$L__\w+")
 _NEVER_FALLS_THROUGH = re.compile(r"(jmpq?|b|br|retq?|BRA|EXIT|bra|bra\.uni)( |$)")
 _PADDING = re.compile(r"(data16 |cs )*nop|xchg %ax,%ax|endbr64")
 _DATA = re.compile(r"\.(\d?byte|short|hword|value|word|long|xword|dword|quad|octa|zero|space|ascii|asciz|string) ")

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from workbench.present.figures import style
+from workbench.present.figures.answers import listed
 from workbench.present.figures.speedups import speedups_plot
 from workbench.present.findings import Findings
 
@@ -29,7 +30,7 @@ def _outcome(name: str, kept: pd.DataFrame) -> str:
     if len(kept) == 1:
         return f"On {name}, no advice gave a gain that a paired run could show."
     return (
-        f"On {name}, curing {' and then '.join(kept['cause'][1:])} makes the transpose "
+        f"On {name}, curing {listed(kept['cause'][1:])} makes the transpose "
         f"{style.ratio(kept['speedup'][1:].prod())} as fast, from {first['copy_share']:.0%} to "
         f"{last['copy_share']:.0%} of a plain copy's rate."
     )

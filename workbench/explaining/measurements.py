@@ -76,8 +76,8 @@ def measure(label: str, task: Task, simulated: bool, screener: Screener) -> Meas
             found.values.update({} if device.is_gpu else _main_loop(compiled))
             if found.counters and compiled.listing and compiled.listing.mix[kinds.ASYNC_COPY]:
                 found.absent["load_efficiency_pct"] = "Nsight Compute doesn't count the bytes of asynchronous copies."
-                for counters in found.counters:
-                    counters.pop("load_efficiency_pct", None)
+                for launch in found.counters:
+                    launch.pop("load_efficiency_pct", None)
         if simulating:
             found.add(simulating.result())
     return found

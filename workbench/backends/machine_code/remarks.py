@@ -20,7 +20,7 @@ _REASON = re.compile(r"(?:loop )?not vectorized: (.*)")
 
 @dataclass(frozen=True)
 class Remark:
-    """A compiler's remark on vectorizing a loop or a run of statements, whose `place` is a file and a line, or a whole kernel."""
+    """A compiler's remark on vectorizing. Its `place` is a file and a line, or the name of a whole kernel."""
 
     place: str
     vectorized: bool

@@ -30,7 +30,7 @@ def _outcome(name: str, kept: pd.DataFrame) -> str:
     if len(kept) == 1:
         return f"On {name}, no advice gave a gain that a paired run could show."
     return (
-        f"On {name}, curing {listed(kept['cause'][1:])} makes the transpose "
+        f"On {name}, curing {listed(list(kept['cause'][1:]))} makes the transpose "
         f"{style.ratio(kept['speedup'][1:].prod())} as fast, from {first['copy_share']:.0%} to "
         f"{last['copy_share']:.0%} of a plain copy's rate."
     )

@@ -53,7 +53,15 @@ def test_code_that_never_runs_makes_no_difference_and_one_constant_does(each_dev
     check_sameness(scale(each_device.language), each_device)
 
 
-def test_so_it_is_with_gcc_and_for_cuda(monkeypatch, program):
+def test_pocl_shows_the_code_that_it_compiles_for_the_work_group_size(each_opencl, program):
+    program("objdump")
+    kernel = scale("opencl")
+    assert wb.compare_builds(kernel, kernel.variant(WG=32), device=each_opencl).same_code != (
+        "PoCL" in each_opencl.name
+    )
+
+
+def test_sameness_is_judged_for_cuda_and_gcc_too(monkeypatch, program):
     check_sameness(scale("cuda"), "sm_90")
     kernel = scale("cuda")
     assert "different sizes" in wb.compare_builds(kernel, kernel.variant(WG=32), device="sm_90").finding

@@ -12,6 +12,7 @@ NVIDIA_VARIABLES = "CUDA_(LAUNCH_BLOCKING|FORCE_PTX_JIT|AUTO_BOOST|MPS_ACTIVE_TH
 _HARMLESS = re.compile(
     r"CACHE_DIR|KERNEL_CACHE|_DEBUG$|VERBOSE|DUMP|DISPLAY|_LOG|TEMP_FILES|VISIBLE|ORDINAL|_DEVICES$"
     r"|KMP_DUPLICATE_LIB_OK|KMP_INIT_AT_FORK"  # importing threadpoolctl or scikit-learn sets these
+    r"|POCL_BINARY_SPECIALIZE_WG"  # what a saved binary holds besides
 )
 # Dask sets all of these, in its workers and in any process that starts a local cluster.
 _DASK_MARK = ("MALLOC_TRIM_THRESHOLD_", "65536")

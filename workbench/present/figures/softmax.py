@@ -41,11 +41,13 @@ def machine_code(frame: pd.DataFrame) -> Findings:
         same, different = (int(rows["same_code"].eq(value).sum()) for value in (True, False))
         shapes = f"of {len(rows)} shape{'s' * (len(rows) > 1)}"
         if same + different == 0:
-            sentences.append(f"On {name}, the driver doesn't show enough of the code to compare.")
+            sentences.append(f"On {answers.place(name)}, the driver doesn't show enough of the code to compare.")
         elif different == 0:
-            sentences.append(f"On {name}, the attribute gives the same machine code at {same} {shapes}.")
+            sentences.append(f"On {answers.place(name)}, the attribute gives the same machine code at {same} {shapes}.")
         else:
-            sentences.append(f"On {name}, the attribute changes the machine code at {different} {shapes}.")
+            sentences.append(
+                f"On {answers.place(name)}, the attribute changes the machine code at {different} {shapes}."
+            )
     table = pd.DataFrame(
         {"Device": frame["origin"], "Shape": _labels(frame), "Without (a) and with (b)": frame["finding"]}
     )

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from workbench.present.figures import style
-from workbench.present.figures.answers import listed
+from workbench.present.figures.answers import listed, place
 from workbench.present.figures.speedups import speedups_plot
 from workbench.present.findings import Findings
 
@@ -12,7 +12,7 @@ def answer(frame: pd.DataFrame) -> Findings:
     """Says what following the advice gained on each device, from a row for each version."""
     devices = list(style.panels_of(frame))
     kept = [rows[rows["kept"]] for _, rows in devices]
-    sentences = [_outcome(name, rows) for (name, _), rows in zip(devices, kept, strict=True)]
+    sentences = [_outcome(place(name), rows) for (name, _), rows in zip(devices, kept, strict=True)]
     gained = sum(len(rows) > 1 for rows in kept)
     opening = "Yes." if gained == len(kept) else "Not on every device." if gained else "No."
     table = frame[["origin", "change", "cause", "time_ms", "copy_share"]].assign(
@@ -38,7 +38,7 @@ def _outcome(name: str, kept: pd.DataFrame) -> str:
 
 def diagnoses(frame: pd.DataFrame) -> Findings:
     """Quotes the diagnosis of each version."""
-    return Findings(tuple(f"{row.origin}, {row.change}: {row.diagnosis}" for row in frame.itertuples()))
+    return Findings(tuple(f"On {place(str(row.origin))}, {row.change}: {row.diagnosis}" for row in frame.itertuples()))
 
 
 def steps(frame: pd.DataFrame) -> style.Plot:

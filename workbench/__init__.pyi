@@ -1,6 +1,8 @@
 from . import ops as ops
 from . import precision as precision
+from .comparing.builds import Builds as Builds
 from .comparing.compare import compare as compare
+from .comparing.compare import compare_builds as compare_builds
 from .comparing.comparison import Comparison as Comparison
 from .comparing.comparison import Comparisons as Comparisons
 from .comparing.function import Function as Function
@@ -14,6 +16,11 @@ from .dispatch.calling import call_tuned as call_tuned
 from .dispatch.dispatch import Dispatch as Dispatch
 from .dispatch.dispatch import export_dispatch as export_dispatch
 from .dispatch.tuned import tuned_variant as tuned_variant
+from .explaining.diagnosis import Diagnosis as Diagnosis
+from .explaining.explain import explain as explain
+from .explaining.explanation import Explanation as Explanation
+from .explaining.profile import Profile as Profile
+from .explaining.profile import profile as profile
 from .kernel.arguments import Alias as Alias
 from .kernel.arguments import Constant as Constant
 from .kernel.arguments import Image as Image

@@ -5,6 +5,7 @@ worker. The `Driver` that it opens there does the building and launching.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
@@ -13,7 +14,7 @@ from workbench.backends.driver import Driver
 from workbench.kernel.device import Device
 from workbench.kernel.kernel import Kernel, Variant
 from workbench.kernel.language import Language, backend_languages, language_named
-from workbench.kernel.plan import Built, Plan
+from workbench.kernel.plan import Built, Call, Plan
 from workbench.measuring.trial import Failure
 
 
@@ -106,8 +107,8 @@ class Backend(Language, ABC):
         """How the plan's arguments fail to fit the built entry points, if they do."""
         return None
 
-    def inspection_environment(self, folder: Path) -> dict[str, str]:
-        """The variables under which a driver builds afresh and leaves its code in `folder`."""
+    def inspection_environment(self, folder: Path, calls: Sequence[Call]) -> dict[str, str]:
+        """The variables under which a driver builds afresh for `calls`, and leaves its code in `folder`."""
         return {}
 
     def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel] | None:

@@ -40,7 +40,7 @@ class Driver(Protocol):
     """Builds, allocates and launches on one device."""
 
     can_repeat: bool
-    """Whether a launcher takes `repeats` above 1, so that a very short call can be timed."""
+    """Whether a very short call is timed with `repeats` above 1. Energy and counters are measured so in any case."""
     first_launch_grace_s: float
     """Added to the first launch's time limit, where that launch finishes the compiling."""
 

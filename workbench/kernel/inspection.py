@@ -32,7 +32,7 @@ class Inspection:
     Attributes:
         build_log: The compiler's warnings and notes.
         code: PTX or assembly. It is empty if the driver gives neither.
-        sass: For CUDA, the machine code. It is empty if nvdisasm isn't installed.
+        sass: On an NVIDIA GPU, the machine code. It is empty without the `cuda` extra, which has nvdisasm.
         resources: Each entry point's use of registers and memory.
     """
 

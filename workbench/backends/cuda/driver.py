@@ -88,7 +88,7 @@ class CudaDriver:
             checked(cu.cuCtxSynchronize())
         start_ns = time.perf_counter_ns()
         try:
-            for launch in launches:
+            for launch in list(launches) * repeats:
                 launch()
         except Failure:
             checked(cu.cuCtxSynchronize())  # an earlier call's fault may be what refused this one
@@ -99,7 +99,7 @@ class CudaDriver:
         host_ms = (time.perf_counter_ns() - start_ns) / 1e6
         if not launches:
             return 0.0
-        return checked(cu.cuEventElapsedTime(start, end)) if clock == "device" else host_ms
+        return (checked(cu.cuEventElapsedTime(start, end)) if clock == "device" else host_ms) / repeats
 
     def poison_working_memory(self, byte: int) -> None:
         if self._uses_shared_memory:

@@ -11,6 +11,7 @@ from workbench.kernel.errors import WorkbenchError
 from workbench.present.commands.bench import bench
 from workbench.present.commands.compare import compare
 from workbench.present.commands.devices import devices
+from workbench.present.commands.explain import explain
 from workbench.present.commands.lab import lab
 from workbench.present.commands.precision import precision
 from workbench.present.commands.record import record
@@ -40,7 +41,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (devices, tune, compare, report, lab, bench, record, precision):
+for command in (devices, tune, explain, compare, report, lab, bench, record, precision):
     app.command(context_settings=REPORT_SETTINGS if command is report else None)(command)
 
 

@@ -193,7 +193,7 @@ def test_workers_started_early_are_used_and_none_stays_when_the_store_has_everyt
         monkeypatch.setattr(discovery, "_found", {})
         workers.clear()
         assert wb.tune(kernel).frame[["status", "cached"]].values.tolist() == [["ok", cached]] * 6
-        assert len(workers) == 4  # one finds the devices; the rest are a measurer and two builders
+        assert len(workers) == 3  # one finds the devices and then measures; two build
         assert not any(Path(f"/proc/{worker.pid}").exists() for worker in workers)
 
 

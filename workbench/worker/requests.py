@@ -42,7 +42,7 @@ class Requests:
         self._device = device
         self._driver = backend.open(device)
         self._buffers = Buffers(self._driver, device.max_buffer_bytes, guard_bytes)
-        self._stopwatch = Stopwatch(self._driver, timeout_s)
+        self._stopwatch = Stopwatch(self._driver, timeout_s, on_gpu=device.is_gpu)
         self._checker = Checker(self._driver, self._stopwatch, self._arrays, guard_bytes)
         self._probes = InputProbes(self._checker, self._bind, self._arrays)
 

@@ -11,8 +11,9 @@ from workbench.measuring.trial import BATCH_MS, Clock, Timing
 from workbench.worker.buffers import Allocation, Binding
 
 MAX_REPEATS = 100_000
-# A shorter launch feels sleeping threads and cold branch predictors, and is cheap to run twice.
-ALWAYS_WARM_UP_MS = 1.0
+# A shorter launch is run twice. A CPU's feels sleeping threads and cold branch predictors. A GPU's only has to fetch
+# its code, which takes a few microseconds.
+CPU_WARM_UP_MS, GPU_WARM_UP_MS = 1.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Bound:
 
 
 class Stopwatch:
-    def __init__(self, driver: Driver, timeout_s: float) -> None:
+    def __init__(self, driver: Driver, timeout_s: float, *, on_gpu: bool) -> None:
+        self._warm_up_below_ms = GPU_WARM_UP_MS if on_gpu else CPU_WARM_UP_MS
         self._driver = driver
         self._timeout_s = timeout_s
         self._latest_ms: dict[object, float] = {}
@@ -62,7 +64,9 @@ class Stopwatch:
         """
         latest_ms = self._latest_ms.get((bound.plan.build_key, bound.plan.calls))
         warm = not disturbed and self._in_cache == list(bound.binding.allocations.values())
-        if latest_ms is None or (timing == "warm" and not back_to_back and (not warm or latest_ms < ALWAYS_WARM_UP_MS)):
+        if latest_ms is None or (
+            timing == "warm" and not back_to_back and (not warm or latest_ms < self._warm_up_below_ms)
+        ):
             latest_ms = self.launch(bound)
         repeats = 1
         if self._driver.can_repeat and timing == "warm" and not bound.binding.initials:

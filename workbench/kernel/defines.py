@@ -1,7 +1,7 @@
 """How parameters and defines reach a source: as macros, in place of its own macros, or as template arguments."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,13 @@ def split_defines(flags: Sequence[str]) -> tuple[Defines, tuple[str, ...]]:
         else:
             others.append(word)
     return tuple(defines.items()), tuple(others)
+
+
+def without_defines(flags: tuple[str, ...], names: Container[str]) -> tuple[str, ...]:
+    """Returns the flags without the `-D` of any of these names, so that a parameter can take its place."""
+    defines, others = split_defines(flags)
+    kept = [f"-D{head}={value}" for head, value in defines if macro_name(head) not in names]
+    return flags if len(kept) == len(defines) else (*others, *kept)
 
 
 def own_definitions(code: Sequence[str]) -> Iterator[tuple[str, range]]:

@@ -42,6 +42,8 @@ class Launch:
         global_size: Work-items in one to three dimensions. A launch with none is skipped.
         local_size: The work-group size.
         when: Whether the launch takes place.
+        global_offset: The first work-item's global ID in each dimension.
+        round_up: As for `Kernel`.
     """
 
     entry: str
@@ -50,6 +52,8 @@ class Launch:
     global_size: Tunable[Size] | None = None
     local_size: Tunable[Size | None] = None
     when: Tunable[bool] = True
+    global_offset: Tunable[Size | None] = None
+    round_up: bool = True
 
 
 class Kernel:
@@ -68,6 +72,9 @@ class Kernel:
         space: The parameters, which reach the source as defines, and replace its own `#define` of the same name.
         global_size: Work-items in one to three dimensions, rounded up to the local size.
         local_size: The work-group size. None leaves it to the driver.
+        global_offset: The first work-item's global ID in each dimension. OpenCL only.
+        round_up: False leaves the global size as it is, for OpenCL 2's non-uniform work-groups.
+        launch_only: Parameters that only set sizes or arguments. They aren't defined, so their values share a build.
         launches: Several calls that are checked and timed as one.
         defines: Further defines that aren't tuned, such as `"N"` or `"KERNEL(name)"`. A value of None leaves one out.
         flags: For the compiler. Headers that they bring in, by `-I` or `-include` say, are read with the source.
@@ -89,6 +96,9 @@ class Kernel:
         space: Space | None = None,
         global_size: Tunable[Size] | None = None,
         local_size: Tunable[Size | None] = None,
+        global_offset: Tunable[Size | None] = None,
+        round_up: bool = True,
+        launch_only: Sequence[str] = (),
         launches: Sequence[Launch] = (),
         defines: Mapping[str, Any] | None = None,
         flags: str | Sequence[str] = (),
@@ -99,7 +109,8 @@ class Kernel:
         name: str | None = None,
         shape: Mapping[str, Any] | None = None,
     ) -> None:
-        if bool(launches) == (entry is not None) or (launches and (global_size, local_size) != (None, None)):
+        sizes: dict[str, Any] = {"global_size": global_size, "local_size": local_size, "global_offset": global_offset}
+        if bool(launches) == (entry is not None) or (launches and any(each is not None for each in sizes.values())):
             raise WorkbenchError("Give a kernel either an entry point with its sizes, or launches=[...].")
         if not isinstance(args, Mapping):
             raise WorkbenchError("args must be a dict from each argument's name to its value, in order.")
@@ -113,10 +124,12 @@ class Kernel:
         if not isinstance(space, Space | None):
             raise WorkbenchError("space must be a wb.Space, such as wb.Space(WG=[32, 64]).")
         self.entry, self.global_size, self.local_size = entry, global_size, local_size
+        self.global_offset, self.round_up = global_offset, round_up
+        self.launch_only = (launch_only,) if isinstance(launch_only, str) else tuple(launch_only)
         self.flags, from_flags = split_flags(flags)
         self._searches = {"flags": from_flags, "include_dirs": folder_options(include_dirs)}
         self.source = _as_source(source, from_flags + self._searches["include_dirs"])
-        self.launches = tuple(launches) or (Launch(str(entry), global_size=global_size, local_size=local_size),)
+        self.launches = tuple(launches) or (Launch(str(entry), round_up=round_up, **sizes),)
         self.args = dict(args)
         self.reference = reference
         self.space = Space() if space is None else space
@@ -164,6 +177,9 @@ class Kernel:
         space: Space | None = _UNCHANGED,
         global_size: Tunable[Size] | None = _UNCHANGED,
         local_size: Tunable[Size | None] = _UNCHANGED,
+        global_offset: Tunable[Size | None] = _UNCHANGED,
+        round_up: bool = _UNCHANGED,
+        launch_only: Sequence[str] = _UNCHANGED,
         launches: Sequence[Launch] = _UNCHANGED,
         defines: Mapping[str, Any] | None = _UNCHANGED,
         flags: str | Sequence[str] = _UNCHANGED,
@@ -187,7 +203,7 @@ class Kernel:
         if "source" in changes and not isinstance(source, Source):
             kept["include_dirs"] = kept["source"].include_dirs
         if changes.get("launches"):
-            kept |= {"entry": None, "global_size": None, "local_size": None}
+            kept |= {"entry": None, "global_size": None, "local_size": None, "global_offset": None}
         elif changes.get("entry") or self.entry:
             kept["launches"] = ()
         if self.name == _function_name(self.entry) and changes.get("entry"):
@@ -265,6 +281,8 @@ class Kernel:
         for name in launch.args or ():
             if name not in self.args:
                 raise WorkbenchError(f"The launch of {launch.entry} names '{name}', which is not in args.")
+        if launch.global_offset is not None and language.name != "opencl":
+            raise WorkbenchError(f"Only OpenCL has a global_offset. Pass {launch.entry} its offset as an argument.")
         language.check_launch(launch)
 
 

@@ -96,6 +96,7 @@ class Call:
     slots: tuple[int, ...]
     global_size: tuple[int, ...] = ()
     local_size: tuple[int, ...] | None = None
+    global_offset: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ class Plan:
             )
             for slot in self.slots
         ]
-        return key_of(self.build_key, slots, [astuple(call) for call in self.calls])
+        calls = [astuple(call) if call.global_offset else astuple(call)[:-1] for call in self.calls]
+        return key_of(self.build_key, slots, calls)
 
     @property
     def reference_key(self) -> str:

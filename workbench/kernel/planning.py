@@ -23,7 +23,7 @@ from workbench.kernel.arguments import (
     as_kernels_read_it,
     is_vector,
 )
-from workbench.kernel.defines import Defines, as_text, instantiated, macro_name
+from workbench.kernel.defines import Defines, as_text, instantiated, macro_name, without_defines
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.floats import float_info
 from workbench.kernel.images import ImageLayout
@@ -100,11 +100,11 @@ class Planner:
             refuse_empty_proof(results, self._arrays)
             self._plausible.add(results)
         fixed = {name: kernel.evaluate(value, config, f"The define {name}") for name, value in kernel.defines.items()}
-        texts = as_text({**config, **fixed})
+        texts = as_text({**config, **dict.fromkeys(kernel.launch_only), **fixed})
         calls = tuple(call for launch in kernel.launches if (call := _call(kernel, config, launch, texts)))
         language = language_named(kernel.source.language)
         epilogue, compiler = language.epilogue(slots, calls), language.other_compiler(kernel.flags)
-        build = Build(kernel.source, kernel.flags, _defines(kernel, texts), epilogue, compiler)
+        build = Build(kernel.source, without_defines(kernel.flags, config), _defines(kernel, texts), epilogue, compiler)
         plan = Plan(build.key, slots, calls, code_key(kernel.reference) if kernel.reference else "")
         return Job(plan, build, {ref.digest: self._arrays[ref.digest] for ref in plan.arrays})
 
@@ -346,14 +346,18 @@ def _call(kernel: Kernel, config: Mapping[str, Any], launch: Launch, texts: Mapp
         raise WorkbenchError(f"{global_role} is {items}; a launch has one to three dimensions.")
     if 0 in items:
         return None
-    local_size = kernel.evaluate(launch.local_size, config, local_role)
-    if local_size is None:
-        return Call(entry, slots, items)
-    group = _sizes(local_size, local_role)
-    if len(group) != len(items):
-        raise WorkbenchError(f"{local_role} is {group}, but the global size {items} has other dimensions.")
-    rounded = tuple(count + -count % (size or 1) for count, size in zip(items, group, strict=True))
-    return Call(entry, slots, rounded, group)
+
+    def per_dimension(given: Any, role: str) -> tuple[int, ...] | None:
+        sizes = None if (value := kernel.evaluate(given, config, role)) is None else _sizes(value, role)
+        if sizes is not None and len(sizes) != len(items):
+            raise WorkbenchError(f"{role} is {sizes}, but the global size {items} has other dimensions.")
+        return sizes
+
+    group = per_dimension(launch.local_size, local_role)
+    offset = per_dimension(launch.global_offset, f"The global offset of {launch.entry}")
+    if group and launch.round_up:
+        items = tuple(count + -count % (size or 1) for count, size in zip(items, group, strict=True))
+    return Call(entry, slots, items, group, offset if any(offset or ()) else None)
 
 
 def _defines(kernel: Kernel, texts: Mapping[str, str]) -> Defines:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
+from workbench.capture.folder import is_capture
 from workbench.cluster.opening import matching_devices
 from workbench.comparing.revisions import Revision, repository_of
 from workbench.kernel.language import source_suffixes
@@ -50,6 +51,11 @@ def find_subjects(target: str, device: str | None, scheduler: str | None) -> lis
         return [Subject(lambda: kernel, device, Path(target).absolute(), *problem.budget())]
     if target.endswith(tuple(source_suffixes())):
         raise wb.WorkbenchError(f"'{target}' needs arguments and sizes: pass a .py file that makes a wb.Kernel of it.")
+    if is_capture(Path(target)):
+        raise wb.WorkbenchError(
+            f"'{target}' is a capture, which holds many kernels. Pass a .py file that makes one of them, "
+            "with wb.Capture(...).kernel(...)."
+        )
     operator = find_operator(target)
     found = matching_devices(device, None, scheduler)
     file = Path(inspect.getfile(find_operator))

@@ -1,7 +1,8 @@
 """`workbench tune`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +14,13 @@ _ROWS_SHOWN = 8
 
 
 def tune(
-    target: options.Target,
+    target: Annotated[
+        str,
+        typer.Argument(
+            help="A bundled operator, such as softmax; FILE.py[:NAME] that defines a kernel; a T1 FILE.json; "
+            "or a capture's folder."
+        ),
+    ],
     shape: options.Shapes = None,
     device: options.DeviceName = None,
     budget: Annotated[int | None, typer.Option(min=1, help="Configurations to try at each shape.")] = None,
@@ -28,14 +35,42 @@ def tune(
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what the store has.")] = False,
     store: options.StoreFolder = Path("results"),
     seed: options.Seed = 0,
-    timeout: options.Timeout = 10.0,
+    timeout: Annotated[float | None, typer.Option(help="Seconds for one launch.  [default: 10]")] = None,
     scheduler: options.Scheduler = None,
     export: Annotated[Path | None, typer.Option(help="Write the results: .json (T4), .csv or .parquet.")] = None,
     dispatch: Annotated[Path | None, typer.Option(help="Write a rule from shape to winner: .h, .py or .json.")] = None,
+    kernel: Annotated[str | None, typer.Option(help="Of a capture: a pattern for kernels, or a launch's id.")] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, help="Of a capture: how many launches to tune.  [default: 5]")
+    ] = None,
+    define: Annotated[
+        list[str] | None, typer.Option(help="Of a capture: a macro to tune too, as TILE=4,8. May be repeated.")
+    ] = None,
+    source: Annotated[Path | None, typer.Option(help="Of a capture: an edited copy of the kernel's source.")] = None,
 ) -> None:
     """Find a kernel's fastest configuration. The same command resumes."""
+    from workbench.capture.folder import is_capture
     from workbench.present.commands.targets import find_subjects
 
+    if is_capture(Path(target)):
+        _refuse("a capture", shape=shape, scheduler=scheduler, export=export, dispatch=dispatch)
+        search = {"budget": budget, "budget_s": seconds} if grid or budget or seconds else {}
+        _tune_capture(
+            Path(target),
+            kernel or "*",
+            top=top or (1 if define or source else 5),
+            parameters=dict(map(_macro_values, define or ())),
+            source=source,
+            device=device,
+            prior=prior or None,
+            timing="cold" if cold else "warm",
+            fresh=fresh,
+            store=store,
+            seed=seed,
+            **search | ({"budget": None} if grid else {}) | ({"timeout": timeout} if timeout else {}),
+        )
+        return
+    _refuse(f"'{target}', which is not a capture", kernel=kernel, top=top, define=define, source=source)
     subjects = find_subjects(target, device, scheduler)
     if len(subjects) > 1 and export:
         raise wb.WorkbenchError("The cluster has different devices. To export, choose one with --device.")
@@ -52,7 +87,7 @@ def tune(
             fresh=fresh,
             store=store,
             seed=seed,
-            timeout=timeout,
+            timeout=10.0 if timeout is None else timeout,
             client=scheduler,
         )
         _report(sweep, export)
@@ -61,6 +96,34 @@ def tune(
             print(f"On {name}:\n{rules[-1]!r}")
     if dispatch:
         print(f"Wrote {wb.export_dispatch(rules, dispatch) if len(rules) > 1 else rules[0].export(dispatch)}")
+
+
+def _refuse(target: str, **given: object) -> None:
+    for name in (name for name, value in given.items() if value):
+        raise wb.WorkbenchError(f"--{name} doesn't apply to {target}.")
+
+
+def _macro_values(text: str) -> tuple[str, list[Any]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise wb.WorkbenchError(f"Can't read --define {text}: write NAME=VALUE,VALUE.")
+    return name.strip(), [options.parse_value(each.strip()) for each in values.split(",")]
+
+
+def _tune_capture(folder: Path, launch: str, **settings: Any) -> None:
+    captured = wb.Capture(folder)
+    rows = captured.tune(launch, **settings)
+    shown = rows.assign(launch=rows["launch"].str[:8], share=rows["share"].map("{:.1%}".format))
+    shown = shown.drop(columns=["speedup_low", "speedup_high"]).assign(
+        kept=rows["kept"].map({True: "yes", False: "no"})
+    )
+    print_table(list(shown), shown.itertuples(index=False))
+    if not (kept := rows[rows["kept"]]).empty:
+        saved = (kept["share"] * (1 - 1 / kept["speedup"])).sum()
+        print(f"Kept {len(kept)} of {len(rows)}. By these comparisons, that would save {saved:.1%} of the kernel time.")
+        print(f"Measure it in the application: workbench apply {shlex.quote(str(folder))} --pairs 10 -- COMMAND")
+    else:
+        print("Nothing was kept: no configuration was shown to be faster than what the application has.")
 
 
 def _report(sweep: "wb.Sweep", export: Path | None) -> None:

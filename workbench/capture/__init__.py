@@ -1,0 +1,1 @@
+"""Capturing, tuning and changing the launches of an unmodified OpenCL application."""

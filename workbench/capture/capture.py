@@ -190,12 +190,15 @@ class Capture:
         return self._captured(self._find(launch)).text
 
     def device(self, launch: str = "*", wanted: str | Device | None = None) -> Device:
-        """Returns the `wanted` device, or else the one that a launch was captured on, or else the default one."""
+        """Returns the `wanted` device, or else the one that a launch was captured on, or else the default one.
+
+        It has the settings that `as_gpu` gave it, so pass it to `wb.tune` and `wb.compare`.
+        """
         if wanted is None:
             captured = self._log.devices[self._log.launches[self._find(launch)].device]
             here = (each for each in devices() if each.language == "opencl")
             wanted = next((each for each in here if captured.matches(each.model, each.driver)), None)
-        return find_device(wanted, "opencl")
+        return running.as_shown(find_device(wanted, "opencl"), self._manifest.disguise)
 
     def replay(self, launch: str = "*", *, device: str | Device | None = None, progress: bool = True) -> pd.DataFrame:
         """Runs every launch that matches again, and checks it against what the application got.
@@ -241,9 +244,10 @@ class Capture:
         rows: list[dict[str, Any]] = []
         options |= {"budget": budget, "budget_s": budget_s, "store": store}
         for found in self._replayable(launch).itertuples():
-            if sum("verdict" in row for row in rows) >= top or len(rows) >= 4 * top:
+            if sum("tried" in row for row in rows) >= top or len(rows) >= 4 * top:
                 break
-            row = {"kernel": found.kernel, "launch": found.launch, "share": found.share, "kept": False}
+            row = {"kernel": found.kernel, "launch": found.launch, "share": found.share}
+            row |= {"change": "", "verdict": "", "kept": False, "note": ""}
             captured, chosen = self._captured(found.launch), self.device(found.launch, device)
             if captured.record.required_size and not (parameters or source):
                 rows.append(row | {"note": "The source requires its work-group size."})
@@ -259,7 +263,7 @@ class Capture:
             elif change:
                 result["note"] = "An earlier change is at least as fast, and stays."
             rows.append(row | result)
-        return pd.DataFrame(rows, columns=TUNING_COLUMNS).fillna({"change": "", "verdict": "", "note": ""})
+        return pd.DataFrame(rows, columns=TUNING_COLUMNS)
 
     def keep(
         self, variant: Variant | Kernel, *, device: str | Device | None = None, limit_s: float = 2.5

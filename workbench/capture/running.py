@@ -11,11 +11,12 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from workbench.backends.c.compiler import find_compiler
 from workbench.capture.records import Disguise
+from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.keys import key_of
 from workbench.kernel.plan import Build
@@ -32,6 +33,9 @@ _PORTABLE = {"x86_64": ("-march=x86-64",), "aarch64": ("-march=armv8-a", "-mno-o
 _FLAGS = ("-O2", "-fvisibility=hidden", "-Wl,-z,nodelete", *_PORTABLE.get(platform.machine(), ()))
 # With these off, the libraries build from source.
 _BINARY_CACHES_OFF = {"PYOPENCL_NO_CACHE": "1", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
+# A GPU fills a sub-group across all dimensions of the work-group. Without this, Intel's CPU runtime uses only the
+# first, and OpenVINO's reordering of weights goes wrong.
+_LINEAR_SUB_GROUPS = {"CL_CONFIG_CPU_SUB_GROUP_CONSTRUCTION": "-1"}
 _REMEMBERED_SOURCE_BYTES = 256 << 20
 _INTERRUPT_GRACE_S = 2.0
 
@@ -72,7 +76,17 @@ def environment(disguise: Disguise, variables: Mapping[str, str] | None) -> dict
         "OCL_ICD_VENDORS": f"{_vendors_folder({'0-workbench.icd': library, **registered})}/",  # CUDA's needs the slash
         "OCL_ICD_FILENAMES": os.pathsep.join([library, *named]),
     }
+    known = (_LINEAR_SUB_GROUPS if disguise.as_gpu else {}) | known
     return known | _BINARY_CACHES_OFF | loader | {_PREFIX + name: value for name, value in settings.items()}
+
+
+def as_shown(device: Device, disguise: Disguise) -> Device:
+    """Returns the device with the settings that it had for the application."""
+    missing = {name: value for name, value in _LINEAR_SUB_GROUPS.items() if name not in dict(device.variables)}
+    if not (disguise.as_gpu and missing and device.kind == "cpu" and device.driver.startswith("Intel")):
+        return device
+    driver = "; ".join([device.driver, *(f"{name}={value}" for name, value in missing.items())])
+    return replace(device, driver=driver, variables=(*device.variables, *missing.items()))
 
 
 def run(command: list[str], variables: Mapping[str, str], folder: Path, *, quiet: bool, **settings: object) -> Ending:

@@ -30,7 +30,7 @@ def tune_launch(
         return {"note": "It wrote nothing, so nothing can be checked."}, None
     if kernel is own and len(kernel.space) == 1:
         return {"note": "No other work-group size is known to be safe."}, None
-    cells: dict[str, Any] = {"verdict": ""}
+    cells: dict[str, Any] = {"tried": 0}
     with open_pool(options.get("client")) as pool:
         shared = {name: options[name] for name in ("timeout", "timing", "seed") if name in options}
         try:

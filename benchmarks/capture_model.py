@@ -1,4 +1,4 @@
-"""Captures, replays, tunes and applies all-MiniLM-L6-v2 on OpenVINO's GPU plugin, and prints the table in docs/capture.md.
+"""Captures, replays, tunes and applies all-MiniLM-L6-v2 on OpenVINO's GPU plugin, for docs/capture.md.
 
 hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx --local-dir minilm
 python benchmarks/capture_model.py minilm/onnx/model.onnx

@@ -120,7 +120,8 @@ def test_binaries_linking_and_unified_memory(application, capfd):
 
     Path("cached.bin").unlink()
     assert not reasons(wb.capture(command, out="filling"))["cached"]
-    assert not reasons(capture := wb.capture(command, out="later"))["cached"]
+    capture = wb.capture(command, out="later")
+    assert not reasons(capture)["cached"]
     assert_all_replay(capture, launch="cached")
 
 

@@ -104,7 +104,8 @@ def test_a_change_is_withheld_once_a_header_differs(application, write):
         import numpy as np
         from common import buffer, kernels, queue, read
         y = buffer(np.arange(64, dtype=np.float32))
-        kernels('#include "f.h"\\nkernel void f(global float *y) { y[get_global_id(0)] *= F; }', "-I.")["f"](queue, (64,), (8,), y)
+        source = '#include "f.h"\\nkernel void f(global float *y) { y[get_global_id(0)] *= F; }'
+        kernels(source, "-I.")["f"](queue, (64,), (8,), y)
         raise SystemExit(int(read(y)[1]))
     """
     python, common, device = application("common")

@@ -223,6 +223,7 @@ class Capture:
         source: Code | None = None,
         device: str | Device | None = None,
         store: FilePath | None = DEFAULT_STORE,
+        limit_s: float = 1.5,
         **options: Any,
     ) -> pd.DataFrame:
         """Tunes the costliest launches, and keeps each winner that a paired comparison finds faster.
@@ -236,6 +237,7 @@ class Capture:
             source: An edited source to tune in place of the captured one.
             device: As for `wb.tune`.
             store: The results folder, or None.
+            limit_s: Seconds for each comparison.
             **options: Further options of `wb.tune`.
 
         Returns:
@@ -256,7 +258,7 @@ class Capture:
             kernel = with_parameters(own, parameters) if parameters else own
             kernel = kernel.with_source(source) if source else kernel
             settings = {"timeout": self._timeout_s(found.launch)} | options
-            result, change = tune_launch(captured, own, kernel, chosen, settings)
+            result, change = tune_launch(captured, own, kernel, chosen, settings, limit_s)
             if change and not any(_outdoes(each, change) for each in read_changes(self.folder)):
                 save_change(self.folder, change)
                 result["kept"] = True

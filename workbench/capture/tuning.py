@@ -19,11 +19,10 @@ COLUMNS = [
     *("kernel", "launch", "share", "tried", "wrong", "change", "before_ms", "after_ms"),
     *("speedup", "speedup_low", "speedup_high", "verdict", "kept", "note"),
 ]
-_COMPARE_LIMIT_S = 1.5
 
 
 def tune_launch(
-    launch: CapturedLaunch, own: Kernel, kernel: Kernel, device: Device, options: Mapping[str, Any]
+    launch: CapturedLaunch, own: Kernel, kernel: Kernel, device: Device, options: Mapping[str, Any], limit_s: float
 ) -> tuple[dict[str, Any], Change | None]:
     """Returns cells of `COLUMNS` and, if the winner of `kernel` is faster than the default of `own`, its change."""
     if own.reference is None:
@@ -40,7 +39,7 @@ def tune_launch(
             if kernel is own and best.config == own.default:
                 return cells | {"note": "The application's own size is the best."}, None
             change = change_of(launch, own.variant(), best, device)
-            result = compare(own, best, device=device, client=pool, limit_s=_COMPARE_LIMIT_S, **shared)
+            result = compare(own, best, device=device, client=pool, limit_s=limit_s, **shared)
         except WorkbenchError as error:
             return cells | {"note": str(error)}, None
     assert isinstance(result, Comparison)

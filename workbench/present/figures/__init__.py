@@ -1,6 +1,7 @@
 """Plots of results. Each function takes a frame and returns a matplotlib Figure whose title states the finding."""
 
 from workbench.present.figures.answers import answer as answer
+from workbench.present.figures.captures import kernel_times as kernel_times
 from workbench.present.figures.dispatch import dispatch_answer as dispatch_answer
 from workbench.present.figures.dispatch import losses as losses
 from workbench.present.figures.gains import gain as gain

@@ -156,17 +156,23 @@ def test_past_the_cap_launches_are_only_timed(application):
     assert capture.nbytes < 5e6 and "reached its cap" in repr(capture)
 
 
+def test_a_step_counter_does_not_make_it_grow_for_ever(application):
+    rows = wb.capture(application("endings", "steps")).frame.query("kernel == 'step_by'")
+    assert rows.groupby("replayable")["launches"].agg(["size", "sum"]).values.tolist() == [[1, 300], [2000, 2000]]
+
+
 def test_a_pattern_narrows_it(application):
     capture = wb.capture(application("groups"), kernel="f*_*")
     assert set(capture.frame.query("replayable")["kernel"]) == {"first_of_group", "fixed_tile"}
     assert len(capture.frame) == 6 and "--kernel" in repr(capture)
 
 
-def test_no_folder_is_lost_to_a_mistake(groups, write):
+def test_no_folder_is_lost_to_a_mistake(groups, write, command):
     with pytest.raises(wb.WorkbenchError, match="no such program"):
         wb.capture(["no-such-program"])
     with pytest.raises(wb.WorkbenchError, match="keeps its earlier capture"):
         wb.capture(["false"])
+    assert command("capture", "sh", "-c", "exit 5")[0] == 5
     assert wb.Capture("captured").frame.equals(groups.frame)
     with pytest.raises(wb.WorkbenchError, match="exists and is not a capture"):
         wb.capture(["true"], out=write("mine/data/notes.txt", "").parents[1])

@@ -13,6 +13,7 @@ from workbench.capture import running
 from workbench.capture.changes import write_for_interposer
 from workbench.capture.folder import Log
 from workbench.capture.records import Change
+from workbench.capture.summary import launches, milliseconds
 from workbench.comparing.comparison import Comparison
 from workbench.devices.progress import progress_bar
 from workbench.kernel.errors import WorkbenchError
@@ -45,21 +46,21 @@ class Applied:
     def sentences(self) -> list[str]:
         """What was applied, and what it gained."""
         used = self.frame[self.frame["launches"] > 0]
-        said = [f"{len(used)} of {len(self.frame)} changes were applied, to {used['launches'].sum():,} launches."]
+        said = [f"{len(used)} of {len(self.frame)} changes were applied, to {launches(used['launches'].sum())}."]
         if self.frame.empty:
             said = ["The capture has no changes, so the application ran as it is."]
         for subject, each in (("Kernel time", self.kernel_time), ("Wall time", self.wall_time)):
             if each:
-                verdict = {"same": f"the same within {each.margin:.0%}", "inconclusive": "too noisy to call"}
+                words = {"same": f"the same within {each.margin * 100:g} %", "inconclusive": "too noisy to call"}
                 said.append(
-                    f"{subject} is {verdict.get(each.verdict, each.verdict)}: {each.a_ms:,.4g} ms without the changes "
-                    f"and {each.b_ms:,.4g} ms with them, a speed-up of {each.speedup:.3f} (95 % interval "
+                    f"{subject} is {words.get(each.verdict, each.verdict)}: {milliseconds(each.a_ms)} without the "
+                    f"changes and {milliseconds(each.b_ms)} with them, a speed-up of {each.speedup:.3f} (95 % interval "
                     f"{each.ratio.low:.3f} to {each.ratio.high:.3f}, {len(each.a_samples_ms)} pairs of runs)."
                 )
         if len(used) and not self.kernel_time:
             before, after = ((used["launches"] * used[column]).sum() for column in ("before_ms", "after_ms"))
             said.append(
-                f"At their medians, these took {before:,.4g} ms in the capture and {after:,.4g} ms now. "
+                f"At their medians, these took {milliseconds(before)} in the capture and {milliseconds(after)} now. "
                 "Those are single runs: for a verdict, ask for pairs."
             )
         return said + [f"The application's exit status was {self.exit_status}."] * bool(self.exit_status)
@@ -157,9 +158,9 @@ def _frame(
         else:
             note = "The application didn't make this launch."
         medians = (pd.concat([each.times.reindex(applied) for each in logs])["median_ms"] for logs in (before, after))
-        launches = int(log.times["launches"][applied].sum())
+        count = int(log.times["launches"][applied].sum())
         kernel = captured.launches[change.launch].kernel if change.launch in captured.launches else change.entry
-        rows.append([kernel, change.launch, change.summary, launches, *(each.median() for each in medians), note])
+        rows.append([kernel, change.launch, change.summary, count, *(each.median() for each in medians), note])
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -1,6 +1,5 @@
 """Capturing an application's launches, and what can be done with a capture."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -17,15 +16,17 @@ from workbench.capture.applying import Applied, apply_changes
 from workbench.capture.changes import change_of, read_changes, save_change
 from workbench.capture.folder import Log, read_manifest
 from workbench.capture.kernels import CapturedLaunch, with_parameters
-from workbench.capture.original import executor_for, timeout_for
+from workbench.capture.original import timeout_for
 from workbench.capture.programs import edited_headers, read_program
-from workbench.capture.recording import NO_LAUNCHES, record
+from workbench.capture.recording import record
 from workbench.capture.records import Change, Disguise, Manifest, Program
+from workbench.capture.summary import NO_LAUNCHES, REASONS, UNFINISHED, listed, summary
 from workbench.capture.tuning import COLUMNS as TUNING_COLUMNS
 from workbench.capture.tuning import tune_launch
 from workbench.comparing.compare import compare
 from workbench.comparing.comparison import Comparison
 from workbench.devices.discovery import devices, find_device
+from workbench.devices.pool import DevicePool
 from workbench.devices.progress import progress_bar
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError, listing_options
@@ -39,23 +40,6 @@ from workbench.store.store import DEFAULT_STORE
 DEFAULT_MAX_GB = 20.0
 _SHORTEST_ID = 6
 _NAMES_LISTED = 12
-# By the causes that the interposer logs.
-_REASONS = {
-    "binary": "It was built from a binary with no source. If that came from a cache, capture with --from-source.",
-    "il": "It was built from SPIR-V, with no source.",
-    "built-in": "It is built into the device, and has no source.",
-    "unified": "It uses unified memory (SVM or USM). If the application can do without USM, capture with --hide-usm.",
-    "pipe": "It uses a pipe.",
-    "unset": "An argument was set through an extension, or was released before the launch.",
-    "pattern": "It was left out: its name doesn't match --kernel.",
-    "cap": "It was left out: the capture reached its cap on disk. Raise --max-gb, or narrow it with --kernel.",
-    "disk": "It was left out: writing to the disk failed.",
-    "host memory": "It was left out: its memory, before and after, is more than half of this machine's.",
-    "too many": "It was left out: 2,000 distinct launches of this kernel were kept already.",
-    "unreadable": "It failed, or the driver would not copy its memory.",
-    "refused": "The driver refused the launch.",
-}
-_UNFINISHED = "The application ended before the launch did."
 
 
 @listing_options
@@ -206,9 +190,9 @@ class Capture:
         Returns their rows of `frame`, with a `status` such as "ok", "wrong" or "not replayable", and a `message`.
         """
         rows, results = self._matching(launch), []
-        with progress_bar("replay", len(rows), "launches", shown=progress) as bar:
+        with DevicePool() as pool, progress_bar("replay", len(rows), "launches", shown=progress) as bar:
             for each, reason in zip(rows["launch"], rows["reason"], strict=True):
-                results.append(("not replayable", reason) if reason else self._replay(each, self.device(each, device)))
+                results.append(("not replayable", reason) if reason else self._replay(each, device, pool))
                 bar.update()
         return rows.assign(status=[status for status, _ in results], message=[message for _, message in results])
 
@@ -312,21 +296,7 @@ class Capture:
     @property
     def sentences(self) -> list[str]:
         """What was captured, what was left out, and that the folder holds the application's data."""
-        frame = self.frame
-        status = [f"The application's exit status was {self.exit_status}."] * bool(self.exit_status)
-        if frame.empty:
-            return [NO_LAUNCHES, *status]
-        said = [
-            f"{frame['launches'].sum():,} launches of {frame['kernel'].nunique():,} kernels took "
-            f"{frame['total_ms'].sum():,.4g} ms on {' and '.join(frame['device'].unique())}. "
-            f"Of {len(frame):,} distinct launches, {frame['replayable'].sum():,} can be replayed: "
-            f"{_percent(frame['share'][frame['replayable']].sum())} of the time."
-        ]
-        for reason, rows in frame[~frame["replayable"]].groupby("reason", sort=False):
-            which = f"{_listed(rows['kernel'].unique(), 3)} ({len(rows):,} distinct, {_percent(rows['share'].sum())})"
-            said.append(f"Not replayable: {which}. {reason}")
-        holds = f"'{self.folder.name}' ({self.nbytes / 1e6:,.1f} MB) holds the application's data and kernel sources."
-        return [*said, *status, f"{holds} Share it only as you would share those."]
+        return summary(self.frame, self.exit_status, self.folder.name, self.nbytes)
 
     def _repr_html_(self) -> str:
         shown = ["kernel", "launches", "total_ms", "share", "global_size", "local_size", "launch"]
@@ -346,7 +316,7 @@ class Capture:
         if not names and len(launch) >= _SHORTEST_ID:
             chosen = frame["launch"].str.startswith(launch)
         if not chosen.any():
-            known = _listed(frame["kernel"].unique(), _NAMES_LISTED)
+            known = listed(frame["kernel"].unique(), _NAMES_LISTED)
             raise WorkbenchError(f"No captured kernel matches '{launch}'. A * stands for any text. There are {known}.")
         return frame[chosen]
 
@@ -364,7 +334,7 @@ class Capture:
     def _reason(self, launch: str) -> str:
         if launch in self._log.memory:
             return self._captured(launch).obstacle
-        return _REASONS.get(self._log.left_out.get(launch, ""), _UNFINISHED)
+        return REASONS.get(self._log.left_out.get(launch, ""), UNFINISHED)
 
     def _captured(self, launch: str) -> CapturedLaunch:
         record = self._log.launches[launch]
@@ -375,10 +345,11 @@ class Capture:
     def _timeout_s(self, launch: str) -> float:
         return timeout_for(self._log.times["median_ms"][launch])
 
-    def _replay(self, launch: str, device: Device) -> tuple[str, str]:
+    def _replay(self, launch: str, wanted: str | Device | None, pool: DevicePool) -> tuple[str, str]:
+        device = self.device(launch, wanted)
         kernel = self.kernel(launch, device=device)
         try:
-            executor_for(device, self._timeout_s(launch)).session.check(Planner().job(kernel.variant()))
+            pool.session(device, self._timeout_s(launch)).check(Planner().job(kernel.variant()))
         except Failure as failure:
             return failure.status, str(failure)
         except WorkbenchError as error:
@@ -399,13 +370,3 @@ def _outdoes(earlier: Change, new: Change) -> bool:
     same_place = (earlier.key, earlier.device, earlier.driver, earlier.program)
     rival = same_place == (new.key, new.device, new.driver, new.program) and earlier.summary != new.summary
     return rival and earlier.speedup >= new.speedup
-
-
-def _listed(names: Iterable[str], most: int) -> str:
-    listed = list(names)
-    return ", ".join(listed[:most]) + f" and {len(listed) - most:,} more" * (len(listed) > most)
-
-
-def _percent(share: float) -> str:
-    """Rounds down, so that only everything reads as 100 %."""
-    return f"{math.floor(1000 * share + 1e-6) / 10:g} %"

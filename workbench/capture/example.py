@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from workbench.backends.opencl.devices import platforms  # pyopencl's own list lacks the `cpu` extra's runtime
 
-ROWS, COLS, STEPS = 256, 768, 20
+ROWS, COLS, STEPS = 64, 768, 20
 SOURCE = """
 __kernel void bias_gelu(__global float *y, __global const float *x, __global const float *bias) {
     const size_t at = get_global_id(1) * COLS + get_global_id(0);

@@ -12,6 +12,7 @@ from workbench.capture import running
 from workbench.capture.folder import MANIFEST, Log, is_capture, read_manifest, write_record
 from workbench.capture.programs import complete_programs
 from workbench.capture.records import Manifest
+from workbench.capture.summary import NO_LAUNCHES
 from workbench.kernel.errors import WorkbenchError
 
 # All that a new capture replaces. Changes stay: each applies only to a launch that is the same as before.
@@ -20,10 +21,13 @@ _EARLIER = "earlier"
 _COUNTER_BYTES = 16  # `stored` in the interposer's folder.h
 _DISK_LEFT_FREE = 1 << 30
 
-NO_LAUNCHES = (
-    "No OpenCL kernel was launched. Check that the application uses an OpenCL device and that its loader reads "
-    "OCL_ICD_VENDORS. If it accepts only GPUs and there is none, use --as-gpu (as_gpu=True)."
-)
+
+class NothingCaptured(WorkbenchError):
+    """The application launched nothing, so an earlier capture was not replaced."""
+
+    def __init__(self, folder: Path, exit_status: int) -> None:
+        super().__init__(f"{NO_LAUNCHES} Its exit status was {exit_status}. '{folder}' keeps its earlier capture.")
+        self.exit_status = exit_status
 
 
 def record(command: list[str], variables: Mapping[str, str], folder: Path, manifest: Manifest) -> running.Ending:
@@ -38,6 +42,7 @@ def record(command: list[str], variables: Mapping[str, str], folder: Path, manif
         )
         with ExitStack() as undo:
             if had_capture:
+                undo.callback(_remove, earlier)
                 undo.callback(_move, earlier, folder)
             for name in ("data", "builds"):
                 (folder / name).mkdir()
@@ -47,9 +52,7 @@ def record(command: list[str], variables: Mapping[str, str], folder: Path, manif
             ending = running.run(command, variables, folder, quiet=False, **settings)
             log = Log.read(folder)
             if had_capture and not log.launches and any(earlier.glob("processes/*")):
-                raise WorkbenchError(
-                    f"{NO_LAUNCHES} Its exit status was {ending.exit_status}. '{folder}' keeps its earlier capture."
-                )
+                raise NothingCaptured(folder, ending.exit_status)
             undo.pop_all()
         _remove(earlier)
         complete_programs(folder, log)
@@ -84,8 +87,6 @@ def _move(source: Path, target: Path) -> None:
         _remove(target / name)
         if os.path.lexists(source / name):
             (source / name).rename(target / name)
-    if source.name == _EARLIER and source.parent == target:
-        source.rmdir()
 
 
 def _remove(path: Path) -> None:

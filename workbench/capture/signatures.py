@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -70,6 +71,7 @@ def outline(code: str) -> tuple[str, dict[str, KernelOutline]]:
     return "\n".join(types), outlines
 
 
+@lru_cache(1024)
 def parameters_of(kernel: KernelOutline, types: str) -> list[tuple[str, CType]]:
     """Returns each parameter's name and type."""
     known: dict[str, CType] = {}

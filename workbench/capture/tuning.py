@@ -37,11 +37,11 @@ def tune_launch(
             cells |= {"tried": len(run.frame), "wrong": int((run.frame["status"] == "wrong").sum())}
             best = kernel.variant(**run.best)
             if kernel is own and best.config == own.default:
-                return cells | {"note": "The application's own size is the best."}, None
+                return cells | {"note": "No size that was tried beat the application's own."}, None
             change = change_of(launch, own.variant(), best, device)
             result = compare(own, best, device=device, client=pool, limit_s=limit_s, **shared)
         except WorkbenchError as error:
-            return cells | {"note": str(error)}, None
+            return cells | {"verdict": "failed", "note": str(error)}, None
     assert isinstance(result, Comparison)
     cells |= {"change": change.summary, "before_ms": result.a_ms, "after_ms": result.b_ms, "verdict": result.verdict}
     cells |= {"speedup": result.speedup, "speedup_low": result.ratio.low, "speedup_high": result.ratio.high}

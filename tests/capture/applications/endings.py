@@ -41,6 +41,14 @@ if __name__ == "__main__":
     elif how == "wait":
         Path("waiting").touch()
         time.sleep(100)
+    elif how == "steps":
+        from common import buffer, kernels, queue
+
+        (step,) = kernels("kernel void step_by(global int *y, int n) { *y += n; }").values()
+        y = buffer(np.zeros(1, np.int32))
+        for number in range(2300):
+            step(queue, (1,), None, y, np.int32(number))
+        queue.finish()
     elif how == "large":
         for n in (1 << 19, 1 << 20, 16):
             work(1, n)

@@ -29,13 +29,22 @@ static bool is_device(const char *described, const Device *device) {
     return !strncmp(described, name.data, name.size) && strstr(described, driver.data);
 }
 
+static const char *change_path(Text *path, uint64_t key, int number) {
+    add(path, "%s/" HEX "-%d", settings.changes, key, number);
+    return path->data;
+}
+
+static bool has_change(uint64_t key) {
+    LOCAL_TEXT(path);
+    return access(change_path(&path, key, 0), F_OK) == 0;
+}
+
 static void load_change(Change *change, uint64_t key, const Device *device, uint32_t argument_count) {
     change->looked_for = true;
     for (int number = 0; !change->sizes; number++) {
         LOCAL_TEXT(path);
         Text file = {0};
-        add(&path, "%s/" HEX "-%d", settings.changes, key, number);
-        if (!read_whole(path.data, &file)) return;
+        if (!read_whole(change_path(&path, key, number), &file)) return;
         change->device = file.data + sizeof(ChangedSizes) + argument_count * sizeof(size_t);
         change->entry = next_string(change->device);
         change->options = next_string(change->entry);

@@ -10,8 +10,11 @@
 static bool write_to(const char *path, int mode, const void *data, size_t nbytes) {
     int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | mode, 0666);
     if (file < 0) return false;
+    off_t start = lseek(file, 0, SEEK_END);
     ssize_t written = 0;
     for (; nbytes && (written = write(file, data, nbytes)) > 0; nbytes -= written) data = (const char *)data + written;
+    // Part of a record, as a full disk leaves, would spoil those that follow.
+    if (nbytes) (void)!ftruncate(file, start);
     return close(file) == 0 && !nbytes;
 }
 

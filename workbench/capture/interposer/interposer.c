@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -164,10 +165,28 @@ static void hook_libraries_in(const char *variable) {
     free(names);
 }
 
+/* pyopencl's loader also has drivers in its own package, where `pip install pyopencl[pocl]` puts one. */
+static void hook_pyopencl_libraries(const char *home) {
+    LOCAL_TEXT(pattern);
+    add(&pattern, "%s/.libs/*.icd", home);
+    glob_t found;
+    if (glob(pattern.data, 0, NULL, &found)) return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        LOCAL_TEXT(name);
+        LOCAL_TEXT(beside);
+        if (!read_whole(found.gl_pathv[i], &name)) continue;
+        name.data[strcspn(name.data, "\r\n")] = 0;
+        add(&beside, "%s/.libs/%s", home, name.data);
+        hook_library(access(beside.data, F_OK) ? name.data : beside.data);
+    }
+    globfree(&found);
+}
+
 static void start(void) {
     if (!read_settings()) return;
     hook_libraries_in("WORKBENCH_CAPTURE_DRIVERS");
     hook_libraries_in("OCL_ICD_FILENAMES"); // the application may have added to these
+    if (getenv("PYOPENCL_HOME")) hook_pyopencl_libraries(getenv("PYOPENCL_HOME"));
 }
 
 EXPORTED int32_t clIcdGetPlatformIDsKHR(uint32_t capacity, Handle *platforms, uint32_t *count) {

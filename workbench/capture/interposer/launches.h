@@ -2,12 +2,12 @@
 
 // The longest that a launch is held up for its snapshot. After that the application goes on, and so do the copies.
 #define PATIENCE_S 5
-// A kernel with a scalar that counts steps makes a distinct launch at every step.
-#define MAX_SNAPSHOTS_OF_A_KERNEL 2000
+// A kernel with a scalar that counts steps makes a distinct launch at every step. Those past this are timed as one.
+#define MAX_DISTINCT_OF_A_KERNEL 2000
 // While a launch's data isn't telling, it is read again at its 2nd, 4th, 8th... repeat, up to this one.
 #define LAST_RETRY 1024
 
-static Table distinct_launches, snapshot_counts;
+static Table distinct_launches, distinct_counts;
 
 /* Why a launch's memory is not to be kept, or null. */
 static const char *cause_to_leave_out(const Kernel *kernel, const View *views) {
@@ -18,10 +18,22 @@ static const char *cause_to_leave_out(const Kernel *kernel, const View *views) {
         if (kind == PIPE) return "pipe";
         if (kind == UNSET || ((kind == BUFFER || kind == IMAGE) && !views[i].memory)) return "unset";
     }
-    if (fnmatch(settings.kernels, kernel->name.data, 0)) return "pattern";
-    uint64_t key = kernel->build->key ^ hash_of(kernel->name.data, kernel->name.size);
-    atomic_int *count = lasting(&snapshot_counts, key, sizeof *count);
-    return ++*count > MAX_SNAPSHOTS_OF_A_KERNEL ? "too many" : NULL;
+    return fnmatch(settings.kernels, kernel->name.data, 0) ? "pattern" : NULL;
+}
+
+/* Counts a distinct launch that is new. Returns whether its kernel has had too many. */
+static bool is_surplus(const Kernel *kernel, uint64_t key, uint64_t id) {
+    if (look_up(&distinct_launches, id) || (settings.changes && has_change(key))) return false;
+    uint64_t kernel_key = kernel->build->key ^ hash_of(kernel->name.data, kernel->name.size);
+    _Atomic uint64_t *count = lasting(&distinct_counts, kernel_key, sizeof *count);
+    return ++*count > MAX_DISTINCT_OF_A_KERNEL;
+}
+
+/* Describes all of a kernel's surplus launches as one, of no size and with no arguments. */
+static void describe_surplus(Text *json, const Kernel *kernel) {
+    Kernel bare = {kernel->build, kernel->name, 0};
+    json->size = 0;
+    describe_launch(json, &(Launch){.kernel = &bare, .dimensions = 1, .global = (size_t[]){0}}, NULL);
 }
 
 static void log_launch(const Launch *launch, uint64_t id, uint64_t key, Handle device, Text *description) {
@@ -68,11 +80,19 @@ static int32_t enqueue_observed(const Launch *launch, EVENTS) {
     find_views(launch->kernel, views);
     describe_launch(&description, launch, views);
     uint64_t key = hash_of(description.data, description.size), id = key ^ device_of(device)->id;
+    bool surplus = is_surplus(launch->kernel, key, id);
+    if (surplus) {
+        describe_surplus(&description, launch->kernel);
+        key = hash_of(description.data, description.size);
+        id = key ^ device_of(device)->id;
+    }
     Distinct *distinct = lasting(&distinct_launches, id, sizeof *distinct);
     // Before the launch, so that a kernel that crashes the application is listed.
     if (!distinct->launches) log_launch(launch, id, key, device, &description);
+    if (!distinct->launches && surplus) log_left_out(id, "too many");
 
-    Snapshot *snapshot = settings.kernels ? begin_snapshot(launch, views, id, distinct, wait_count, waits) : NULL;
+    bool keeping = settings.kernels && !surplus;
+    Snapshot *snapshot = keeping ? begin_snapshot(launch, views, id, distinct, wait_count, waits) : NULL;
     distinct->launches++;
     if (snapshot && snapshot->last) {
         wait_count = 1;
@@ -100,6 +120,7 @@ static int32_t enqueue_observed(const Launch *launch, EVENTS) {
         real->Flush(launch->queue);
     }
     add_in_flight((InFlight){id, distinct, launched, snapshot});
+    if (!snapshot && distinct->launches > 2) free_spare_block(); // the application has begun to repeat itself
     if (snapshot && !open_user_events) collect_until_none(&in_flight.snapshots, PATIENCE_S);
     else if (in_flight.count % 64 == 0) collect(false);
     return CL_SUCCESS;

@@ -12,6 +12,12 @@ typedef struct {
 } Region;
 
 typedef struct {
+    size_t capacity;
+    char bytes[];
+} Block;
+
+typedef struct {
+    Block *block;  // holds the regions' bytes
     Handle last;   // the event of the latest command
     bool failed;   // a copy could not be enqueued
     bool is_retry; // an earlier snapshot is stored, which only a telling one replaces
@@ -21,10 +27,24 @@ typedef struct {
 } Snapshot;
 
 static _Atomic uint64_t bytes_in_snapshots;
+// The last snapshot's memory. The first touch of new memory costs more than the copy.
+static Block *_Atomic spare_block;
+
+static void free_spare_block(void) {
+    if (spare_block) free(atomic_exchange(&spare_block, NULL));
+}
+
+static Block *take_block(size_t nbytes) {
+    Block *block = atomic_exchange(&spare_block, NULL);
+    if (block && block->capacity >= nbytes) return block;
+    free(block);
+    if ((block = malloc(sizeof *block + nbytes))) block->capacity = nbytes;
+    return block;
+}
 
 static void free_snapshot(Snapshot *snapshot) {
     if (snapshot->last) REAL(snapshot->last)->ReleaseEvent(snapshot->last);
-    for (uint32_t i = 0; i < snapshot->count; i++) free(snapshot->regions[i].bytes[BEFORE]);
+    free(atomic_exchange(&spare_block, snapshot->block));
     bytes_in_snapshots -= 2 * snapshot->nbytes;
     free(snapshot);
 }
@@ -36,16 +56,17 @@ static Snapshot *new_snapshot(uint64_t id, const View *views, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) snapshot->nbytes += views[i].region_bytes;
     uint64_t half_of_ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
     bool has_room = (bytes_in_snapshots += 2 * snapshot->nbytes) <= half_of_ram, fits = may_fit(snapshot->nbytes);
-    for (uint32_t i = 0; i < count && has_room && fits; i++) {
-        size_t nbytes = views[i].region_bytes;
-        char *both = nbytes ? malloc(2 * nbytes) : NULL;
-        if (both) snapshot->regions[i] = (Region){nbytes, {both, both + nbytes}};
-        has_room = both || !nbytes;
+    if (!has_room || !fits || !(snapshot->block = take_block(2 * snapshot->nbytes))) {
+        log_left_out(id, fits ? "host memory" : "cap");
+        free_snapshot(snapshot);
+        return NULL;
     }
-    if (has_room && fits) return snapshot;
-    log_left_out(id, fits ? "host memory" : "cap");
-    free_snapshot(snapshot);
-    return NULL;
+    char *next = snapshot->block->bytes;
+    for (uint32_t i = 0; i < count; i++) {
+        snapshot->regions[i] = (Region){views[i].region_bytes, {next, next + snapshot->nbytes}};
+        next += views[i].region_bytes;
+    }
+    return snapshot;
 }
 
 /* Makes `event`, of which it takes over a reference, what the next copy waits for. */

@@ -41,6 +41,7 @@ def capture(
 ) -> None:
     """Time an OpenCL application's kernels, and keep its launches for `tune`. The exit status is the application's."""
     from workbench.capture.capture import Interrupted
+    from workbench.capture.recording import NothingCaptured
 
     try:
         if command:
@@ -55,6 +56,9 @@ def capture(
             )
     except Interrupted:
         replay = False
+    except NothingCaptured as nothing:
+        print(nothing, file=sys.stderr)
+        raise typer.Exit(nothing.exit_status) from None
     captured = wb.Capture(out)
     with redirect_stdout(sys.stderr):
         _print_kernels(captured.frame)
@@ -79,7 +83,9 @@ def _print_kernels(frame: "pd.DataFrame") -> None:
 
 
 def _print_replay(rows: "pd.DataFrame") -> None:
+    from workbench.capture.summary import launches, percent
+
     passed, failed = rows[rows["status"] == "ok"], rows[rows["replayable"] & (rows["status"] != "ok")]
     if len(failed):
         print_table(["kernel", "launch", "status", "message"], failed[["kernel", "launch", "status", "message"]].values)
-    print(f"{len(passed):,} launches replayed to the recorded outputs: {passed['share'].sum():.1%} of the kernel time.")
+    print(f"{launches(len(passed))} replayed to the recorded outputs: {percent(passed['share'].sum())} of the time.")

@@ -118,6 +118,8 @@ def _tune_capture(folder: Path, launch: str, **settings: Any) -> None:
         kept=rows["kept"].map({True: "yes", False: "no"})
     )
     print_table(list(shown), shown.itertuples(index=False))
+    if (tuned := rows.dropna(subset="tried"))["verdict"].eq("failed").all() and len(tuned):
+        raise wb.WorkbenchError(f"{tuned['kernel'].iloc[0]}: {tuned['note'].iloc[0]}")
     if not (kept := rows[rows["kept"]]).empty:
         saved = (kept["share"] * (1 - 1 / kept["speedup"])).sum()
         print(f"Kept {len(kept)} of {len(rows)}. By these comparisons, that would save {saved:.1%} of the kernel time.")

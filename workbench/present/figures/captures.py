@@ -61,7 +61,7 @@ def answer(frame: pd.DataFrame, tuned: pd.DataFrame, applied: Applied) -> Findin
     tried, faster = tuned[tuned["tried"] > 0], tuned[tuned["verdict"] == "faster"]
     sentences = (
         f"On {' and '.join(frame['device'].unique())}, {shares.index[0]} takes {100 * shares.iloc[0]:.0f} % of the "
-        f"kernel time. Another work-group size was shown to be faster for {len(faster)} of {len(tried)} tuned launches.",
+        f"kernel time. Another work-group size was shown to be faster in {len(faster)} of {len(tried)} searches.",
         *applied.sentences,
     )
     if not applied.frame["launches"].any():

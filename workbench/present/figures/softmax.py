@@ -85,8 +85,7 @@ def group_sizes(frame: pd.DataFrame) -> style.Plot:
 
 def _draw_group_sizes(axes: Axes, rows: pd.DataFrame) -> str:
     finding = draw_time_against(axes, rows, "WG", "VEC" if "VEC" in rows else None)
-    scalar = "with VEC=1, " if "VEC" in rows else ""
-    rows = rows if scalar else rows.assign(VEC=1)
+    opening, rows = ("with VEC=1", rows) if "VEC" in rows else ("with its own kernel", rows.assign(VEC=1))
     timed = rows.dropna(subset="time_ms")
     axes.set_xlabel("work-group size")
     if "upstream_wg" not in timed or (ruled := timed.query("WG == upstream_wg and VEC == 1")).empty:
@@ -97,8 +96,8 @@ def _draw_group_sizes(axes: Axes, rows: pd.DataFrame) -> str:
     style.set_key(axes)
     own_ms, best = ruled["time_ms"].min(), timed.query("VEC == 1").nsmallest(1, "time_ms").iloc[0]
     if best["WG"] == size or ruled["tie"].any():
-        return f"{scalar}no size was shown to beat OpenVINO's choice of {size:g}, at {style.duration(own_ms)}"
+        return f"{opening}, no size was shown to beat OpenVINO's choice of {size:g}, at {style.duration(own_ms)}"
     return (
-        f"{scalar}OpenVINO's choice of {size:g} takes {style.duration(own_ms)}, "
+        f"{opening}, OpenVINO's choice of {size:g} takes {style.duration(own_ms)}, "
         f"and {best['WG']:g} takes {style.duration(best['time_ms'])}"
     )

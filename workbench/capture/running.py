@@ -71,10 +71,11 @@ def environment(disguise: Disguise, variables: Mapping[str, str] | None) -> dict
         known |= {"LD_PRELOAD": " ".join(filter(None, preloaded))} if any(preloaded) else {}
     library = str(_interposer())
     settings = {name.upper(): "1" for name, wanted in asdict(disguise).items() if wanted}
-    settings |= {"DRIVERS": os.pathsep.join(registered.values()), "BINARIES": str(_remembered_sources())}
+    settings |= {"DRIVERS": os.pathsep.join([*named, *registered.values()]), "BINARIES": str(_remembered_sources())}
     loader = {
         "OCL_ICD_VENDORS": f"{_vendors_folder({'0-workbench.icd': library, **registered})}/",  # CUDA's needs the slash
-        "OCL_ICD_FILENAMES": os.pathsep.join([library, *named]),
+        # CUDA's loader cuts this variable short as it reads it, so only the first name is sure to stay.
+        "OCL_ICD_FILENAMES": os.pathsep.join([*named, library]),
     }
     known = (_LINEAR_SUB_GROUPS if disguise.as_gpu else {}) | known
     return known | _BINARY_CACHES_OFF | loader | {_PREFIX + name: value for name, value in settings.items()}

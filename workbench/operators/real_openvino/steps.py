@@ -42,7 +42,8 @@ def softmax(
             text, found = _ATTRIBUTE.subn("", kernel.source.text)
             if not found:
                 raise wb.WorkbenchError("This version of OpenVINO's softmax has no reqd_work_group_size line.")
-            own, where = kernel.default["LOCAL_X"], {"device": device, "client": pool}
+            own = kernel.default["LOCAL_X"]
+            where: dict[str, Any] = {"device": device, "client": pool}
             kernel = _over_lws(kernel, sorted({own, *(each for each in group_sizes if each <= shape["cols"])}))
             without = kernel.with_source(wb.Source.from_text(text, "opencl"))
             result = wb.compare(without, kernel, limit_s=limit_s, family_size=len(shapes), **where)

@@ -22,8 +22,8 @@ parser.add_argument("model", type=Path)
 parser.add_argument(
     "--steps", nargs="+", default=["replay", "overhead", "gains"], choices=["replay", "overhead", "gains"]
 )
-parser.add_argument("--pairs", type=int, default=6)
-parser.add_argument("--top", type=int, default=4)
+parser.add_argument("--pairs", type=int, default=9)
+parser.add_argument("--top", type=int, default=6)
 parser.add_argument("--out", type=Path, help="Keep the capture in this folder.")
 parser.add_argument("--infer", type=Path, help="Be the application, and append its times and its output to this file.")
 options = parser.parse_args()

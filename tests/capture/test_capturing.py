@@ -59,9 +59,9 @@ def test_every_kind_of_argument_on_a_gpu(gpu, application, capfd):
     check_every_kind_of_argument(application("arguments", device=gpu), capfd)
 
 
-def check_opencv(application, kind):
+def check_opencv(application, device):
     pytest.importorskip("cv2")
-    command, variables = application("opencv")[:2], {"OPENCV_OPENCL_DEVICE": f":{kind}:"}
+    command, variables = application("opencv")[:2], {"OPENCV_OPENCL_DEVICE": device}
     subprocess.run(command, env=os.environ | variables, check=True)  # fills its cache of binaries
     capture = wb.capture(command, env=variables)
     assert capture.exit_status == 0 and {"RGB2Gray", "resizeLN"} <= set(capture.frame["kernel"])
@@ -69,11 +69,11 @@ def check_opencv(application, kind):
 
 
 def test_opencv(application):
-    check_opencv(application, "CPU")
+    check_opencv(application, ":CPU:")
 
 
 def test_opencv_on_a_gpu(gpu, application):
-    check_opencv(lambda name: application(name, device=gpu), "GPU")
+    check_opencv(lambda name: application(name, device=gpu), f"{gpu.driver.split()[0]}:GPU:")
 
 
 def test_clblast(application, program):

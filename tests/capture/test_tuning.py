@@ -39,6 +39,12 @@ def check_kernels_that_depend_on_their_group(capture):
     assert capture.kernel("fixed_tile").space.values == {"LOCAL_X": (1, 2, 4, 8)}
 
 
+def test_the_explorer_and_the_figures_take_it(groups):
+    run = wb.tune(groups.kernel("relu"), budget=2)
+    assert len(wb.load()) == 2 and wb.explore(run).export("rows.csv").exists()
+    assert groups.frame["kernel"].iloc[0] in wb.figures.kernel_times(groups.frame).get_suptitle()
+
+
 def test_a_kernel_that_depends_on_its_group_never_wins(groups):
     check_kernels_that_depend_on_their_group(groups)
 

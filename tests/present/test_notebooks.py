@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import re
+import sys
 from pathlib import Path
 
 import nbformat
@@ -13,6 +14,7 @@ import pytest
 import workbench as wb
 from workbench.kernel.bundled import NOTEBOOKS
 from workbench.operators.catalog import operator_names
+from workbench.operators.real_openvino import steps as real_openvino
 from workbench.present.reports.notebooks import Notebook
 
 LAYOUT = """() => ({
@@ -53,6 +55,15 @@ def test_its_steps_are_those_that_make_the_recorded_runs(name):
 def test_a_whole_study_runs_in_one_call():
     gains = wb.study("max_pool", device="native", quick=True)["gains"]
     assert set(gains[gains["origin"].str.startswith("live")]["method"]) == {"5x5 direct", "5x5 separable", "fused"}
+
+
+def test_without_openvino_its_sections_say_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    for name in ("softmax", "fully_connected"):
+        shown = []
+        section = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4).cells[-1].source
+        exec(section, {"real_openvino": real_openvino, "wb": wb, "display": shown.extend})
+        assert len(shown) == 1 and "pip install openvino" in shown[0]
 
 
 @each_notebook

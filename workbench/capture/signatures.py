@@ -155,7 +155,7 @@ def _struct(members: str, known: dict[str, CType]) -> CType:
     for member in filter(str.strip, members.split(";")):
         _, ctype = _variable(re.sub(r"[,\[].*", "", member), known)
         for declarator in member.split(","):
-            found = re.search(r"(\w+)\s*((?:\[[\s(]*\d{1,8}[uU]?[\s)]*\]\s*)*)$", declarator, re.ASCII)
+            found = re.search(r"(\w+)\s*((?:\[[\s(]*\d{1,8}[uU]?[\s)]*\]\s*){0,8})$", declarator, re.ASCII)
             if not found or ctype.dtype is None or ctype.is_pointer or found[1] in fields:
                 return CType(None)
             shape = tuple(map(int, re.findall(r"\d+", found[2])))

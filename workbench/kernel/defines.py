@@ -52,7 +52,7 @@ def split_defines(flags: Sequence[str]) -> tuple[Defines, tuple[str, ...]]:
 
 
 def without_defines(flags: tuple[str, ...], names: Container[str]) -> tuple[str, ...]:
-    """Returns the flags without the `-D` of any of these names, so that a parameter can take its place."""
+    """Returns the flags without the `-D` of any of these names, so that a parameter or a define takes its place."""
     defines, others = split_defines(flags)
     kept = [f"-D{head}={value}" for head, value in defines if macro_name(head) not in names]
     return flags if len(kept) == len(defines) else (*others, *kept)

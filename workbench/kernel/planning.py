@@ -104,7 +104,8 @@ class Planner:
         calls = tuple(call for launch in kernel.launches if (call := _call(kernel, config, launch, texts)))
         language = language_named(kernel.source.language)
         epilogue, compiler = language.epilogue(slots, calls), language.other_compiler(kernel.flags)
-        build = Build(kernel.source, without_defines(kernel.flags, config), _defines(kernel, texts), epilogue, compiler)
+        flags = without_defines(kernel.flags, set(map(macro_name, texts)))
+        build = Build(kernel.source, flags, _defines(kernel, texts), epilogue, compiler)
         plan = Plan(build.key, slots, calls, code_key(kernel.reference) if kernel.reference else "")
         return Job(plan, build, {ref.digest: self._arrays[ref.digest] for ref in plan.arrays})
 

@@ -68,6 +68,8 @@ def test_macros_of_the_source_and_of_the_options_become_parameters(groups):
     frame = wb.tune(kernel, store=None).frame
     assert frame.query("status == 'ok'")[["UNROLL", "SCALE"]].values.tolist() == [[2, 1]]
     assert len(groups.kernel("relu", parameters={"UNROLL": [1, 2]}).space) == 16
+    with pytest.raises(wb.WorkbenchError, match="have the macro 'UNROL'"):
+        groups.kernel("relu", parameters={"UNROL": [1, 2]})
 
 
 def check_applying(capture, command, capfd):

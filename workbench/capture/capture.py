@@ -239,8 +239,8 @@ class Capture:
                 rows.append(row | {"note": "The source requires its work-group size."})
                 continue
             own = self.kernel(found.launch, device=chosen)
-            kernel = with_parameters(own, parameters) if parameters else own
-            kernel = kernel.with_source(source) if source else kernel
+            kernel = own.with_source(source) if source else own
+            kernel = with_parameters(kernel, parameters) if parameters else kernel
             settings = {"timeout": self._timeout_s(found.launch)} | options
             result, change = tune_launch(captured, own, kernel, chosen, settings, limit_s)
             if change and not any(_outdoes(each, change) for each in read_changes(self.folder)):

@@ -10,7 +10,7 @@ from workbench.capture.original import Original, differing, varied
 from workbench.capture.records import KernelOutline, LaunchRecord
 from workbench.kernel.device import Device
 from workbench.kernel.structs import fields
-from workbench.measuring.tolerances import by_field, deviation, long_sum_rtol, tolerance_for
+from workbench.measuring.tolerances import Deviation, by_field, deviation, long_sum_rtol, tolerance_for
 from workbench.measuring.trial import Failure
 
 Group = tuple[int, ...]
@@ -103,10 +103,7 @@ def _are_powers_of_two(sizes: Iterable[int]) -> bool:
 
 
 def _close(actual: np.ndarray, expect: np.ndarray) -> bool:
-    return not by_field(
-        lambda _, ours, theirs: deviation(
-            ours, theirs, tolerance_for(theirs, ours.dtype, rtol=long_sum_rtol(ours.dtype))
-        ),
-        actual,
-        expect,
-    ).wrong.size
+    def compared(field: str, ours: np.ndarray, theirs: np.ndarray) -> Deviation:
+        return deviation(ours, theirs, tolerance_for(theirs, ours.dtype, rtol=long_sum_rtol(ours.dtype)))
+
+    return not by_field(compared, actual, expect).wrong.size

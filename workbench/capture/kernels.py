@@ -1,6 +1,7 @@
 """Makes a `Kernel` of a captured launch."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +20,9 @@ from workbench.capture.programs import as_source
 from workbench.capture.records import LaunchRecord, MemoryRecord, Program
 from workbench.capture.signatures import parameters_of
 from workbench.kernel.arguments import InOut, Local
+from workbench.kernel.defines import split_defines
 from workbench.kernel.device import Device
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.floats import float_info
 from workbench.kernel.kernel import Kernel
 from workbench.kernel.space import Space
@@ -57,14 +60,17 @@ class CapturedLaunch:
         launch, outline = self.record, self.program.kernels[self.record.kernel]
         arguments = typed_arguments(launch, self.memory, self._parameters, partial(read_memory, self.folder), dtypes)
         own = group_sizes.own_group(launch)
-        local = {name: each for name, each in arguments.items() if isinstance(each, Local)}
+        local = {
+            name: Local(group_sizes.local_bytes_function(own, record.nbytes))
+            for (name, each), record in zip(arguments.items(), launch.arguments, strict=True)
+            if isinstance(each, Local)
+        }
         groups = group_sizes.legal_groups(launch, outline, device, has_local=bool(local))
         names = group_sizes.PARAMETERS[: len(own)]
-        growing = {name: Local(group_sizes.local_bytes_function(own, each.nbytes)) for name, each in local.items()}  # type: ignore[arg-type]
         kernel = Kernel(
             as_source(self.text, launch.kernel),
             launch.kernel,
-            args=arguments | growing,
+            args=arguments | local,
             space=_space(names, groups),
             default=dict(zip(names, own, strict=True)),
             global_size=launch.global_size,
@@ -92,6 +98,10 @@ class CapturedLaunch:
 def with_parameters(kernel: Kernel, values: Mapping[str, Iterable[Any]]) -> Kernel:
     """Returns the kernel with more parameters, each of whose values goes with every configuration that it has."""
     added = Space(**values)
+    # A name that is only in the options may still be used, through token pasting.
+    mentioned = set(re.findall(r"\w+", " ".join([kernel.source.text, *dict(split_defines(kernel.flags)[0])])))
+    for name in (name for name in added.names if name not in mentioned):
+        raise WorkbenchError(f"Neither the source of {kernel.name} nor its options have the macro '{name}'.")
     rows = [own | other for own, other in itertools.product(kernel.space, added)]
     return kernel.replace(
         space=Space.from_columns({name: [row[name] for row in rows] for name in rows[0]}),

@@ -29,10 +29,10 @@ _TIMEOUT_FACTOR = 30
 
 def timeout_for(captured_ms: float) -> float:
     """The seconds to allow one launch. They take few values, so that launches share a worker."""
-    wanted_s = _TIMEOUT_FACTOR * captured_ms / 1000
-    return DEFAULT_TIMEOUT_S * 2 ** math.ceil(
-        math.log2(wanted_s / DEFAULT_TIMEOUT_S if wanted_s > DEFAULT_TIMEOUT_S else 1)
-    )
+    timeout_s = DEFAULT_TIMEOUT_S
+    while timeout_s < _TIMEOUT_FACTOR * captured_ms / 1000:
+        timeout_s *= 2
+    return timeout_s
 
 
 @cache
@@ -47,7 +47,8 @@ def differing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Which elements have other bits, so that a NaN equals itself."""
     word = f"u{math.gcd(first.itemsize, 8)}"
     one, other = (bytes_of(without_padding(each)).view(word).reshape(first.size, -1) for each in (first, second))
-    return (one != other).any(axis=1).reshape(first.shape)
+    differs = one != other
+    return (differs.any(axis=1) if differs.shape[1] > 1 else differs).reshape(first.shape)
 
 
 def varied(array: np.ndarray, *, everywhere: bool) -> np.ndarray:
@@ -123,7 +124,7 @@ class Original:
 
 def _mixed(chosen: np.ndarray, these: np.ndarray, others: np.ndarray) -> np.ndarray:
     """As `np.where`, but a struct keeps its layout."""
-    raw = f"V{others.itemsize}"
+    raw = f"{'u' if others.itemsize in (1, 2, 4, 8) else 'V'}{others.itemsize}"
     return np.where(chosen, these.view(raw), others.view(raw)).view(others.dtype)
 
 

@@ -88,7 +88,8 @@ static Handle create_program_with_binary(Handle context, uint32_t count, Handles
         if (error) *error = CL_INVALID_BINARY;
         return NULL;
     }
-    Handle program = REAL(context)->CreateProgramWithBinary(context, count, devices, lengths, binaries, statuses, error);
+    Handle program =
+        REAL(context)->CreateProgramWithBinary(context, count, devices, lengths, binaries, statuses, error);
     return note_program(program, (Text){0}, build);
 }
 
@@ -156,7 +157,8 @@ static int32_t build_program(Handle program, uint32_t count, Handles devices, co
 static int32_t compile_program(Handle program, uint32_t count, Handles devices, const char *options,
                                uint32_t header_count, Handles headers, const char **names, void *callback, void *data) {
     note_compilation(program, options, header_count, headers, names);
-    return REAL(program)->CompileProgram(program, count, devices, options, header_count, headers, names, callback, data);
+    return REAL(program)->CompileProgram(program, count, devices, options, header_count, headers, names, callback,
+                                         data);
 }
 
 static Handle link_program(Handle context, uint32_t count, Handles devices, const char *options, uint32_t part_count,

@@ -60,6 +60,7 @@ def fully_connected(shapes: Shapes, *, budget: int, limit_s: float, store: wb.Fi
             where: dict[str, Any] = {"device": device, "client": pool, "timing": "cold"}
             ours = make_kernel(device, **shape)
             best = wb.tune(ours, budget=budget, store=store, **where).best if budget > 1 else {}
+            pool.prebuild([theirs.variant(), ours.variant(**best)], device)
             result = wb.compare(theirs, ours.variant(**best), limit_s=limit_s, family_size=len(shapes), **where)
             rows.append(result.frame.assign(**shape))
     return as_live(wb.concat(rows))

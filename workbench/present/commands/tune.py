@@ -50,11 +50,14 @@ def tune(
 ) -> None:
     """Find a kernel's fastest configuration. The same command resumes."""
     from workbench.capture.folder import is_capture
+    from workbench.devices.session import DEFAULT_TIMEOUT_S
     from workbench.present.commands.targets import find_subjects
 
     if is_capture(Path(target)):
         _refuse("a capture", shape=shape, scheduler=scheduler, export=export, dispatch=dispatch)
-        search = {"budget": budget, "budget_s": seconds} if grid or budget or seconds else {}
+        given: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
+        if grid or budget or seconds:
+            given |= {"budget": None if grid else budget, "budget_s": seconds}
         _tune_capture(
             Path(target),
             kernel or "*",
@@ -67,7 +70,7 @@ def tune(
             fresh=fresh,
             store=store,
             seed=seed,
-            **search | ({"budget": None} if grid else {}) | ({"timeout": timeout} if timeout else {}),
+            **given,
         )
         return
     _refuse(f"'{target}', which is not a capture", kernel=kernel, top=top, define=define, source=source)
@@ -87,7 +90,7 @@ def tune(
             fresh=fresh,
             store=store,
             seed=seed,
-            timeout=10.0 if timeout is None else timeout,
+            timeout=DEFAULT_TIMEOUT_S if timeout is None else timeout,
             client=scheduler,
         )
         _report(sweep, export)

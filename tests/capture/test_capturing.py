@@ -72,8 +72,13 @@ def test_opencv(application):
     check_opencv(application, ":CPU:")
 
 
-def test_opencv_on_a_gpu(gpu, application):
-    check_opencv(lambda name: application(name, device=gpu), f"{gpu.driver.split()[0]}:GPU:")
+def test_opencv_on_a_gpu(gpu, application, write, monkeypatch):
+    # Some containers name their drivers only in OCL_ICD_FILENAMES, which Debian's loader doesn't read.
+    registered = [file.read_text().strip() for file in Path("/etc/OpenCL/vendors").glob("*.icd")]
+    for number, library in enumerate([*os.environ.get("OCL_ICD_FILENAMES", "").split(":"), *registered]):
+        if library:
+            monkeypatch.setenv("OCL_ICD_VENDORS", f"{write(f'vendors/{number}.icd', library).parent}/")
+    check_opencv(lambda name: application(name, device=gpu), ":GPU:")
 
 
 def test_clblast(application, program):

@@ -1,6 +1,7 @@
 """Launches with every kind of argument. It saves what each one gave, by kernel, and prints a hash of that."""
 
 import hashlib
+import os
 import threading
 from pathlib import Path
 
@@ -111,4 +112,5 @@ assert np.array_equal(read(shared), np.arange(N) + np.repeat([50, 100, 150, 200]
 
 del got["structs"]  # a kernel may write anything to a struct's padding
 np.savez("got.npz", **got)
-print(queue.properties, hashlib.sha256(b"".join(got.values())).hexdigest())
+print(queue.properties, hashlib.sha256(b"".join(got.values())).hexdigest(), flush=True)
+os._exit(0)  # with or without a capture, NVIDIA's driver crashes as Python frees these objects

@@ -103,7 +103,7 @@ def test_the_commands_name_real_options_operators_and_shape_keys(words):
     given = typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:]).params
     for name in given.get("operators") or ():
         find_operator(name)
-    if "target" in given and ".py" not in given["target"]:
+    if "target" in given and ".py" not in given["target"] and given["target"] != "captured":
         (subject,) = find_subjects(given["target"], "native", None)
         checked_shapes(subject.shapes(given["shape"]), subject.make_kernel)
 

@@ -5,12 +5,12 @@ Describe a kernel with `Kernel`, then pass it to `tune`, `sweep` or `compare`.
 
 import lazy_loader
 
-from workbench import devices, scoreboard
+from workbench import capture, devices, scoreboard
 from workbench.kernel import registry
 
-# `wb.devices` and `wb.scoreboard` are functions. Python binds a folder's name only at its first import, so after
-# this the folders of the same names can't hide them.
-del devices, scoreboard
+# `wb.capture`, `wb.devices` and `wb.scoreboard` are functions. Python binds a folder's name only at its first import,
+# so after this the folders of the same names can't hide them.
+del capture, devices, scoreboard
 
 # The public names are listed in __init__.pyi and load on first use, so a worker starts without pandas.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

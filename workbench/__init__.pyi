@@ -1,5 +1,8 @@
 from . import ops as ops
 from . import precision as precision
+from .capture.applying import Applied as Applied
+from .capture.capture import Capture as Capture
+from .capture.capture import capture as capture
 from .comparing.builds import Builds as Builds
 from .comparing.compare import compare as compare
 from .comparing.compare import compare_builds as compare_builds

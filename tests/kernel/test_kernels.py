@@ -157,7 +157,7 @@ def test_arguments_that_do_not_fit_c(write, entry, args, cause):
     ("attempt", "cause"),
     [
         (lambda twice: wb.Kernel("absent.cl", "k", args={}, global_size=1), "absent.cl' does not exist"),
-        (lambda twice: wb.Kernel("kernel.cu", "k", args={}), "must end in .cl or .c"),
+        (lambda twice: wb.Kernel("kernel.hip", "k", args={}), "must end in .cl or .c"),
         (lambda twice: twice(space=wb.Space(x=[1])), "'x' is also the name of an argument"),
         (lambda twice: twice(space=wb.Space(status=[1])), "also the name of a column"),
         (lambda twice: wb.sweep(lambda A: twice(space=wb.Space(A=[1])), [{"A": 1}]), "name of a shape key"),

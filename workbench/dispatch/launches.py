@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from workbench.dispatch.formulas import Formula, Shape, both, evaluate
 from workbench.dispatch.rehearsal import rehearsed
 from workbench.dispatch.tracing import Symbol, Untraceable, as_formula, explore, has_unknown
+from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Kernel, Launch, Variant
 from workbench.kernel.plan import Role
 from workbench.kernel.planning import Planner
@@ -87,6 +88,8 @@ def launches_of(
 
 def _planned(variant: Variant) -> tuple[Sizes, ...]:
     plan = Planner(checking=False).job(variant).plan
+    if any(call.global_offset for call in plan.calls):
+        raise WorkbenchError("An exported rule has no place for a global_offset. Pass the offset as an argument.")
     local = {number: (slot.name, slot.nbytes) for number, slot in enumerate(plan.slots) if slot.role is Role.LOCAL}
     return tuple(
         Sizes(call.entry, call.global_size, call.local_size, tuple(local[each] for each in call.slots if each in local))

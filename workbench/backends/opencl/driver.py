@@ -191,7 +191,7 @@ class OpenCLDriver:
             )
 
     def _enqueue(self, kernel: cl.Kernel, call: Call) -> cl.Event:
-        return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size)
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size, call.global_offset)
 
     def poison_working_memory(self, byte: int) -> None:
         if self._local_bytes > _DRIVERS_OWN_LOCAL_BYTES * self._device.is_gpu:

@@ -8,7 +8,9 @@ import typer
 from typer.core import TyperGroup
 
 from workbench.kernel.errors import WorkbenchError
+from workbench.present.commands.apply import apply
 from workbench.present.commands.bench import bench
+from workbench.present.commands.capture import APPLICATION_SETTINGS, capture
 from workbench.present.commands.compare import compare
 from workbench.present.commands.devices import devices
 from workbench.present.commands.explain import explain
@@ -41,8 +43,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (devices, tune, explain, compare, report, lab, bench, record, precision):
-    app.command(context_settings=REPORT_SETTINGS if command is report else None)(command)
+_SETTINGS: dict[object, dict[str, Any]] = {report: REPORT_SETTINGS, capture: APPLICATION_SETTINGS}
+for command in (devices, tune, explain, compare, capture, apply, report, lab, bench, record, precision):
+    app.command(context_settings=_SETTINGS.get(command))(command)
 
 
 def _print_version(wanted: bool) -> None:

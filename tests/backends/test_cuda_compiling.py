@@ -133,6 +133,9 @@ def test_shared_and_constant_memory_are_no_parameters():
 def test_what_cuda_can_not_express_is_refused():
     with pytest.raises(wb.WorkbenchError, match="threads, not of blocks"):
         kernel_of("").replace(global_size=None)
+    for option, words in [({"round_up": False}, "whole blocks"), ({"global_offset": 1}, "Only OpenCL")]:
+        with pytest.raises(wb.WorkbenchError, match=words):
+            kernel_of("", **option)
     with pytest.raises(wb.WorkbenchError, match="OpenCL image"):
         build(kernel_of("", args={"x": wb.Image(X.reshape(8, 8))}))
 

@@ -30,10 +30,12 @@ def test_a_new_back_end_is_checked_timed_stored_compared_and_run(fake, write):
         wb.tune(kernel, device="native")
 
 
-def test_only_back_ends_and_operators_ask_which_language_they_have():
+def test_only_back_ends_operators_and_capture_ask_which_language_they_have():
     package = Path(wb.__file__).parent
     asking = re.compile(r"""language\s*(==|!=|in\b)\s*\(?["']|(?<!dtype\.kind )(==|!=) "(opencl|c)"|\.(cl|c)"|PoCL""")
     files = (
-        file for file in package.rglob("*.py") if file.relative_to(package).parts[0] not in ("backends", "operators")
+        file
+        for file in package.rglob("*.py")
+        if file.relative_to(package).parts[0] not in ("backends", "operators", "capture")
     )
     assert [file.name for file in files if asking.search(file.read_text(encoding="utf-8"))] == []

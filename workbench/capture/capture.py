@@ -25,7 +25,7 @@ from workbench.capture.tuning import COLUMNS as TUNING_COLUMNS
 from workbench.capture.tuning import tune_launch
 from workbench.comparing.compare import compare
 from workbench.comparing.comparison import Comparison
-from workbench.devices.discovery import devices, find_device
+from workbench.devices.discovery import devices_for, find_device
 from workbench.devices.pool import DevicePool
 from workbench.devices.progress import progress_bar
 from workbench.kernel.device import Device
@@ -180,7 +180,7 @@ class Capture:
         """
         if wanted is None:
             captured = self._log.devices[self._log.launches[self._find(launch)].device]
-            here = (each for each in devices() if each.language == "opencl")
+            here = devices_for("opencl")
             wanted = next((each for each in here if captured.matches(each.model, each.driver)), None)
         return running.as_shown(find_device(wanted, "opencl"), self._manifest.disguise)
 

@@ -281,7 +281,7 @@ class Kernel:
         for name in launch.args or ():
             if name not in self.args:
                 raise WorkbenchError(f"The launch of {launch.entry} names '{name}', which is not in args.")
-        if launch.global_offset is not None and language.name != "opencl":
+        if launch.global_offset is not None and not language.has_global_offsets:
             raise WorkbenchError(f"Only OpenCL has a global_offset. Pass {launch.entry} its offset as an argument.")
         language.check_launch(launch)
 

@@ -25,6 +25,8 @@ class Language:
     """Whether its compiler is given a copy of the files (`Snapshot.write_tree`), not one pasted text."""
     has_templates = False
     """Whether an entry point may be written as `space::name<arguments>`."""
+    has_global_offsets = False
+    """Whether a launch's global IDs may start above 0."""
     dialects: tuple["Language", ...] = ()
     """Further languages that run on this one's devices."""
 

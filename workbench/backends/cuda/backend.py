@@ -48,6 +48,8 @@ class Cuda(Backend):
     def check_launch(self, launch: Launch) -> None:
         if launch.global_size is None:
             raise WorkbenchError(f"{launch.entry} needs a global_size: the number of threads, not of blocks.")
+        if not launch.round_up:
+            raise WorkbenchError(f"CUDA launches whole blocks, so {launch.entry} can't have round_up=False.")
 
     def epilogue(self, slots: Sequence[Slot], calls: Sequence[Call]) -> str:
         for slot in slots:

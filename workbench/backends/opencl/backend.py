@@ -39,6 +39,7 @@ class OpenCL(Backend):
     title = "OpenCL"
     suffixes = (".cl",)
     kinds = ("gpu", "cpu")
+    has_global_offsets = True
     has_device_clock = True
     discovery_variables = (
         *("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "POCL_DEVICES", "CUDA_VISIBLE_DEVICES"),

@@ -75,8 +75,9 @@ def _split(ptx: str) -> tuple[str, dict[str, tuple[str, str]]]:
 
 
 def _with_geometry(ptx: str, call: Call) -> str:
-    """Registers 6 to 8 count the work-groups, 9 the dimensions, and those before them are offsets."""
+    """Registers 3 to 5 are the global offset, 6 to 8 count the work-groups, and 9 the dimensions. The rest are 0."""
     values = {"6": "%nctaid.x", "7": "%nctaid.y", "8": "%nctaid.z", "9": str(len(call.global_size))}
+    values |= {str(3 + axis): str(offset) for axis, offset in enumerate(call.global_offset or ())}
     return re.sub(r"%envreg(\d+)", lambda found: values.get(found[1], "0"), ptx)
 
 

@@ -19,12 +19,6 @@
 #include "../matmul/c_vector.h"
 #include "workbench.h"
 
-#ifndef TRANS_X
-#define TRANS_X 0  // 1: x is stored as [k, m]
-#endif
-#ifndef TRANS_Y
-#define TRANS_Y 0  // 1: y is stored as [n, k]
-#endif
 #ifndef MC
 #define MC 1024  // most rows in a task; y is packed again for each
 #endif
@@ -40,6 +34,9 @@
 
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
+#define PANELS_AT_ONCE (TRANS_X ? 16 : 4)  // of x: across k, it takes many to use whole cache lines
+#define OWN_PANELS (TRANS_X ? PANELS_AT_ONCE : 1)
+#define MOST_FETCHED_LINES 64  // before one tile: more would stall the core
 #define READS_X_IN_PLACE (!INT8 && !HALF && !BF16 && !TRANS_X && !ISA_IS(sve))
 
 typedef struct {
@@ -73,23 +70,28 @@ INLINE Block block_of(const Job *job, const element *matrix, size_t all_lines, b
     return (Block){first, stride, smaller(lines, all_lines - line), smaller(job->depth, job->k - k), along_k, bias};
 }
 
-static void pack_x(const Job *job, unit *panel, size_t matrix, size_t k_block, size_t row_tile) {
-    Block block = block_of(job, job->x + matrix * job->m * job->k, job->m, !TRANS_X, row_tile * MR, MR, k_block, 0);
-    pack(panel, job->x_pitch, MR, block);
-    start_sums(panel, MR, steps_of(block.depth), true);
+static void pack_x(const Job *job, unit *panels, size_t matrix, size_t k_block, Range row_tiles) {
+    const element *x = job->x + matrix * job->m * job->k;
+    Block block = block_of(job, x, job->m, !TRANS_X, row_tiles.first * MR, row_tiles.count * MR, k_block, 0);
+#if X_IN_ROWS
+    for (size_t i = 0; i < row_tiles.count; i++, block.first += MR * block.stride, block.lines -= MR)
+        pack_rows(panels + i * job->x_pitch, block);
+#else
+    pack(panels, job->x_pitch, MR, block);
+    for (size_t i = 0; i < row_tiles.count; i++) start_sums(panels + i * job->x_pitch, MR, steps_of(block.depth), true);
+#endif
 }
 
 INLINE unit *packed_x_panel(const Job *job, size_t matrix, size_t k_block, size_t row_tile) {
     return job->packed_x + ((matrix * job->k_blocks + k_block) * job->row_tiles + row_tile) * job->x_pitch;
 }
 
-static void pack_rows_of_x(void *context, size_t begin, size_t end, int thread) {
+static void pack_rows_of_x(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
-    for (size_t index = begin; index < end; index++) {
-        size_t matrix = index / job->row_tiles, row_tile = index % job->row_tiles;
-        for (size_t k_block = 0; k_block < job->k_blocks; k_block++)
-            pack_x(job, packed_x_panel(job, matrix, k_block, row_tile), matrix, k_block, row_tile);
-    }
+    size_t bands = pieces_of(job->row_tiles, PANELS_AT_ONCE), first = number / job->k_blocks % bands * PANELS_AT_ONCE;
+    size_t matrix = number / job->k_blocks / bands, k_block = number % job->k_blocks;
+    Range row_tiles = {first, smaller(PANELS_AT_ONCE, job->row_tiles - first)};
+    pack_x(job, packed_x_panel(job, matrix, k_block, first), matrix, k_block, row_tiles);
 }
 
 INLINE void write_tile(result *restrict out, size_t stride, const sum *restrict tile, size_t rows, size_t columns,
@@ -129,6 +131,30 @@ INLINE Task task_of(const Job *job, size_t number, size_t thread) {
     return task;
 }
 
+// Brings the next block of y to the second-level cache, a share before each tile, so that packing finds it there.
+typedef struct {
+    const char *row;
+    size_t pitch, rows, row_bytes, at, lines_in_a_share;
+} Fetcher;
+
+INLINE Fetcher next_block(const Job *job, Block block, size_t k_block, size_t tiles) {
+    bool last = k_block + 1 == job->k_blocks;  // then the next task is usually the block beside this one's first
+    size_t k_pitch = TRANS_Y ? 1 : block.stride, line_pitch = TRANS_Y ? block.stride : 1;
+    const element *first = last ? block.first - k_block * job->depth * k_pitch + block.lines * line_pitch
+                                : block.first + job->depth * k_pitch;
+    size_t rows = TRANS_Y ? block.lines : job->depth, bytes = (TRANS_Y ? job->depth : block.lines) * sizeof(element);
+    size_t lines = smaller(MOST_FETCHED_LINES, pieces_of(rows * pieces_of(bytes, CACHE_LINE), tiles));
+    return (Fetcher){(const char *)first, block.stride * sizeof(element), rows, bytes, 0, lines};
+}
+
+INLINE void fetch_share(Fetcher *next) {
+    for (size_t line = 0; line < next->lines_in_a_share && next->rows; line++) {
+        __builtin_prefetch(next->row + next->at, 0, 2);
+        next->at += CACHE_LINE;
+        if (next->at >= next->row_bytes) next->at = 0, next->row += next->pitch, next->rows--;
+    }
+}
+
 static void multiply_block(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
     Task task = task_of(job, number, thread);
@@ -147,26 +173,31 @@ static void multiply_block(void *context, size_t number, size_t end, int thread)
         size_t steps = steps_of(block.depth);
         for (size_t index = 0; index < columns.count; index++)
             start_sums(packed_y + index * job->y_pitch, NR, steps, false);
+        Fetcher next_y = next_block(job, block, k_block, rows.count * columns.count);
         sum *sums = task.waiting;
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
-            unit *x_panel = job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x;
+            size_t own_number = (row_tile - rows.first) % OWN_PANELS;
+            unit *x_panel =
+                job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x + own_number * job->x_pitch;
             size_t row = row_tile * MR, height = smaller(MR, job->m - row);
             bool in_place = READS_X_IN_PLACE && !job->packed_x && height == MR;
-            if (!job->packed_x && !in_place) pack_x(job, x_panel, x_matrix, k_block, row_tile);
+            Range next_tiles = {row_tile, smaller(OWN_PANELS, rows.first + rows.count - row_tile)};
+            if (!job->packed_x && !in_place && own_number == 0) pack_x(job, x_panel, x_matrix, k_block, next_tiles);
             result *out = job->out + (batch * job->m + row) * job->n;
             for (size_t index = 0; index < columns.count; index++, sums += MR * NR) {
                 const unit *y_panel = packed_y + index * job->y_pitch;
                 size_t column = (columns.first + index) * NR;
                 if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
+                fetch_share(&next_y);
                 if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
                 for (size_t each = 0; last && each < height; each++)
                     prefetch(out + each * job->n + column, NR * sizeof(result));
                 sum *tile = last ? task.tile : sums, *carried = first ? NULL : sums;
 #if READS_X_IN_PLACE
                 const element *x = job->x + (x_matrix * job->m + row) * job->k + k_block * job->depth;
-                if (in_place) multiply_stored_rows(tile, carried, x, job->k, y_panel, steps);
+                if (in_place) multiply_rows(tile, carried, x, job->k, y_panel, steps, job->n - column);
 #endif
-                if (!in_place) multiply_tile(tile, carried, x_panel, y_panel, steps);
+                if (!in_place) multiply_tile(tile, carried, x_panel, y_panel, steps, job->n - column);
                 if (last) finish_tile(job, out, height, column, tile);
             }
         }
@@ -209,19 +240,33 @@ static void choose_blocks(Job *job, size_t batches, size_t threads) {
     }
 }
 
-static void multiply_lines(void *context, size_t task, size_t end, int thread) {
-    const Job *job = context;
-    size_t batch = task / job->column_blocks, all_lines = job->m * job->n;
-    Range lines = share(all_lines, task % job->column_blocks, job->column_blocks);
+// One task's lines times all the vectors, `count` at a time. The last is taken again to fill up a set.
+INLINE void multiply_lines(const Job *job, size_t task, int count, bool of_y, bool along_k) {
+    size_t batch = task / job->column_blocks, all_lines = of_y ? job->n : job->m, vectors = count > 1 ? job->m : 1;
+    Range steps = share(pieces_of(all_lines, STEP), task % job->column_blocks, job->column_blocks);
+    size_t first = steps.first * STEP, lines = smaller(steps.count * STEP, all_lines - first);
     const element *x = job->x + job->pairs[batch][0] * job->m * job->k;
     const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
-    bool one_row = job->m == 1, along_k = all_lines == 1 || (one_row ? TRANS_Y : !TRANS_X);
-    const element *matrix = (one_row ? y : x) + lines.first * (along_k ? job->k : 1);
-    sum totals[MOST_LINES];
-    multiply_vector(totals, lines.count, matrix, along_k ? job->k : all_lines, along_k, one_row ? x : y, job->k);
-    result *out = job->out + batch * all_lines + lines.first;
-    for (size_t line = 0; line < lines.count; line++)
-        out[line] = scaled(totals[line], job->scale + INT8 * one_row * (lines.first + line), job->alpha);
+    const element *matrix = (of_y ? y : x) + first * (along_k ? job->k : 1), *starts[MOST_VECTORS];
+    Operands from = {matrix, starts, along_k ? job->k : all_lines, lines, job->k, count * pieces_of(vectors, count)};
+    for (size_t i = 0; i < from.all_vectors; i++) starts[i] = (of_y ? x : y) + smaller(i, vectors - 1) * job->k;
+    wrapping_sum totals[MOST_SUMS];
+    multiply_vectors(totals, from, count, along_k);
+    for (size_t i = 0; i < vectors; i++) {
+        result *out = job->out + (batch * vectors + i) * all_lines + first;
+        for (size_t line = 0; line < lines; line++)
+            out[line] = scaled(totals[i * lines + line], job->scale + INT8 * of_y * (first + line), job->alpha);
+    }
+}
+
+static void multiply_by_one_vector(void *context, size_t task, size_t end, int thread) {
+    const Job *job = context;
+    bool of_y = job->m == 1;
+    multiply_lines(job, task, 1, of_y, job->m * job->n == 1 || (of_y ? TRANS_Y : !TRANS_X));
+}
+
+static void multiply_few_rows(void *context, size_t task, size_t end, int thread) {
+    multiply_lines(context, task, VECTORS_AT_ONCE, true, TRANS_Y);
 }
 
 // `scale` has n values, and is read for int8 only. `scratch` has `thread_bytes` for each thread, then room for
@@ -231,10 +276,13 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     Job job = {out, x, y, scale, pairs, m, n, k, alpha, .scratch = scratch, .thread_bytes = thread_bytes};
     size_t most_threads = THREADS ? THREADS : wb_cores();
     size_t threads = smaller(most_threads, 1 + (double)batches * m * n * k / PRODUCTS_PER_THREAD);
-    if (m == 1 || n == 1) {
-        size_t lines = job.m * job.n, parts = pieces_of(threads, batches);
-        job.column_blocks = smaller(lines, parts * pieces_of(lines, parts * MOST_LINES));
-        wb_parallel_for(threads, batches * job.column_blocks, 1, multiply_lines, &job);
+    bool one_vector = m == 1 || n == 1;
+    if (one_vector || (m <= MOST_VECTORS && !TRANS_X && n >= 4 * STEP && k >= 256)) {
+        size_t steps = pieces_of(n == 1 ? m : n, STEP), parts = pieces_of(threads, batches);
+        size_t most_steps = MOST_SUMS / STEP / (one_vector ? 1 : VECTORS_AT_ONCE * pieces_of(m, VECTORS_AT_ONCE));
+        job.column_blocks = smaller(steps, parts * pieces_of(steps, parts * most_steps));
+        wb_body body = one_vector ? multiply_by_one_vector : multiply_few_rows;
+        wb_parallel_for(threads, batches * job.column_blocks, 1, body, &job);
         return;
     }
 
@@ -249,7 +297,8 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     if (job.column_blocks > 1) {
         job.packed_x = (unit *)(scratch + most_threads * thread_bytes);
         size_t x_matrices = job.pairs[batches - 1][0] + 1;  // the last product has the last of them
-        wb_parallel_for(threads, x_matrices * job.row_tiles, 4, pack_rows_of_x, &job);
+        wb_parallel_for(threads, x_matrices * pieces_of(job.row_tiles, PANELS_AT_ONCE) * job.k_blocks, 1,
+                        pack_rows_of_x, &job);
     }
     size_t blocks = batches * job.row_blocks * job.column_blocks;
     wb_parallel_for(threads, blocks * job.k_parts, 1, multiply_block, &job);

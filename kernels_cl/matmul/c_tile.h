@@ -66,6 +66,13 @@ typedef int32_t packed;
 #define WINOGRAD 0
 #endif
 
+// x86 broadcasts a value of x from anywhere at no cost. So where x is stored along k, its panels keep it that way.
+#if (ISA_IS(avx512) || ISA_IS(avx2)) && !WINOGRAD && !TRANS_X
+#define X_IN_ROWS 1
+#else
+#define X_IN_ROWS 0
+#endif
+
 #define NR (NV * LANES)
 #define STEPS_AT_ONCE (1 + WINOGRAD)
 #if WINOGRAD && !__clang__  // gcc would overlap the steps, and no register is spare for that
@@ -109,17 +116,17 @@ INLINE vector add_step(vector sums, const unit *x, const unit *y) {
 
 // The pitches are those of x, in units.
 INLINE void multiply_panels(sum *tile, const sum *carried, const unit *x, size_t row_pitch, size_t step_pitch,
-                            const unit *y, size_t steps) {
+                            const unit *y, size_t steps, int vectors) {
     vector sums[MR][NV];
     UNROLL for (int row = 0; row < MR; row++)
-        UNROLL for (int v = 0; v < NV; v++) {
-            sums[row][v] = splat(Y_BIAS || WINOGRAD ? x[steps * MR + row] : 0);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            sums[row][v] = splat(Y_BIAS || WINOGRAD ? x[steps * step_pitch + row * row_pitch] : 0);
             if (WINOGRAD) sums[row][v] += vector_at(y + steps * NR + v * LANES);
         }
 
     UNROLL_STEPS for (const unit *end = x + steps * step_pitch; x < end;) {
         UNROLL for (int row = 0; row < MR; row++)
-            UNROLL for (int v = 0; v < NV; v++)
+            UNROLL for (int v = 0; v < vectors; v++)
                 sums[row][v] = add_step(sums[row][v], x + row * row_pitch, y + v * LANES);
         x += STEPS_AT_ONCE * step_pitch;
         y += STEPS_AT_ONCE * NR;
@@ -127,20 +134,30 @@ INLINE void multiply_panels(sum *tile, const sum *carried, const unit *x, size_t
 
     if (carried) {
         UNROLL for (int row = 0; row < MR; row++)
-            UNROLL for (int v = 0; v < NV; v++) sums[row][v] += vector_at(carried + row * NR + v * LANES);
+            UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += vector_at(carried + row * NR + v * LANES);
     }
     UNROLL for (int row = 0; row < MR; row++)
-        UNROLL for (int v = 0; v < NV; v++) *(vector_in_memory *)(tile + row * NR + v * LANES) = sums[row][v];
+        UNROLL for (int v = 0; v < vectors; v++) *(vector_in_memory *)(tile + row * NR + v * LANES) = sums[row][v];
+}
+
+// A tile that hangs over the last column leaves out the vectors that lie wholly past it.
+INLINE void multiply_columns(sum *tile, const sum *carried, const unit *x, size_t row_pitch, size_t step_pitch,
+                             const unit *y, size_t steps, size_t columns) {
+    if (ISA_IS(plain) || columns > NR - LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV);
+    else if (columns <= LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, 1);
+    else if (columns <= 2 * LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV > 2 ? 2 : NV);
+    else multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV > 3 ? 3 : NV);
+}
+
+// For MR rows of x that are `stride` apart, packed or as f32 is stored.
+static __attribute__((noinline, unused)) void multiply_rows(sum *tile, const sum *carried, const unit *x, size_t stride,
+                                                            const unit *y, size_t steps, size_t columns) {
+    multiply_columns(tile, carried, x, stride, 1, y, steps, columns);
 }
 
 // tile[MR][NR] = the product of a panel of x and a panel of y, plus `carried` if that isn't null.
 static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carried, const unit *x, const unit *y,
-                                                    size_t steps) {
-    multiply_panels(tile, carried, x, 1, MR, y, steps);
-}
-
-// The same for MR rows of f32 that aren't packed.
-static __attribute__((noinline, unused)) void multiply_stored_rows(sum *tile, const sum *carried, const unit *x,
-                                                                   size_t stride, const unit *y, size_t steps) {
-    multiply_panels(tile, carried, x, stride, 1, y, steps);
+                                                    size_t steps, size_t columns) {
+    if (X_IN_ROWS) multiply_rows(tile, carried, x, steps + 1, y, steps, columns);
+    else multiply_columns(tile, carried, x, 1, MR, y, steps, columns);
 }

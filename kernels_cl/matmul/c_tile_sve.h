@@ -20,6 +20,7 @@
 
 #define SMMLA (INT8 && __ARM_FEATURE_SVE_MATMUL_INT8)
 #define Y_BIAS 0
+#define X_IN_ROWS 0
 #define NR (NV * svcntw())
 #define STEPS_AT_ONCE 1
 #define ALL svptrue_b8()
@@ -86,7 +87,7 @@ INLINE void start_sums(unit *panel, size_t width, size_t steps, bool of_x) {}
 
 // tile[MR][NR] = the product of a panel of x and a panel of y, plus `carried` if that isn't null.
 static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carried, const unit *x, const unit *y,
-                                                    size_t steps) {
+                                                    size_t steps, size_t columns) {
     EACH(DECLARE)
     for (size_t step = 0; step < steps; step++, x += MR, y += NR) {
         EACH(MULTIPLY)

@@ -1,10 +1,9 @@
 // Int4 fully-connected: y[m, n] = sum over k of x[m, k] * (w[n, k] - zero) * scale + bias[n], summed in f32.
 //
 //   quantize     with DYNAMIC_GROUP: turns each group of activations into int8 and a scale
-//   reorder      for wgmma on f16 activations: puts them in the order that it reads
 //   decode       for few rows: weights go straight to registers, and the work-items of a group split K
 //   prefill      for many rows: a group multiplies tiles that it holds in local memory
-//   sum_splits   where several groups split K too: adds up what they found
+//   sum_splits   where several groups split K too: adds up what they found. wgmma does that in its own launch
 //
 // decode and prefill come in portable OpenCL C and for NVIDIA's tensor cores, and prefill also for Hopper's wgmma.
 // Each reads every layout.

@@ -1,5 +1,5 @@
 // ScatterElementsUpdate: y is the data, and each update goes to its own position with the coordinate along the
-// axis replaced by its index. Every tensor has its own padding, and so its own offsets. There are three ways:
+// axis replaced by its index. Every tensor has its own padding, and so its own offsets. There are these ways:
 //
 //   scatter_by_columns   a work-item owns whole columns, as in C (scatter/columns.h)
 //   scatter_by_tiles     a work-group owns whole columns, in local memory (scatter/tiles.h)
@@ -10,7 +10,12 @@
 //   scatter_update       applies the updates, atomically unless the indices are declared unique
 //   scatter_finish       turns the totals into y
 //
-// There a work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
+// or, on NVIDIA's GPUs, in two launches that keep totals only for the elements that are updated:
+//
+//   scatter_open_targets    y = data, and those totals begin
+//   scatter_into_targets    applies each update to its total, and writes what that comes to
+//
+// In both, a work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
 //
 //   elements   x x x x x x x x | x x ...
 //   item       0 1 2 3 0 1 2 3 | 0 1
@@ -39,13 +44,14 @@ __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
     size_t first = get_global_id(0) * columns_per_piece, columns = g.columns;
-    if (first < columns) scatter_columns(tensors, &g, first, min(first + columns_per_piece, columns));
+    if (first < columns) scatter_columns(tensors, &g, all_work(&g), first, min(first + columns_per_piece, columns));
 }
 
 #else
 
 #include "scatter/loads.h"
 #include "scatter/tiles.h"
+#include "shared/fence.h"
 
 __kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) {
     const Tensors tensors = TENSORS;
@@ -68,13 +74,17 @@ INLINE void locate(int at[WB_MAX_RANK], uint number, uint count, const int *size
 }
 
 // From the end to the start, where the update begins while that is still in the cache.
-__kernel void scatter_copy(ARGUMENTS) {
-    const Geometry g = GEOMETRY(geometry);
-    uint per_word = 16 / ELEMENT_BYTES, words = g.data_count / per_word;
+INLINE void copy_word(Tensors tensors, const Geometry *g) {
+    uint per_word = 16 / ELEMENT_BYTES, words = g->data_count / per_word;
     size_t item = (get_num_groups(0) - 1 - get_group_id(0)) * get_local_size(0) + get_local_id(0);
     size_t left_over = words * per_word + item;
-    if (item < words) ((__global uint4 *)y)[item] = load_word_once((__global const uint4 *)data + item);
-    if (left_over < g.data_count) y[left_over] = data[left_over];
+    if (item < words) ((__global uint4 *)tensors.y)[item] = load_word_once((__global const uint4 *)tensors.data + item);
+    if (left_over < g->data_count) tensors.y[left_over] = tensors.data[left_over];
+}
+
+__kernel void scatter_copy(ARGUMENTS) {
+    const Geometry g = GEOMETRY(geometry);
+    copy_word((Tensors)TENSORS, &g);
 }
 
 // Writes each element of y: the data's, or what its total comes to.
@@ -104,26 +114,39 @@ __kernel void scatter_start(ARGUMENTS) {
 #endif
 }
 
-__kernel void scatter_update(ARGUMENTS) {
-    const Tensors tensors = TENSORS;
-    const Geometry g = GEOMETRY(geometry);
+typedef struct {
+    int target, offset;  // in y if IN_PLACE, else in the totals, or -1 for none; and in the updates
+    element value;
+} Update;
+
+INLINE void load_updates(Update *own, Tensors tensors, const Geometry *g, bool last_reading) {
     index_number targets[ITEMS];
-    element values[ITEMS];
-    int at[ITEMS][WB_MAX_RANK], update_at[ITEMS];
+    int at[ITEMS][WB_MAX_RANK];
     FOR_ITEMS(k, number) {
-        locate(at[k], number, g.update_count, g.indices.size, g.by_index_size);
-        targets[k] = load_index_once(indices + wb_offset(g.indices, at[k]));
-        update_at[k] = wb_offset(g.updates, at[k]);
-        values[k] = load_element_once(updates + update_at[k]);
+        locate(at[k], number, g->update_count, g->indices.size, g->by_index_size);
+        __global const index_number *index = tensors.indices + wb_offset(g->indices, at[k]);
+        targets[k] = last_reading ? load_index_once(index) : *index;
+        own[k].offset = wb_offset(g->updates, at[k]);
+        if (last_reading) own[k].value = load_element_once(tensors.updates + own[k].offset);
     }
     FOR_ITEMS(k, number) {
-        bool wanted = resolve(&targets[k], g.axis_size) & (number < g.update_count);
+        bool wanted = resolve(&targets[k], g->axis_size) & (number < g->update_count);
         UNROLL for (int axis = FIRST_AXIS; axis <= LAST_AXIS; axis++)
-            at[k][axis] = axis == g.axis ? targets[k] : at[k][axis];
-        if (!wanted) continue;
-        int target = IN_PLACE ? wb_offset(g.y, at[k]) : wb_offset(g.totals, at[k]);
-        apply(tensors, g.data_count, target, values[k], update_at[k]);
+            at[k][axis] = axis == g->axis ? targets[k] : at[k][axis];
+        own[k].target = !wanted ? -1 : IN_PLACE ? wb_offset(g->y, at[k]) : wb_offset(g->totals, at[k]);
     }
+}
+
+INLINE void apply_updates(Update *own, Tensors tensors, const Geometry *g) {
+    load_updates(own, tensors, g, true);
+    UNROLL for (int k = 0; k < ITEMS; k++)
+        if (own[k].target >= 0) apply(tensors, g->data_count, own[k].target, own[k].value, own[k].offset);
+}
+
+__kernel void scatter_update(ARGUMENTS) {
+    const Geometry g = GEOMETRY(geometry);
+    Update own[ITEMS];
+    apply_updates(own, (Tensors)TENSORS, &g);
 }
 
 __kernel void scatter_finish(ARGUMENTS) {
@@ -132,4 +155,43 @@ __kernel void scatter_finish(ARGUMENTS) {
     if (!IN_PLACE) write_y(tensors, &g);
 }
 
+// For these two, y and the data have no padding, so an element has the same offset there as in the totals.
+#if !IN_PLACE && !COUNTED && !LONG_TOTAL
+
+__kernel void scatter_open_targets(ARGUMENTS) {
+    const Geometry g = GEOMETRY(geometry);
+    copy_word((Tensors)TENSORS, &g);
+    if (get_group_id(0) * get_local_size(0) * ITEMS >= g.update_count) return;
+    Update own[ITEMS];
+    load_updates(own, (Tensors)TENSORS, &g, false);
+    UNROLL for (int k = 0; k < ITEMS; k++) own[k].value = data[max(own[k].target, 0)];
+    UNROLL for (int k = 0; k < ITEMS; k++)
+        if (own[k].target >= 0) start_total(totals, g.data_count, own[k].target, own[k].value);
+}
+
+// Duplicates race to write y. So after a write has landed, its work-item looks at the total again, and writes again if
+// that has changed. A still later change is followed by a still later write, and so the last write has the final total.
+__kernel void scatter_into_targets(ARGUMENTS) {
+    const Geometry g = GEOMETRY(geometry);
+    volatile __global const int *total_bits = (__global const int *)totals;
+    Update own[ITEMS];
+    apply_updates(own, (Tensors)TENSORS, &g);
+    int written[ITEMS], now[ITEMS];
+    for (bool first = true;; first = false) {
+        bool settled = true;
+        UNROLL for (int k = 0; k < ITEMS; k++) now[k] = own[k].target >= 0 ? total_bits[own[k].target] : 0;
+        UNROLL for (int k = 0; k < ITEMS; k++) {
+            if (own[k].target < 0 || (!first && now[k] == written[k])) continue;
+            element value = FLOAT_TOTAL ? narrow(as_float(now[k])) : narrow(now[k]);
+            if (REDUCTION == REDUCE_NONE) value = now[k] == own[k].offset ? own[k].value : updates[now[k]];
+            ((volatile __global element *)y)[own[k].target] = value;
+            written[k] = now[k];
+            settled = false;
+        }
+        if (settled) return;
+        fence_for_the_device();
+    }
+}
+
+#endif
 #endif

@@ -20,6 +20,7 @@
 #endif
 
 #define BLOCK_ROWS (64 / TILE_M * TILE_M)
+#define TILES_TO_SHARE_UNPACKING 3
 
 #if HALF
 #include "../shared/c_half.h"
@@ -122,6 +123,24 @@ INLINE Weights weights_of(const Job *job, size_t channel, size_t at, const uint8
     };
 }
 
+#if !DYNAMIC_GROUP
+
+// Adds one span of one run to all the whole tiles of rows, and returns how many rows those are.
+INLINE int add_unpacked(float (*totals)[PANEL], int rows, int run, const Staged *x, const Job *job, size_t first_channel,
+                        size_t at) {
+    _Alignas(CACHE_LINE) float centred[SPAN * RUN];
+    for (int i = 0; i < RUN; i += LANES) unpack_span(centred + i, weights_of(job, first_channel + run + i, at, NULL));
+    for (int row = 0; row + TILE_M <= rows; row += TILE_M)
+        _Pragma("GCC unroll 1") for (int i = 0; i < RUN; i += TILE_VECTORS * LANES) {
+            Weights w = weights_of(job, first_channel + run + i, at, NULL);
+            w.centred = centred + i;
+            add_tile(TILE_M, TILE_VECTORS, totals + row, run + i, x + row, w);
+        }
+    return rows - rows % TILE_M;
+}
+
+#endif
+
 static void multiply_panel(const Job *job, size_t first_row, size_t first_channel) {
     int rows = smaller(BLOCK_ROWS, job->m - first_row), channels = smaller(PANEL, job->n - first_channel);
     _Alignas(CACHE_LINE) float totals[BLOCK_ROWS][PANEL];
@@ -133,6 +152,9 @@ static void multiply_panel(const Job *job, size_t first_row, size_t first_channe
             const Staged *x = job->staged + at / SPAN * job->m + first_row;
             if (TRANSPOSED) transpose_run(words, job, first_channel + run, at);
             int row = 0;
+#if !DYNAMIC_GROUP
+            if (rows >= TILES_TO_SHARE_UNPACKING * TILE_M) row = add_unpacked(totals, rows, run, x, job, first_channel, at);
+#endif
             for (; TILE_M > 1 && row + TILE_M <= rows; row += TILE_M)
                 _Pragma("GCC unroll 1") for (int i = run; i < run + RUN; i += TILE_VECTORS * LANES)
                     add_tile(TILE_M, TILE_VECTORS, totals + row, i, x + row,

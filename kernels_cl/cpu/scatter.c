@@ -1,5 +1,6 @@
 // ScatterElementsUpdate. Threads share out the columns: scatter/columns.h has the algorithm, and
-// scatter/reduction.h the types and reductions.
+// scatter/reduction.h the types and reductions. Where there are few columns, only the updates go by column, and
+// threads share out the rows before and after.
 
 #include <stdbool.h>
 
@@ -11,19 +12,38 @@
 #define THREADS 0  // 0: one for each core
 #endif
 
+#define NARROW_BYTES 1024         // of a row: threads that shared it would each use too little of every page
+#define ELEMENTS_PER_PIECE 16384  // worth handing to a thread
+
 typedef struct {
     Tensors tensors;
     const Geometry *geometry;
+    Work work;
 } Job;
 
-static void scatter_piece(void *context, size_t begin, size_t end, int thread) {
+static void work_on_columns(void *context, size_t begin, size_t end, int thread) {
     const Job *job = context;
     const Geometry geometry = GEOMETRY(*job->geometry);
-    scatter_columns(job->tensors, &geometry, begin, end);
+    scatter_columns(job->tensors, &geometry, job->work, begin, end);
+}
+
+static void work_on_rows(void *context, size_t begin, size_t end, int thread) {
+    Job job = *(const Job *)context;
+    job.work.first_row = begin, job.work.end_row = end;
+    work_on_columns(&job, 0, job.geometry->columns, thread);
 }
 
 void scatter(element *y, const element *data, const index_number *indices, const element *updates, total *totals,
              const Geometry *geometry, int columns_per_piece) {
-    Job job = {{y, data, indices, updates, totals}, geometry};
-    wb_parallel_for(THREADS, geometry->columns, columns_per_piece, scatter_piece, &job);
+    Job job = {{y, data, indices, updates, totals}, geometry, all_work(geometry)};
+    size_t columns = geometry->columns, rows_per_piece = ELEMENTS_PER_PIECE / columns + 1;
+    bool narrow = geometry->axis != LAST_AXIS && columns * sizeof(element) <= NARROW_BYTES;
+    if (narrow) {
+        job.work = (Work){.starts = true};
+        wb_parallel_for(THREADS, geometry->axis_size, rows_per_piece, work_on_rows, &job);
+        job.work = (Work){.updates = true};
+    }
+    wb_parallel_for(THREADS, columns, columns_per_piece, work_on_columns, &job);
+    job.work = (Work){.finishes = true};
+    if (narrow && !IN_PLACE) wb_parallel_for(THREADS, geometry->axis_size, rows_per_piece, work_on_rows, &job);
 }

@@ -9,7 +9,7 @@
 #include "../shared/c_loops.h"
 
 #ifndef TILE_K
-#define TILE_K 32  // the most k in a step: 32, 64 or 128, and a divisor of K
+#define TILE_K 32  // the most k in a step: 16, 32, 64 or 128, and a divisor of K
 #endif
 #ifndef TILE_M
 #define TILE_M 4  // rows that share the unpacking of a word; those left over go one at a time
@@ -44,6 +44,7 @@ typedef struct {
     size_t block_bytes;
     const float *scales;
     const uint8_t *zeros;
+    const float *centred;  // w - zero as [SPAN][RUN], if they are unpacked already; else null
 } Weights;
 
 // Asks for as many bytes as 8 k of the tile use. A burst would stall the core, and memory serves lines fastest in
@@ -98,16 +99,27 @@ INLINE vi32 weights_at(Weights w, int channel, int at, int nibble) {
     return (vi_load_bytes(word + nibble / 2 * BLOCK_WIDTH) ^ (int32_t)(SIGN_BITS & 0xFF)) >> nibble % 2 * 4 & 15;
 }
 
+// For many rows, it pays to unpack a vector of channels once, to memory.
+INLINE void unpack_span(float *centred, Weights w) {
+    vi32 zero = vi_load_bytes(w.zeros);
+    for (int at = 0; at < SPAN; at += 8) {
+        fetch_ahead(w, LANES, at);
+        UNROLL for (int nibble = 0; nibble < 8; nibble++)
+            vf_store(centred + (at + K_OF_NIBBLE(nibble)) * RUN, vi_to_floats(weights_at(w, 0, at, nibble) - zero));
+    }
+}
+
 INLINE void add_tile(int rows, int vectors, float (*totals)[PANEL], int column, const Staged *x, Weights w) {
     vf32 dots[TILE_M][LONE_ROW_VECTORS] = {0};
     vi32 zero[LONE_ROW_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) zero[v] = vi_load_bytes(w.zeros + LANES * v);
     _Pragma("GCC unroll 1") for (int at = 0; at < SPAN; at += 8) {
-        fetch_ahead(w, vectors * LANES, at);
+        if (!w.centred) fetch_ahead(w, vectors * LANES, at);
         UNROLL for (int nibble = 0; nibble < 8; nibble++) {
             vf32 centred[LONE_ROW_VECTORS];
             UNROLL for (int v = 0; v < vectors; v++)
-                centred[v] = vi_to_floats(weights_at(w, LANES * v, at, nibble) - zero[v]);
+                centred[v] = w.centred ? vf_load(w.centred + (at + K_OF_NIBBLE(nibble)) * RUN + LANES * v)
+                                       : vi_to_floats(weights_at(w, LANES * v, at, nibble) - zero[v]);
             UNROLL for (int row = 0; row < rows; row++)
                 UNROLL for (int v = 0; v < vectors; v++)
                     dots[row][v] = vf_fma(centred[v], vf_splat(x[row].values[at + K_OF_NIBBLE(nibble)]), dots[row][v]);

@@ -5,7 +5,7 @@
 
 #include "words.h"
 
-#define IN_SHORTS (INT8 && WG == 1)
+#define IN_SHORTS (INT8 && WG == 1 && TILE_K >= 32)
 
 #if IN_SHORTS
 

@@ -11,38 +11,20 @@
 // w - zero is exact in int8 and in f16. Scales are applied in f32, after each span of k that shares them.
 #pragma once
 
-#include "tiles.h"
-
-#include "../shared/ptx.h"
-
-#if !(INT8 || (HALF && !DYNAMIC_GROUP))
-#error unsupported: the tensor-core kernels need f16 or int8 activations
-#endif
+#include "lanes.h"
 
 #define LANE_CHANNELS (TILE_N / 8)
 #define QUADS (LANE_CHANNELS / 4)
 #define ROW_TILES (TILE_M / 8)
 #define WORDS (TILE_K / 32)  // of a channel, in a lane
 // Consecutive words in a lane, so that its activations come 16 bytes at once.
-#define RUN (WARPGROUPS || SPAN == 32 ? 1 : 4 / PARTS)
+#define RUN (SPAN <= 32 ? 1 : 4 / PARTS)
 #define RUN_K (32 * RUN)
 #define RUNS (TILE_K / RUN_K)
 #define RUN_REGISTERS (RUN * PARTS)
 
-#define OCTET ((uint)get_local_id(0) / 4 % 8)
-#define QUARTER ((uint)get_local_id(0) % 4)
-
 // An int32 sum that starts from the bits of 1.5 * 2^23 reads, as a float, as that plus the sum.
 #define SUM_BIAS 12582912.0f
-
-typedef struct {
-    __global const activation *x;
-    __global const float *x_scales;
-    __global const uchar *weights;
-    __global const float *scales;
-    __global const uchar *zeros;
-    uint m, k;
-} Inputs;
 
 typedef struct {
     uint words[WORDS][QUADS][4];  // one for each channel; in OpenVINO's layouts, one for each row of bytes
@@ -106,7 +88,9 @@ INLINE float scale_of(const Packed *packed, int span, int channel) {
 INLINE void unpack_word(uint *parts, const Packed *packed, int number, int channel) {
     int i = channel % 4;
     const uint *words = packed->words[number][channel / 4];
-    uint zero = pick_bytes(packed->zeros[number * 32 / SPAN][channel / 4], 0, 0x4440 + i);
+    uint zeros = packed->zeros[number * 32 / SPAN][channel / 4];
+    if (SPAN == 16 && QUARTER >= 2) zeros = packed->zeros[(number * 32 + 16) / SPAN][channel / 4];
+    uint zero = pick_bytes(zeros, 0, 0x4440 + i);
 #if INT8
     uint pairs = i < 2 ? 0x5140 : 0x7362, halves = i % 2 ? 0x7632 : 0x5410;
     uint transposed = pick_bytes(pick_bytes(words[0], words[1], pairs), pick_bytes(words[2], words[3], pairs), halves);
@@ -114,16 +98,9 @@ INLINE void unpack_word(uint *parts, const Packed *packed, int number, int chann
     parts[0] = CENTRED_BYTES(word ^ SIGN_BITS, zero);
     parts[1] = CENTRED_BYTES((word ^ SIGN_BITS) >> 4, zero);
 #else
-    // Under the exponent of 1024, a low nibble reads as the f16 1024 + w and a high one as 1024 + 16 w. One
-    // multiply-add, by 1 or 1/16 and of -(1024 + zero) or -(64 + zero), leaves w - zero.
     UNROLL for (int pair = 0; pair < 4; pair++) {
-        bool first_high = WORD_LAYOUT && pair % 2, second_high = !WORD_LAYOUT || pair % 2;
         uint source = WORD_LAYOUT ? words[i] >> pair / 2 * 8 : pick_bytes(words[pair], 0, 0x1111 * i);
-        uint places = (first_high ? 0x10 : 0x1) | (second_high ? 0x100000 : 0x10000);
-        uint factors = (first_high ? 0x2C00 : 0x3C00) | (second_high ? 0x2C000000 : 0x3C000000);
-        uint offsets = (first_high ? 0xD400 : 0xE400) | (second_high ? 0xD4000000 : 0xE4000000);
-        uint halves = mask_and_flip(source, 15 * places, 0x64006400 | (SIGN_BITS & 15 * places));
-        parts[pair] = fma_half_pairs(halves, factors, offsets + zero * places);
+        parts[pair] = centred_halves(source, WORD_LAYOUT && pair % 2, !WORD_LAYOUT || pair % 2, zero);
     }
 #endif
 }
@@ -166,12 +143,14 @@ INLINE void multiply_rows(Totals *totals, const Unpacked *weights, const Activat
     UNROLL for (int span = 0; span < SPANS; span++)
         UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel += 2) {
             uint start = INT8 ? as_uint(SUM_BIAS) : 0, sums[4] = {start, start, start, start};
-            UNROLL for (int word = span * SPAN / 32; word < (span + 1) * SPAN / 32; word++)
+            UNROLL for (int word = span * SPAN / 32; 32 * word < (span + 1) * SPAN; word++)
                 UNROLL for (int part = 0; part < PARTS; part += 2) {
                     const uint *even = weights->parts[word][channel] + part;
                     const uint *odd = weights->parts[word][channel + 1] + part;
                     const uint *values = rows->parts + word * PARTS + part;
-                    multiply_fragments(sums, even[0], odd[0], even[1], odd[1], values[0], values[1]);
+                    // A span of 16 is in the words of two quarters, and the other two give zeros.
+                    uint mask = SPAN > 16 || QUARTER / 2 == span % 2 ? ~0u : 0;
+                    multiply_fragments(sums, even[0], odd[0], even[1], odd[1], values[0] & mask, values[1] & mask);
                 }
             UNROLL for (int i = 0; i < 4; i++) {
                 float scale = weights->scales[span][channel + i / 2], sum = as_float(sums[i]);

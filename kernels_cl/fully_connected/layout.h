@@ -46,7 +46,8 @@
 
 // The longest run of k, up to `most`, over which no scale and no zero point changes.
 #define UNIFORM_OVER(count) (GROUP % (count) == 0 && DYNAMIC_GROUP % (count) == 0)
-#define SPAN_WITHIN(most) ((most) >= 128 && UNIFORM_OVER(128) ? 128 : (most) >= 64 && UNIFORM_OVER(64) ? 64 : 32)
+#define SPAN_OF(count, most) ((most) >= (count) && UNIFORM_OVER(count))
+#define SPAN_WITHIN(most) (SPAN_OF(128, most) ? 128 : SPAN_OF(64, most) ? 64 : SPAN_OF(32, most) ? 32 : 16)
 
 // In bytes. `at` is a multiple of 8.
 static inline size_t word_offset(unsigned channel, unsigned at, unsigned k) {

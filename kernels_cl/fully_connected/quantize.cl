@@ -2,7 +2,7 @@
 //
 //   scale = max(0.001, max |x|) / 127        q = round_half_even(x / scale)
 //
-// A work-item takes 8 activations, so a group takes a team of 4, 8 or 16 work-items. A group that holds NaN or inf gets
+// A work-item takes 8 activations, so a group takes a team of 2 to 16 work-items. A group that holds NaN or inf gets
 // the scale NaN, which reaches every output of its row.
 
 #ifndef DYNAMIC_GROUP
@@ -10,7 +10,7 @@
 #endif
 
 #include "../shared/team.h"
-#include "stages.h"
+#include "tiles.h"
 
 #define QUANTIZE_WG 128
 #define TEAM (DYNAMIC_GROUP / 8)
@@ -50,7 +50,13 @@ __kernel __attribute__((reqd_work_group_size(QUANTIZE_WG, 1, 1))) void quantize(
     uint words[2] = {0, 0};
     UNROLL for (int byte = 0; byte < 8; byte++)
         words[byte / 4] |= ((uint)(int)values[K_OF_BYTE(byte)] & 0xFF) << byte % 4 * 8;
-    stage_quantized(quantized, x_scales, words, scale, start / k, start % k, m, k);
+    if (WARPGROUPS) {  // wgmma takes the low nibbles of four words, then the high ones
+        __global uint *to = (__global uint *)quantized + start / 32 * 8 + start / 8 % 4;
+        to[0] = words[0], to[4] = words[1];
+    } else {
+        *(__global uint2 *)(quantized + start) = (uint2)(words[0], words[1]);
+    }
+    if (start % DYNAMIC_GROUP == 0) x_scales[start % k / DYNAMIC_GROUP * m + start / k] = scale;
 #else
     vstore8(vload8(0, values) * scale, 0, quantized + start);
 #endif

@@ -1,63 +1,79 @@
-// Where the first launch, quantize or reorder, leaves the activations for the product.
+// A step of warpgroup_prefill.cl in local memory, and the copies that bring it there. A stage holds, in this order:
 //
-// Usually that is row by row, with the scales apart. For wgmma it is in stages, each of which moves to local memory
-// in one copy. A work-group's stages lie in the order in which it takes them, and each is as wgmma reads it:
+//   activations   panels of 128 bytes from each row, swizzled in pieces of 16 bytes as wgmma expects
+//   weights       each block's bytes, as they are stored
+//   scales        [span][channel]
+//   zero points   [span][channel]
+//   row scales    [span][row], for int8. Each 16 rows are in the order in which the lanes of a quad take them
 //
-//   piece 0   | row 0 | row 1 | ...      A piece is 16 bytes of a row: the same register of four lanes (fragments.h).
-//   piece 1   | row 0 | row 1 | ...      f16 stages have part of a step, for all a tile's rows.
-//   ...                                  int8 stages have a whole step for part of the rows, and their scales.
+// Whatever lies past the last row, channel or k arrives as zeros, so TILE_K need not divide K.
 #pragma once
 
-#include "tiles.h"
+#include "lanes.h"
 
-#if WARPGROUPS
+#define ACTIVATION_BYTES (INT8 ? 1 : 2)
+#define PANEL_K (128 / ACTIVATION_BYTES)
+#define PANEL_BYTES (128 * TILE_M)
+#define BLOCK_BYTES (BLOCK_WIDTH * TILE_K / 2)
 
-// One wgmma takes all a stage's rows. int8 has registers for the sums of 64. A stage has 8 KiB at most.
-#define STAGE_ROWS (INT8 && TILE_M > 64 ? 64 : TILE_M)
-#define STAGE_K (INT8 || TILE_M * TILE_K <= 4096 ? TILE_K : 4096 / TILE_M)
-#define STAGE_PIECES (STAGE_K / 32 * PARTS)
-#define STAGES_IN_A_STEP (TILE_M / STAGE_ROWS * TILE_K / STAGE_K)
+#define WEIGHTS_AT (TILE_K / PANEL_K * PANEL_BYTES)
+#define SCALES_AT (WEIGHTS_AT + GROUP_CHANNELS * TILE_K / 2)
+#define ZEROS_AT (SCALES_AT + 4 * SPANS * GROUP_CHANNELS)
+#define ROW_SCALES_AT (ZEROS_AT + SPANS * GROUP_CHANNELS)
+#define STAGE_BYTES ((ROW_SCALES_AT + INT8 * 4 * SPANS * TILE_M + 1023) / 1024 * 1024)
 
-typedef struct {
-    uint4 pieces[STAGE_PIECES][STAGE_ROWS];
+// The work-items take `count` pieces in turn.
+#define FOR_PIECES(piece, count)                                                                   \
+    UNROLL for (uint turn = 0, piece = get_local_id(0); turn < (count); turn += WG, piece += WG) \
+        if (turn + WG <= (count) || piece < (count))
+
+INLINE bool has_channel(Inputs in, uint channel) { return channel <= ((in.n - 1) | (CHANNEL_PADDING - 1)); }
+
+INLINE void copy_activations(uint stage, Inputs in, uint first_row, uint at) {
+    uint item = get_local_id(0), row = first_row + item / 8, to = stage + 16 * (item ^ item / 8 % 8);
+    at += item % 8 * (PANEL_K / 8);
+    __global const activation *from = in.x + (size_t)row * in.k + at;
+    FOR_PIECES(piece, 8 * TILE_M)
+        UNROLL for (int panel = 0; panel < TILE_K / PANEL_K; panel++)
+            start_copying_or_zeroing(to + panel * PANEL_BYTES + 16 * turn, from + turn / 8 * in.k + panel * PANEL_K,
+                                     row + turn / 8 < in.m && at + panel * PANEL_K < in.k);
+}
+
+// Each four warps copy the 64 channels that they multiply.
+INLINE void copy_weights(uint stage, Inputs in, uint first_channel, uint at) {
+    const uint copiers = 2 * BLOCK_WIDTH;  // of a block
+    uint block = get_local_id(0) / copiers, byte = get_local_id(0) % copiers * 16;
+    uint channel = first_channel + block * BLOCK_WIDTH, to = stage + WEIGHTS_AT + block * BLOCK_BYTES + byte;
+    __global const uchar *from = in.weights + word_offset(channel, at, in.k) + byte;
+    UNROLL for (int k = 0; k < TILE_K; k += 64)
+        start_copying_or_zeroing(to + k * (BLOCK_WIDTH / 2), from + k * (BLOCK_WIDTH / 2),
+                                 has_channel(in, channel) && at + k + byte / (BLOCK_WIDTH / 2) < in.k);
+}
+
+// A piece has `width` channels of one span.
+INLINE void copy_by_span(uint to, __global const void *from, uint width, Inputs in, uint first_channel, uint at) {
+    FOR_PIECES(piece, SPANS * GROUP_CHANNELS / width) {
+        uint channel = first_channel + piece * width % GROUP_CHANNELS, k = at + piece * width / GROUP_CHANNELS * SPAN;
+        start_copying_or_zeroing(to + 16 * piece, (__global const char *)from + 16 / width * scale_offset(channel, k, in.k),
+                                 has_channel(in, channel) && (k < in.k || !GROUP));
+    }
+}
+
+INLINE void copy_row_scales(uint stage, Inputs in, uint first_row, uint at) {
 #if INT8
-    float scales[SPANS][STAGE_ROWS];
-#endif
-} Stage;
-
-INLINE size_t stage_number(uint row, uint at, uint k) {
-    return ((size_t)(row / TILE_M) * (k / STAGE_K) + at / STAGE_K) * (TILE_M / STAGE_ROWS) + row % TILE_M / STAGE_ROWS;
-}
-
-#endif
-
-#if INT8
-
-// Eight activations from k = `at` on.
-INLINE void stage_quantized(__global activation *staged, __global float *x_scales, const uint *words, float scale,
-                            uint row, uint at, uint m, uint k) {
-#if WARPGROUPS
-    __global Stage *stage = (__global Stage *)staged + stage_number(row, at, k);
-    UNROLL for (int part = 0; part < PARTS; part++)
-        ((__global uint *)&stage->pieces[at % STAGE_K / 32 * PARTS + part][row % STAGE_ROWS])[at / 8 % 4] = words[part];
-    if (at % SPAN == 0) stage->scales[at % STAGE_K / SPAN][row % STAGE_ROWS] = scale;
-#else
-    *(__global uint2 *)(staged + (size_t)row * k + at) = (uint2)(words[0], words[1]);
-    if (at % DYNAMIC_GROUP == 0) x_scales[(size_t)(at / DYNAMIC_GROUP) * m + row] = scale;
+    FOR_PIECES(piece, SPANS * TILE_M) {
+        uint row = first_row + piece % TILE_M, k = at + piece / TILE_M * SPAN;
+        uint place = piece / 16 * 16 + piece % 8 / 2 * 4 + piece / 8 % 2 * 2 + piece % 2;
+        start_copying_float_or_zero(stage + ROW_SCALES_AT + 4 * place,
+                                    in.x_scales + (size_t)(k / DYNAMIC_GROUP) * in.m + row, row < in.m && k < in.k);
+    }
 #endif
 }
 
-#elif WARPGROUPS
-
-// f16 activations need no quantizing, only the order. A work-item takes 32 k of a row.
-__kernel void reorder(__global Stage *restrict staged, __global const element *restrict x, int m, int k) {
-    uint row = get_global_id(0), at = 32 * get_global_id(1);
-    if (row >= m || at >= k) return;
-    __global const uint4 *from = (__global const uint4 *)(x + (size_t)row * k + at);
-    vector_words lanes[4] = {{from[0]}, {from[1]}, {from[2]}, {from[3]}};
-    UNROLL for (int part = 0; part < PARTS; part++)
-        staged[stage_number(row, at, k)].pieces[at % STAGE_K / 32 * PARTS + part][row % STAGE_ROWS] =
-            (uint4)(lanes[0].word[part], lanes[1].word[part], lanes[2].word[part], lanes[3].word[part]);
+INLINE void copy_step(uint stage, Inputs in, Place place, uint at) {
+    copy_weights(stage, in, place.channel, at);
+    copy_by_span(stage + SCALES_AT, in.scales, 4, in, place.channel, at);
+    copy_by_span(stage + ZEROS_AT, in.zeros, 16, in, place.channel, at);
+    copy_activations(stage, in, place.row, at);
+    copy_row_scales(stage, in, place.row, at);
 }
-
-#endif

@@ -45,7 +45,7 @@ INLINE void sum_layers(Totals *totals, __local float4 shared[LANE_QUADS][WG], ui
 
 MULTIPLY_KERNEL(decode) {
     __local float4 shared[LANE_QUADS][WG];
-    Inputs in = {x, x_scales, weights, scales, zeros, m, k};
+    Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
     Output output = {y, partials, bias, m, n};
     Place place = find_place(m);
     uint channel = place.channel + place.block * TILE_N, tile = readable_tile(channel, n);

@@ -62,7 +62,7 @@ INLINE void start_copying_stage(__local Stages *stages, uint stage, Inputs in, u
 
 MULTIPLY_KERNEL(prefill) {
     __local Stages stages;
-    Inputs in = {x, x_scales, weights, scales, zeros, m, k};
+    Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
     Place place = find_place(m);
     uint channel = place.channel + place.block * TILE_N, tile = readable_tile(channel, n);
     uint own_rows = LAYERS > 1 ? place.layer * TILE_M : 0;

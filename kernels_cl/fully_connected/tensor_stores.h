@@ -5,8 +5,7 @@
 
 // Fetches the bias into the cache early, so that the final stores need not wait for memory.
 INLINE void prefetch_bias(Output output, uint first_channel) {
-    __global const float *from = output.bias + min(first_channel + OCTET * LANE_CHANNELS, output.n - 1);
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(from));
+    prefetch_to_cache(output.bias + min(first_channel + OCTET * LANE_CHANNELS, output.n - 1));
 }
 
 // `at` counts halves or floats. With `aligned` all four channels exist, and go out as one.

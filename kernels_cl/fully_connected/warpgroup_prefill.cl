@@ -1,162 +1,158 @@
 // prefill with Hopper's wgmma, for f16 or quantized activations.
 //
-// A warp reads its own weights into registers, one step ahead, and unpacks them as in fragments.h. The group's
-// activations come through ring.h. While one group unpacks and scales, another has the tensor cores.
+// Each four warps, a warpgroup, make 64 channels of the group's TILE_M rows. Weights, scales and activations come
+// through a ring in local memory (stages.h). For each span of k, a warpgroup unpacks its weights, multiplies, waits, and
+// applies the scales. It overlaps none of that itself: the other warpgroups have the tensor cores meanwhile.
+//
+// Groups that split K each take a run of steps, and add up their sums within this launch.
 
 #ifndef TENSOR_CORES
 #define TENSOR_CORES 1
 #define PREFILL 1
 #define WARPGROUPS 1
 #define TILE_M 64
+#define TILE_N 16
+#define TILE_K 128
 #define BLOCKS 4
 #define WG 128
 #endif
-
-#include "fragments.h"
-#include "tensor_stores.h"
-
-#if TILE_M % 32 || TILE_N != 32 || BLOCKS != 4 || WG != 128
-#error unsupported: wgmma needs rows in 32s, tiles 32 wide, and groups of four warps side by side
+#ifndef STAGES
+#define STAGES 3  // steps that local memory holds
 #endif
 
-#include "ring.h"
 #include "wgmma.h"
 
-#define PAIRS (LANE_CHANNELS / 2)
-#define BATCHES (TILE_M / STAGE_ROWS)  // of rows, each in a stage of its own
-#define TOTAL_OF(totals, pair, batch, i) \
-    totals[(batch) * STAGE_ROWS / 8 + (i) / 4].sums[(i) % 2][2 * (pair) + (i) / 2 % 2]
+#include "../shared/ring.h"
 
-// The assembler would move the loads down to where they are used, if they didn't stand behind a branch.
-INLINE void load_next_step(Packed *packed, Inputs in, Place place, uint tile, uint at) {
-    if (at + place.k_stride < in.k) load_weights(packed, in, tile, at + place.k_stride);
+#define sum float
+#define sum4 float4
+#define as_sum4 as_float4
+#include "../shared/split_k.h"  // SPLITS_K
+
+#if TILE_M % 16 || TILE_N != 16 || BLOCKS % 4 || WG != 32 * BLOCKS || TILE_K % PANEL_K || SPAN % PRODUCT_K
+#error unsupported: wgmma needs rows in 16s, tiles 16 wide, warps side by side in fours, and steps of 128 bytes
+#endif
+
+INLINE float2 scales_of(uint stage, int span) {
+    return as_float2(load_local_pair(stage + SCALES_AT + 4 * (span * GROUP_CHANNELS + LANE_CHANNEL)));
+}
+
+INLINE void start_span(accumulator *sums, uint stage, int span) {
+    uint both = load_local_short(stage + ZEROS_AT + span * GROUP_CHANNELS + LANE_CHANNEL);
+    Fragment weights[SPAN / PRODUCT_K];
+    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++)
+        weights[i] = unpack_fragment(stage, span * SPAN + i * PRODUCT_K, (uint2)(both & 0xFF, both >> 8));
+    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++) pin_fragment(&weights[i]);
+    pin_sums(sums);
+    open_products();
+    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++)
+        start_product(sums, weights[i], stage, span * SPAN + i * PRODUCT_K, !INT8 || i > 0);
+    close_products();
+}
+
+INLINE void finish_span(accumulator *sums) {
+    AWAIT_PRODUCTS(0);
+    pin_sums(sums);
 }
 
 #if INT8
 
 // Integer sums can't be rescaled, so each span's are added to the totals.
-INLINE void multiply_span(Totals *totals, int *sums, const Unpacked *weights, __local const Stage *stage, int span,
-                          int pair, int batch) {
-    open_products();
-    UNROLL for (int i = 0; i < SPAN / 32; i++) {
-        int word = span * SPAN / 32 + i;
-        const uint *even = weights->parts[word][2 * pair], *odd = weights->parts[word][2 * pair + 1];
-        start_product(sums, even, odd, describe_rows(stage), word * PARTS, i > 0);
-    }
-    close_products();
-    AWAIT_PRODUCTS(0);
-    pin_sums(sums);
-    UNROLL for (int i = 0; i < STAGE_SUMS; i++) {
-        float2 rows = ((__local const float2 *)(stage->scales[span] + i / 4 * 8))[QUARTER];
-        float *total = &TOTAL_OF(totals, pair, batch, i);
-        *total = fma(sums[i] * weights->scales[span][2 * pair + i / 2 % 2], i % 2 ? rows.y : rows.x, *total);
-        asm volatile("" : "+f"(*total));  // or the compiler puts this off, and keeps every span's sums
-    }
-}
-
-INLINE void multiply_steps(Totals *totals, Packed *packed, Ring ring, Inputs in, Place place, uint tile) {
-    int sums[STAGE_SUMS] = {0};
-    for (uint at = place.first_k, number = 0; at < in.k; at += place.k_stride) {
-        Unpacked unpacked;
-        unpack_weights(&unpacked, packed);
-        finish_unpacking(&unpacked);
-        load_next_step(packed, in, place, tile, at);
-        UNROLL for (int batch = 0; batch < BATCHES; batch++, number++) {
-            __local const Stage *stage = await_stage(ring, number);
-            UNROLL for (int i = 0; i < SPANS * PAIRS; i++)
-                multiply_span(totals, sums, &unpacked, stage, i / PAIRS, i % PAIRS, batch);
-            release_previous(ring, number);  // other warps may still be reading this one's scales
+INLINE void add_span(float *totals, const int *sums, uint stage, int span) {
+    float2 scales = scales_of(stage, span);
+    UNROLL for (int first = 0; first < LANE_SUMS; first += 8) {
+        float4 four = as_float4(load_local_quad(stage + ROW_SCALES_AT + 4 * (span * TILE_M + 2 * first + 4 * QUARTER)));
+        float rows[4] = {four.x, four.y, four.z, four.w};
+        UNROLL for (int i = 0; i < 8; i++) {
+            float *total = totals + first + i;
+            *total = fma(sums[first + i] * (i / 2 % 2 ? scales.y : scales.x), rows[i / 4 * 2 + i % 2], *total);
+            asm volatile("" : "+f"(*total));  // or the compiler puts this off, and keeps every span's sums
         }
     }
 }
 
 #else
 
-// f16 sums never leave wgmma's registers. They count in units of the current span's scale, and are multiplied by
-// old / new when it changes. So w - zero stays exact, with no second set of registers.
-typedef struct {
-    float sums[PAIRS][STAGE_SUMS];
-    float units[LANE_CHANNELS];
-} Running;
-
 // Stands in for a smaller scale, such as 0, which can't be divided by. What it adds is far below the smallest f16.
 #define SMALLEST_UNIT 0x1p-64f
-// Words that are multiplied together, while the next are unpacked.
-#define SET_WORDS (SPAN > 32 && STAGE_K > 32 ? 2 : 1)
-#define STAGE_WORDS (STAGE_K / 32)
 
-INLINE void multiply_running(Running *running, const float *factors) {
-    UNROLL for (int pair = 0; pair < PAIRS; pair++) {
-        pin_sums(running->sums[pair]);
-        UNROLL for (int i = 0; i < STAGE_SUMS; i++) running->sums[pair][i] *= factors[2 * pair + i / 2 % 2];
-        pin_sums(running->sums[pair]);
-    }
-}
-
-INLINE void change_units(Running *running, const Packed *packed, int span) {
-    float ratios[LANE_CHANNELS];
-    UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel++) {
-        float scale = scale_of(packed, span, channel), unit = fabs(scale) < SMALLEST_UNIT ? SMALLEST_UNIT : scale;
-        ratios[channel] = running->units[channel] * reciprocal(unit);
-        running->units[channel] = unit;
-    }
-    if (span) AWAIT_PRODUCTS(0);
-    multiply_running(running, ratios);
-}
-
-INLINE void start_set(Running *running, const Packed *packed, int first_word, ulong stage) {
-    uint parts[LANE_CHANNELS][SET_WORDS * PARTS];
-    UNROLL for (int channel = 0; channel < LANE_CHANNELS; channel++) {
-        UNROLL for (int i = 0; i < SET_WORDS; i++)
-            unpack_word(parts[channel] + i * PARTS, packed, first_word + i, channel);
-        UNROLL for (int i = 0; i < SET_WORDS * PARTS; i++) asm volatile("" : "+r"(parts[channel][i]));
-    }
-    if (first_word * 32 % SPAN == 0) change_units(running, packed, first_word * 32 / SPAN);
-    open_products();
-    UNROLL for (int i = 0; i < SET_WORDS * PARTS; i += 2)
-        UNROLL for (int pair = 0; pair < PAIRS; pair++)
-            start_product(running->sums[pair], parts[2 * pair] + i, parts[2 * pair + 1] + i, stage,
-                          first_word % STAGE_WORDS * PARTS + i, true);
-    close_products();
-}
-
-INLINE void multiply_steps(Totals *totals, Packed *coming, Ring ring, Inputs in, Place place, uint tile) {
-    Running running = {{{0}}, {1, 1, 1, 1}};
-    uint at = place.first_k, number = 0;
-    do {
-        Packed packed = *coming;
-        load_next_step(coming, in, place, tile, at);
-        UNROLL for (int first_word = 0; first_word < WORDS; first_word += STAGE_WORDS, number++) {
-            ulong stage = describe_rows(await_stage(ring, number));
-            UNROLL for (int word = 0; word < STAGE_WORDS; word += SET_WORDS) {
-                start_set(&running, &packed, first_word + word, stage);
-                AWAIT_PRODUCTS(1);
-                if (word == 0) release_previous(ring, number);
-            }
-        }
-        AWAIT_PRODUCTS(0);  // a running product still reads its weights' registers, which the next step writes
-        at += place.k_stride;
-    } while (at < in.k);
-
-    multiply_running(&running, running.units);
-    UNROLL for (int i = 0; i < PAIRS * STAGE_SUMS; i++)
-        TOTAL_OF(totals, i / STAGE_SUMS, 0, i % STAGE_SUMS) = running.sums[i / STAGE_SUMS][i % STAGE_SUMS];
+// f16 sums never leave wgmma's registers. They count in units of the current span's scale, and are multiplied by
+// old / new when it changes. So w - zero stays exact, with no second set of registers.
+INLINE void change_units(float *sums, float2 *units, float2 scales) {
+    float2 next = (float2)(fabs(scales.x) < SMALLEST_UNIT ? SMALLEST_UNIT : scales.x,
+                           fabs(scales.y) < SMALLEST_UNIT ? SMALLEST_UNIT : scales.y);
+    float2 ratios = *units * (float2)(reciprocal(next.x), reciprocal(next.y));
+    UNROLL for (int i = 0; i < (GROUP ? LANE_SUMS : 0); i++) sums[i] *= i / 2 % 2 ? ratios.y : ratios.x;
+    *units = next;
 }
 
 #endif
 
-MULTIPLY_KERNEL(prefill) {
-    __local Slots slots __attribute__((aligned(128)));
-    Inputs in = {x, x_scales, weights, scales, zeros, m, k};
-    Output output = {y, partials, bias, m, n};
-    Place place = find_place(m);
-    uint channel = place.channel + place.block * TILE_N, tile = readable_tile(channel, n);
-    Totals totals[ROW_TILES] = {{{{0}}}};
-    prefetch_bias(output, channel);
-    if (place.first_k < k) {
-        Packed packed;
-        load_weights(&packed, in, tile, place.first_k);
-        multiply_steps(totals, &packed, open_ring(&slots, x, place, k), in, place, tile);
+INLINE void store_totals(Output output, const float *totals, float2 bias, uint first_row, uint channel) {
+    __global element *first = output.y + (size_t)first_row * output.n + channel;
+    int rows = channel < output.n ? output.m - first_row : 0;
+#define FOR_ROWS UNROLL for (int i = 0, down = 0; i < LANE_SUMS; i += i % 2 ? 3 : 1, down = i / 4 * 8 + i % 2)
+    if (output.n % 2) {
+        FOR_ROWS {
+            __global element *to = first + (size_t)down * output.n;
+            if (down < rows) store_element(to, totals[i] + bias.x);
+            if (down < rows && channel + 1 < output.n) store_element(to + 1, totals[i + 2] + bias.y);
+        }
+        return;
     }
-    store_totals(output, totals, place.row, channel);
+    FOR_ROWS {
+        __global element *to = first + (size_t)down * output.n;
+        float2 pair = (float2)(totals[i], totals[i + 2]) + bias;
+        if (down < rows && HALF) *(__global uint *)to = round_pair(pair);
+        if (down < rows && !HALF) *(__global float2 *)to = pair;
+    }
+}
+
+INLINE void fill_stage(Cursor *writer, uint ring, Inputs in, Place place, uint step) {
+    begin_filling(*writer);
+    copy_step(ring + writer->stage * STAGE_BYTES, in, place, step * TILE_K);
+    end_filling(writer);
+}
+
+MULTIPLY_KERNEL(prefill) {
+    __local int is_last;
+    DECLARE_LOCAL_BYTES(ring, STAGES * STAGE_BYTES + RING_BARRIER_BYTES);
+    Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
+    Place place = find_place(m);
+    uint2 steps = own_steps(((uint)k + TILE_K - 1) / TILE_K);
+    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, WG), writer = reader;
+    _Pragma("unroll 1") for (uint step = steps.x; step < min(steps.x + STAGES - 1, steps.y); step++)
+        fill_stage(&writer, ring, in, place, step);
+    uint row = place.row + 2 * QUARTER, channel = place.channel + LANE_CHANNEL;
+    prefetch_to_cache(bias + min(channel, n - 1u));
+    open_counter((__global ulong *)partials);
+
+    float totals[LANE_SUMS] = {0};
+#if INT8
+    int sums[LANE_SUMS] = {0};
+#else
+    float *sums = totals;
+#endif
+    float2 units = 1;
+    _Pragma("unroll 1") for (uint step = steps.x; step < steps.y; step++) {
+        uint stage = ring + reader.stage * STAGE_BYTES;
+        begin_reading(reader);
+        UNROLL for (int span = 0; span < SPANS; span++) {
+#if !INT8
+            change_units(sums, &units, scales_of(stage, span));
+#endif
+            start_span(sums, stage, span);
+            if (span == SPANS - 1 && step + STAGES - 1 < steps.y) fill_stage(&writer, ring, in, place, step + STAGES - 1);
+            finish_span(sums);
+#if INT8
+            add_span(totals, sums, stage, span);
+#endif
+        }
+        end_reading(&reader);
+    }
+
+    float2 offsets = (float2)(bias[min(channel, n - 1u)], bias[min(channel + 1, n - 1u)]);
+    UNROLL for (int i = 0; i < LANE_SUMS; i++) totals[i] *= i / 2 % 2 ? units.y : units.x;
+    if (join_splits(totals, LANE_SUMS, WG, row < m && channel < n, (__global ulong *)partials, &is_last))
+        store_totals((Output){y, partials, bias, m, n}, totals, offsets, row, channel);
 }

@@ -16,7 +16,7 @@
 #include "types.h"
 
 #include "../shared/ptx.h"
-#include "../shared/split_k.h"  // SPLIT
+#include "../shared/split_k.h"  // SPLITS_K
 #include "tensor_packing.h"     // X_PACKED and Y_PACKED
 
 #ifndef WARPGROUPS
@@ -77,8 +77,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
     uint tiles_across = ((uint)n + TILE_N - 1) / TILE_N, tiles_down = ((uint)m + TILE_M - 1) / TILE_M;
     uint tile = get_group_id(0), batch = tile / (tiles_down * tiles_across);
     uint2 corner = corner_of(tile % (tiles_down * tiles_across), tiles_down, tiles_across);
-    uint all_steps = ((uint)k + TILE_K - 1) / TILE_K, first_step = SPLIT > 1 ? get_group_id(1) * all_steps / SPLIT : 0;
-    int steps = SPLIT > 1 ? (get_group_id(1) + 1) * all_steps / SPLIT - first_step : all_steps;
+    uint2 own = own_steps(((uint)k + TILE_K - 1) / TILE_K);
+    int first_step = own.x, steps = own.y - own.x;
 
     uint2 pair = pair_of(pairs, batch);
     Reader left = start_reading(X_SLICE, X_PACKED ? packed_x : x, pair.x, m, k, corner.x, first_step * TILE_K);

@@ -11,19 +11,25 @@
 //          | +----------+---------+
 //          v | 0  1  .  | 0  1  . |
 //
+// A work-group has LAYERS such sets of items, each of which takes its own part of a slice's k. So a small output can
+// occupy many items, and their sums meet in local memory.
+//
 // Past the last line an item reads that line again, and its sums are dropped. Past the last k it reads zero.
 #pragma once
 
 #include "tiles.h"
 #include "types.h"
 
-#include "../shared/split_k.h"  // SPLIT
+#include "../shared/split_k.h"  // SPLITS_K
 
 #ifndef PAD
 #define PAD 1  // 1: an unused vector after each row of a slice, which spreads a transposing copy over the banks
 #endif
 #ifndef DOUBLE
 #define DOUBLE 1  // 1: two slices of each operand, so that the next is fetched while this one is multiplied
+#endif
+#ifndef LAYERS
+#define LAYERS 1  // items that share each sum's k: a divisor of ITEM_M and of TILE_K
 #endif
 #ifndef UNROLL_K
 #define UNROLL_K 32  // values of k in one turn of the inner loop; a processor's compiler is slow on many
@@ -45,14 +51,22 @@
 #define EACH_SUM UNROLL for (uint i = 0; i < ITEM_M; i++) UNROLL for (uint j = 0; j < ITEM_N / VEC; j++)
 #define ITEMS_DOWN (TILE_M / ITEM_M)
 #define ITEMS_ACROSS (TILE_N / ITEM_N)
-#define GROUP (ITEMS_DOWN * ITEMS_ACROSS)
+#define LAYER_ITEMS (ITEMS_DOWN * ITEMS_ACROSS)
+#define GROUP (LAYERS * LAYER_ITEMS)
+#define LAYER_K (TILE_K / LAYERS)
+#define OWN_ROWS (ITEM_M / LAYERS)  // that an item writes
 // 32 neighbouring items cover 4 by 8 pieces, which takes fewer reads of local memory than 2 by 16.
 #define PATCH_ACROSS (ITEMS_ACROSS % 8 ? ITEMS_ACROSS : 8)
 #define X_PITCH (TILE_M + 4 * PAD)
 #define Y_PITCH (TILE_N + (VEC > 4 ? VEC : 4) * PAD)
+#define SLICES_PITCH (TILE_K * (X_PITCH + Y_PITCH))
 // A run is the elements in one load or store.
 #define RUN(aligned) (aligned && VEC >= 4 ? 4 : 1)
 #define RUNS_PER_ITEM(lines, run) ((lines * TILE_K / run + GROUP - 1) / GROUP)
+
+#if LAYERS > 1 && GROUP * ITEM_N > (1 + DOUBLE) * SLICES_PITCH
+#error unsupported: the slices have no room for a row of every item's sums
+#endif
 
 #if VEC == 1
 typedef sum sums;
@@ -114,7 +128,7 @@ INLINE void keep(__local sum *slice, const sum4 *runs, uint count, Operand opera
 // The slices are given at this item's first piece.
 INLINE void multiply_slices(sums totals[ITEM_M][ITEM_N / VEC], __local const sum *x_slice, __local const sum *y_slice) {
 #pragma unroll UNROLL_K
-    for (uint k = 0; k < TILE_K; k++) {
+    for (uint k = 0; k < LAYER_K; k++) {
         sums columns[ITEM_N / VEC];
         UNROLL for (uint j = 0; j < ITEM_N / VEC; j++)
             columns[j] = *(__local const sums *)(y_slice + k * Y_PITCH + j * ITEMS_ACROSS * VEC);
@@ -124,6 +138,21 @@ INLINE void multiply_slices(sums totals[ITEM_M][ITEM_N / VEC], __local const sum
             UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) totals[i + 1][j] += rows.y * columns[j];
             UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) totals[i + 2][j] += rows.z * columns[j];
             UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) totals[i + 3][j] += rows.w * columns[j];
+        }
+    }
+}
+
+// Deals out the rows: an item's row i becomes the sum of all layers' rows i * LAYERS + layer.
+INLINE void sum_layers(sums totals[ITEM_M][ITEM_N / VEC], __local sums *shared, uint layer, uint item) {
+    UNROLL for (uint i = 0; i < ITEM_M; i++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) shared[j * GROUP + get_local_id(0)] = totals[i][j];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) {
+            if (layer != i % LAYERS) continue;
+            totals[i / LAYERS][j] = 0;
+            UNROLL for (uint other = 0; other < LAYERS; other++)
+                totals[i / LAYERS][j] += shared[j * GROUP + other * LAYER_ITEMS + item];
         }
     }
 }
@@ -146,10 +175,10 @@ INLINE void write_piece(__global result *row, uint column, uint n, sums totals, 
 
 // One group for each tile of each product, and for each split of K.
 __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(MATMUL_ARGUMENTS) {
-    __local sum x_slices[1 + DOUBLE][TILE_K * X_PITCH] __attribute__((aligned(16)));
-    __local sum y_slices[1 + DOUBLE][TILE_K * Y_PITCH] __attribute__((aligned(64)));
+    __local sum slices[(1 + DOUBLE) * SLICES_PITCH] __attribute__((aligned(64)));
     uint tiles_across = ((uint)n + TILE_N - 1) / TILE_N, tiles_down = ((uint)m + TILE_M - 1) / TILE_M;
-    uint tile = get_group_id(0), item = get_local_id(0);
+    uint tile = get_group_id(0), item = (uint)get_local_id(0) % LAYER_ITEMS;
+    uint layer = LAYERS > 1 ? (uint)get_local_id(0) / LAYER_ITEMS : 0;
     size_t batch = tile / tiles_across / tiles_down;
     uint first_row = tile / tiles_across % tiles_down * TILE_M, first_column = tile % tiles_across * TILE_N;
     uint down = item / PATCH_ACROSS % ITEMS_DOWN;
@@ -164,8 +193,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(MATMUL_A
     sums totals[ITEM_M][ITEM_N / VEC], earlier[ITEM_M][ITEM_N / VEC];
     EACH_SUM totals[i][j] = earlier[i][j] = 0;
 
-    uint steps = ((uint)k + TILE_K - 1) / TILE_K, start = SPLIT > 1 ? get_group_id(1) * steps / SPLIT * TILE_K : 0;
-    uint end = SPLIT > 1 ? min((uint)((get_group_id(1) + 1) * steps / SPLIT * TILE_K), (uint)k) : k;
+    uint2 steps = own_steps(((uint)k + TILE_K - 1) / TILE_K);
+    uint start = steps.x * TILE_K, end = min(steps.y * TILE_K, (uint)k);
     if (DOUBLE) {
         fetch(x_runs, X_RUNS, left, start, k, end);
         fetch(y_runs, Y_RUNS, right, start, k, end);
@@ -177,24 +206,27 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(MATMUL_A
             fetch(y_runs, Y_RUNS, right, first_k, k, end);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
-        keep(x_slices[turn], x_runs, X_RUNS, left);
-        keep(y_slices[turn], y_runs, Y_RUNS, right);
+        __local sum *y_slice = slices + turn * SLICES_PITCH, *x_slice = y_slice + TILE_K * Y_PITCH;
+        keep(x_slice, x_runs, X_RUNS, left);
+        keep(y_slice, y_runs, Y_RUNS, right);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (DOUBLE) {
             fetch(x_runs, X_RUNS, left, first_k + TILE_K, k, end);
             fetch(y_runs, Y_RUNS, right, first_k + TILE_K, k, end);
         }
-        multiply_slices(totals, x_slices[turn] + 4 * down, y_slices[turn] + VEC * across);
+        multiply_slices(totals, x_slice + layer * LAYER_K * X_PITCH + 4 * down,
+                        y_slice + layer * LAYER_K * Y_PITCH + VEC * across);
         if (LONG_K && first_k % SUM_BLOCK == 0) EACH_SUM earlier[i][j] += totals[i][j], totals[i][j] = 0;
     }
     if (LONG_K) EACH_SUM totals[i][j] += earlier[i][j];
-#if SPLIT > 1
+    if (LAYERS > 1) sum_layers(totals, (__local sums *)slices, layer, item);
+#if SPLITS_K
     __local int is_last;
-    if (!join_splits((any_sum *)totals, ITEM_M * ITEM_N, GROUP, first_row + 4 * down < m, scratch, &is_last)) return;
+    if (!join_splits((any_sum *)totals, OWN_ROWS * ITEM_N, GROUP, first_row + 4 * down < m, scratch, &is_last)) return;
 #endif
 
-    UNROLL for (uint i = 0; i < ITEM_M; i++) {
-        uint row = first_row + 4 * down + i / 4 * 4 * ITEMS_DOWN + i % 4;
+    UNROLL for (uint i = 0; i < OWN_ROWS; i++) {
+        uint number = i * LAYERS + layer, row = first_row + 4 * down + number / 4 * 4 * ITEMS_DOWN + number % 4;
         if (row >= m) break;
         UNROLL for (uint j = 0; j < ITEM_N / VEC; j++) {
             uint column = first_column + VEC * (across + j * ITEMS_ACROSS);

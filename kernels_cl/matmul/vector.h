@@ -6,10 +6,13 @@
 //   stored along k:  line 0 | 0 1 2 3 0 1 2 3 ...      stored across:  k 0 | 0 1 2 3
 //                    line 1 | 4 5 6 7 4 5 6 7 ...                      k 1 | 4 5 6 7
 //
-// With RUN = 4, each of those numbers stands for four elements, which move in one load.
+// With RUN = 4, each of those numbers stands for four elements, which move in one load. Work-groups that split K
+// take its runs in turn as well.
 #pragma once
 
 #include "types.h"
+
+#include "../shared/split_k.h"  // SPLITS_K
 
 #ifndef WG
 #define WG 256  // work-items in a work-group: a power of two
@@ -37,6 +40,7 @@ INLINE sum4 load_run(__global const element *from, int count) {
 
 __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGUMENTS) {
     __local sum shared[RUN_LINES][WG];
+    __local int is_last;
     uint lines = ONE_ROW ? n : m, groups = (lines - 1) / (TEAMS * RUN_LINES) + 1, item = get_local_id(0);
     size_t batch = (uint)get_group_id(0) / groups;
     uint slice = item / SLICE_PITCH % SLICES;
@@ -47,10 +51,12 @@ __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGU
     __global const element *matrix = (ONE_ROW ? y : x) + min(line, lines - RUN_LINES) * (ALONG_K ? k : 1);
 
     sum4 total = 0;
-    for (uint first = slice * RUN_K; first < k; first += SUM_BLOCK * SLICES * RUN_K) {
-        uint end = min(first + SUM_BLOCK * SLICES * RUN_K, (uint)k);
+    uint start = ((SPLITS_K ? get_group_id(1) * SLICES : 0) + slice) * RUN_K, stride = SPLITS * SLICES * RUN_K;
+    open_counter(scratch);
+    for (uint first = start; first < k; first += SUM_BLOCK * stride) {
+        uint end = min(first + SUM_BLOCK * stride, (uint)k);
         sum4 part = 0;
-        _Pragma("unroll 8") for (uint at = first; at < end; at += SLICES * RUN_K)
+        _Pragma("unroll 8") for (uint at = first; at < end; at += stride)
             part += load_run(matrix + at * (ALONG_K ? 1 : lines), RUN) * load_run(vector + at, RUN_K);
         total += part;
     }
@@ -62,8 +68,9 @@ __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGU
         UNROLL for (int i = 0; i < RUN_LINES; i++)
             if (slice < distance) shared[i][item] += shared[i][item + distance * SLICE_PITCH];
     }
+    bool stores = slice == 0 && line < lines;
+    UNROLL for (int i = 0; i < RUN_LINES; i++) totals[i] = shared[i][item];
+    if (!join_splits(totals, 4, WG, stores, scratch, &is_last) || !stores) return;
     UNROLL for (int i = 0; i < RUN_LINES; i++)
-        if (slice == 0 && line < lines)
-            store_one(out + batch * lines + line + i,
-                      scaled(shared[i][item], scale + INT8 * ONE_ROW * (line + i), alpha));
+        store_one(out + batch * lines + line + i, scaled(totals[i], scale + INT8 * ONE_ROW * (line + i), alpha));
 }

@@ -131,10 +131,14 @@ INLINE void pool_level(Pooling job, int plane, int level, int first, int end, in
 INLINE void pool_band(Pooling job, int plane, int first, int end, int lanes) {
     int width = job.sizes.width;
     GLOBAL const bits *x = job.x + input_start(job.sizes, plane);
+    GLOBAL const bits *y = job.y + output_start(job.sizes, plane, 0);
     Stage stage = stage_of(job, 0, first, end);
     for (int row = stage.first; row < stage.end; row++) {
         GLOBAL bits *to = row_of(stage, row, job.sizes.pitch) + PAD_LEFT;
-        FOR_VECTORS(at, width, lanes) store_first(to + at, lanes, to_keys(load_first(x + row * width + at, lanes)));
+        FOR_VECTORS(at, width, lanes) {
+            store_first(to + at, lanes, to_keys(load_first(x + row * width + at, lanes)));
+            fetch_line(y + row * width + at);  // strips go down the band, which a CPU doesn't foresee
+        }
     }
     pool_level(job, plane, 0, first, end, lanes);
     if (FUSED) {

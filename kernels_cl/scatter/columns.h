@@ -36,13 +36,29 @@ INLINE void start_run(Tensors tensors, const Geometry *g, Run run, int row) {
     }
 }
 
+#define SHORTEST_SLICE 8
+
+INLINE bool all_equal(GLOBAL const index_number *indices, size_t length) {
+    if (indices[0] != indices[length - 1]) return false;
+    index_number differences = 0;
+    for (size_t i = 0; i < length; i++) differences |= indices[i] ^ indices[0];
+    return !differences;
+}
+
 INLINE void update_run(Tensors tensors, const Geometry *g, Run run, int row, bool along_axis) {
     int update_at = OFFSET_IN(updates, g, run.first, row), axis_size = g->axis_size, count = g->data_count;
     GLOBAL const index_number *indices = tensors.indices + OFFSET_IN(indices, g, run.first, row);
     GLOBAL const element *updates = tensors.updates + update_at;
     size_t first = IN_PLACE ? run.first.start.y : run.first.start.totals;
     size_t pitch = IN_PLACE ? g->axis_pitch.y : g->axis_pitch.totals;
-    for (size_t i = 0; i < (size_t)run.index_length; i++) {
+    size_t length = run.index_length;
+    if (!along_axis && length >= SHORTEST_SLICE && all_equal(indices, length)) {  // then the loop is contiguous
+        index_number index = indices[0];
+        if (!resolve(&index, axis_size)) return;
+        for (size_t i = 0; i < length; i++) apply(tensors, count, first + index * pitch + i, updates[i], update_at + i);
+        return;
+    }
+    for (size_t i = 0; i < length; i++) {
         index_number index = indices[i];
         if (!resolve(&index, axis_size)) continue;
         apply(tensors, count, first + (along_axis ? index : i + index * pitch), updates[i], update_at + i);
@@ -56,18 +72,34 @@ INLINE void finish_run(Tensors tensors, const Geometry *g, Run run, int row) {
         y[i] = finished(tensors.totals, count, total_at + i, tensors, data_at + i);
 }
 
-INLINE void scatter_runs(Tensors tensors, const Geometry *g, const Run *runs, int count, bool along_axis) {
-#define FOR_RUNS(rows) for (int row = 0; row < (along_axis ? 1 : (rows)); row++) for (int i = 0; i < count; i++)
-    FOR_RUNS(g->axis_size) start_run(tensors, g, runs[i], row);
-    FOR_RUNS(g->index_axis_size) update_run(tensors, g, runs[i], row, along_axis);
-    if (!IN_PLACE) FOR_RUNS(g->axis_size) finish_run(tensors, g, runs[i], row);
+// What one call does to its columns: it may start some of their rows, apply all their updates, and finish those rows.
+typedef struct {
+    int first_row, end_row;
+    bool starts, updates, finishes;
+} Work;
+
+INLINE Work all_work(const Geometry *g) { return (Work){0, g->axis_size, true, true, true}; }
+
+INLINE void scatter_runs(Tensors tensors, const Geometry *g, Work work, const Run *runs, int count, bool along_axis) {
+#define FOR_RUNS(first, end) \
+    for (int row = first; row < (along_axis ? 1 : end); row++) for (int i = 0; i < count; i++)
+    // Whole rows with no padding between them are one run.
+    int width = runs[0].length;
+    bool dense = count == 1 && !along_axis && g->axis_pitch.y == width && g->axis_pitch.data == width;
+    Run rows = {runs[0].first, dense ? width * (work.end_row - work.first_row) : 0};
+    if (work.starts && dense) start_run(tensors, g, rows, work.first_row);
+    if (work.starts && !dense) FOR_RUNS(work.first_row, work.end_row) start_run(tensors, g, runs[i], row);
+    if (work.updates) FOR_RUNS(0, g->index_axis_size) update_run(tensors, g, runs[i], row, along_axis);
+    if (IN_PLACE || !work.finishes) return;
+    if (dense) finish_run(tensors, g, rows, work.first_row);
+    else FOR_RUNS(work.first_row, work.end_row) finish_run(tensors, g, runs[i], row);
 }
 
-INLINE void scatter_columns(Tensors tensors, const Geometry *g, int column, int end) {
+INLINE void scatter_columns(Tensors tensors, const Geometry *g, Work work, int column, int end) {
     if (g->axis == LAST_AXIS) {
         for (; column < end; column++) {
             Run run = run_from(g, column, 0x7FFFFFFF);
-            scatter_runs(tensors, g, &run, 1, true);
+            scatter_runs(tensors, g, all_work(g), &run, 1, true);
         }
         return;
     }
@@ -77,6 +109,6 @@ INLINE void scatter_columns(Tensors tensors, const Geometry *g, int column, int 
         int stop = smaller(end, column - column % neighbours + neighbours), count = 0;
         for (; column < stop && count < MAX_RUNS; column += runs[count++].length)
             runs[count] = run_from(g, column, stop - column);
-        scatter_runs(tensors, g, runs, count, false);
+        scatter_runs(tensors, g, work, runs, count, false);
     }
 }

@@ -54,6 +54,32 @@ INLINE void multiply_fragments(uint *sums, uint a0, uint a1, uint a2, uint a3, u
 INLINE void load_matrices(uint *to, uint address) { LOAD_MATRICES("", to, address); }
 INLINE void load_transposed_matrices(uint *to, uint address) { LOAD_MATRICES(".trans", to, address); }
 
+INLINE uint2 load_two_transposed_matrices(uint address) {
+    uint a, b;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(a), "=r"(b) : "r"(address) : "memory");
+    return (uint2)(a, b);
+}
+
+INLINE uint load_local_short(uint address) {
+    uint bits;
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+    return bits;
+}
+INLINE uint2 load_local_pair(uint address) {
+    uint a, b;
+    asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "r"(address) : "memory");
+    return (uint2)(a, b);
+}
+INLINE uint4 load_local_quad(uint address) {
+    uint a, b, c, d;
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(address) : "memory");
+    return (uint4)(a, b, c, d);
+}
+
+INLINE void prefetch_to_cache(__global const void *from) { asm volatile("prefetch.global.L2 [%0];" : : "l"(from)); }
+
 // Returns the value of the lane whose number differs from this one's in the bits of `distance`.
 INLINE uint exchange_in_warp(uint value, uint distance) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(distance));
@@ -95,6 +121,9 @@ INLINE void start_copying_float(__local float *to, __global const float *from) {
 INLINE void start_copying_or_zeroing(uint to, __global const void *from, bool exists) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                  : : "r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
+}
+INLINE void start_copying_float_or_zero(uint to, __global const float *from, bool exists) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" : : "r"(to), "l"(from), "r"(exists ? 4 : 0) : "memory");
 }
 // Copies can also be closed in sets, which finish in order.
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" : : : "memory"); }

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -14,10 +15,11 @@ from workbench.dispatch import calling
 from workbench.kernel.bundled import BUNDLED_KERNELS
 from workbench.kernel.planning import Planner
 from workbench.operators.fully_connected.baselines import baselines
+from workbench.operators.fully_connected.layer import Layer, layer_of
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.problems import checked_kernel, make_kernel, narrowed
 from workbench.operators.fully_connected.shortlists import shortlist
-from workbench.operators.fully_connected.spaces import Layer, layer_of, legal_space
+from workbench.operators.fully_connected.spaces import legal_space
 from workbench.operators.fully_connected.upstream import upstream_config
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
@@ -96,18 +98,18 @@ def test_both_opencl_kernels_read_every_layout():
     assert_all_pass(wb.find_device("cpu"), both_paths, MIXES)
 
 
-def tensor_config(path, math, rows, step, blocks, *, layers=1, split=1):
-    tile = {"TILE_M": rows, "TILE_N": 32, "TILE_K": step, "BLOCKS": blocks, "WG": 32 * blocks * layers}
-    return {"PATH": path, "MATH": math, **tile, "SPLIT": split}
+def tensor_config(path, kind, rows, step, blocks, *, layers=1, split=1):
+    tile = {"TILE_M": rows, "TILE_N": 16 if kind == "wgmma" else 32, "TILE_K": step}
+    return {"PATH": path, "MATH": kind, **tile, "BLOCKS": blocks, "WG": 32 * blocks * layers, "SPLIT": split}
 
 
 TENSOR_CONFIGS = [
     tensor_config("decode", "mma", 8, 32, 2, layers=2),
     tensor_config("decode", "mma", 32, 128, 1, layers=4, split=2),
     tensor_config("prefill", "mma", 64, 128, 4, split=2),
-    tensor_config("prefill", "wgmma", 128, 128, 4),
-    tensor_config("prefill", "wgmma", 64, 64, 4, split=8),
-    tensor_config("prefill", "wgmma", 32, 32, 4, split=2),
+    tensor_config("prefill", "wgmma", 128, 128, 12),
+    tensor_config("prefill", "wgmma", 48, 128, 4, split=8),
+    tensor_config("prefill", "wgmma", 32, 128, 16, split=2),
 ]
 
 
@@ -121,11 +123,17 @@ def test_every_kernel_of_a_gpu_reads_every_layout(gpu, mix, k, n):
     assert_none_fails(narrowed(kernel, legal, mix[:1]), gpu)
 
 
+@pytest.mark.parametrize("warps", [4, 8, 12, 16])
 @pytest.mark.parametrize(("group", "dynamic_group"), [(32, 0), (128, 0), (64, 64)])
-def test_every_wgmma_tile_over_many_steps(gpu, group, dynamic_group):
-    kernel = make_kernel(gpu, 241, 1920, 480, "float16", group, dynamic_group, OSV64, everything=True)
-    math = kernel.default["MATH"]
-    assert_none_fails(kernel.where(lambda MATH, BLOCKS, WG, SPLIT: (math, 4, 128, 1) == (MATH, BLOCKS, WG, SPLIT)), gpu)
+def test_every_wgmma_tile_over_many_steps(gpu, group, dynamic_group, warps):
+    """In groups of 32 or 64, the last step is short."""
+    kernel = make_kernel(gpu, 275, 1920 + group % 128, 479, "float16", group, dynamic_group, OSV64, everything=True)
+    if "wgmma" not in kernel.space.values["MATH"]:
+        pytest.skip("wgmma needs Hopper")
+    tiles = kernel.where(
+        lambda MATH, BLOCKS, TILE_M, SPLIT: ("wgmma", warps, TILE_M % 5 % 3 + 1) == (MATH, BLOCKS, SPLIT)
+    )
+    assert_none_fails(tiles, gpu)
 
 
 def assert_none_fails(kernel, device):
@@ -133,9 +141,10 @@ def assert_none_fails(kernel, device):
     assert not frame.query("status != 'ok'")[[*kernel.space.names, "message"]].values.tolist()
 
 
-@pytest.mark.parametrize("dynamic_group", [0, 32])
-@pytest.mark.parametrize("group", [32, 96, 384, 1152])
-def test_a_gpus_defaults_with_scales_of_any_size_and_zero(gpu, group, dynamic_group):
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("group", [16, 32, 48, 96, 384, 1152])
+def test_a_gpus_defaults_with_scales_of_any_size_and_zero(gpu, group, quantized):
+    dynamic_group = math.gcd(group, 32) * quantized
     for m in (1, 31, 240, 512):
         x, values, scales, zeros = layer_data(m, 1152, 161, dtype="float16", group=group)
         scales *= np.random.default_rng(0).choice(np.float32([0, 1e-30, 1e-6, 1, 5]), scales.shape)
@@ -203,6 +212,14 @@ def test_every_form_of_scale_and_zero_point(each_backend, zeros, scale_groups):
     y = ops.fully_connected(x, ops.Int4Weights(values, scales, zeros), dynamic_group=128, device=each_backend)
     assert y.shape == (2, 3, 37)
     assert_close(y, model(x, values, scales, 0 if zeros is None else zeros, 128))
+
+
+@pytest.mark.parametrize(("group", "dynamic_group", "layout"), [(16, 16, OSV64), (48, 0, WORDS)])
+def test_groups_of_16_and_its_odd_multiples(each_backend, group, dynamic_group, layout):
+    """K is no multiple of 32, so the kernels get whole groups of padding."""
+    x, *parts = layer_data(27, 144, 37, signed=True, group=group)
+    y = ops.fully_connected(x, ops.Int4Weights(*parts, layout), dynamic_group=dynamic_group, device=each_backend)
+    assert_close(y, model(x, *parts, dynamic_group))
 
 
 def test_one_group_to_a_channel_takes_any_k(each_backend):
@@ -307,9 +324,12 @@ GPU = wb.Device("GPU", "gpu", "", compute_units=132, max_group_size=1024, local_
 def test_every_gpu_has_a_legal_default_at_every_shape(device):
     sizes = st.sampled_from([1, 9, 33, 65, 1021, 152064])
 
-    @given(sizes, sizes, st.sampled_from([32, 96, 576, 18944]), st.booleans(), st.sampled_from([0, 32]))
-    def check(m, n, k, half, dynamic_group):
-        layer = Layer(m=m, k=k, n=n, half=half, group=32, dynamic_group=dynamic_group, layouts=tuple(LAYOUTS))
+    groups = st.sampled_from([(16, 0), (16, 16), (32, 0), (32, 32)])
+
+    @given(sizes, sizes, st.sampled_from([32, 96, 576, 18944]), st.booleans(), groups)
+    def check(m, n, k, half, both_groups):
+        group, dynamic_group = both_groups
+        layer = Layer(m=m, k=k, n=n, half=half, group=group, dynamic_group=dynamic_group, layouts=tuple(LAYOUTS))
         default = shortlist(device, layer)[0]
         assert default["MATH"].endswith("mma") == (device.compute_capability > (8,) and (half or dynamic_group > 0))
         rule = upstream_config({layout: default | {"LAYOUT": layout} for layout in LAYOUTS}, m, k, n, device)

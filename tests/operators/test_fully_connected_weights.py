@@ -86,7 +86,7 @@ def test_quantize_rounds_to_the_nearest_level(signed, group_size):
         ((VALUES[:0], SCALES), "N is 0"),
         (([[1], [1, 2]], SCALES), "equal length"),
         ((VALUES, np.ones((4, 3))), "3 groups in a row, which doesn't divide K = 128"),
-        ((VALUES, np.ones((4, 8))), "is 16; it must be a multiple of 32"),
+        ((VALUES, np.ones((4, 16))), "is 8; it must be a multiple of 16"),
         ((VALUES, np.ones((2, 4))), r"scales is \[2, 4\]"),
         ((VALUES, None), "scales must hold real numbers"),
         ((VALUES, [1, 1, np.nan, 1]), r"scales\[2, 0\] is not a finite"),

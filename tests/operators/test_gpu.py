@@ -12,6 +12,7 @@ from workbench import ops
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
 from workbench.operators.catalog import find_operator
+from workbench.operators.matmul import spaces
 from workbench.operators.matmul.kernels import make_kernel
 
 
@@ -97,3 +98,30 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
         expected = x.astype(float) @ y
     for pack in ("none", "xy"):
         np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack}), expected)
+
+
+@pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])
+def test_every_default_tile_of_f32_and_the_split_vector_kernel(gpu, check, swaps):
+    kernel = make_kernel(gpu, 131, 1100, 1099 if swaps else 1104, **swaps)
+    check(kernel, [tile | {"SPLIT": 1 + number % 3} for number, tile in enumerate(spaces.default_tiles(gpu))])
+    vector = make_kernel(gpu, 1, 1100, 1099, **swaps)
+    check(vector, [{"WG": 256, "SLICES": 16, "SPLIT": split} for split in (3, 64)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "reduction"),
+    [
+        ("int32", "none"),
+        ("float16", "none"),
+        ("float16", "sum"),
+        ("float16", "prod"),
+        ("int8", "max"),
+        ("uint8", "sum"),
+    ],
+)
+def test_scatters_duplicates_settle_on_the_final_total(gpu, check, dtype, reduction):
+    """From a few updates for each target to thousands, which are spread over many work-groups."""
+    for shape, count, targets in [((1031, 259), 2500, None), ((5003, 3), 200_000, 7), ((70_001, 67), 99, None)]:
+        problem = {"count": count, "targets": targets, "reduction": reduction, "pattern": "random", "dtype": dtype}
+        kernel = find_operator("scatter").make_kernel(gpu, shape, **problem)
+        check(kernel, [{"PATH": "targets", "BLOCK": 1}] * 3)

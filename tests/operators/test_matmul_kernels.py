@@ -51,6 +51,17 @@ def test_a_long_k_is_shared_among_threads(dtype):
     assert run.frame[["THREADS", "status"]].values.tolist() == [[6, "ok"]]
 
 
+@pytest.mark.parametrize("trans_y", [False, True])
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_few_rows_and_the_last_columns_of_a_tile(dtype, trans_y):
+    """Up to 8 or 16 rows read y where it lies. Past that, the last tile has each number of vectors in turn."""
+    few = [(1, 8211, 261, 1), (2, 257, 6211, 1), (7, 2075, 1091, 2), (16, 263, 453, 1)]
+    packed = [(19, 83, 64 + columns, 1) for columns in (3, 16, 17, 40, 49)]
+    device = wb.find_device("native")
+    config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], dtype == "int8")
+    check(device, few + packed, config, dtype=dtype, trans_y=trans_y)
+
+
 def test_the_systems_compiler_and_the_smallest_blocks(monkeypatch):
     monkeypatch.setenv("CC", "gcc")
     config = {"MR": 6, "NV": 2, "MC": 256, "NC": 64, "KC": 256, "THREADS": 1}
@@ -162,13 +173,15 @@ def nvidia_gpu(capability):
     return wb.Device("a GPU", "gpu", "", "opencl", compute_units=132, compute_capability=capability, **limits)
 
 
-@pytest.mark.parametrize(("dtype", "split"), [("float32", 3), ("int8", 16)])
-def test_a_gpus_split_of_k_on_the_cpu(dtype, split):
+@pytest.mark.parametrize(("dtype", "layers", "split"), [("float32", 2, 3), ("int8", 1, 16)])
+def test_a_gpus_split_of_k_on_the_cpu(dtype, layers, split):
     """Sixteen parts of nine steps leave some empty."""
     kernel = make_kernel(nvidia_gpu((7, 5)), 37, 75, 131, 2, dtype)
-    tile = {"TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 4, "SPLIT": split}
+    tile = {"TILE_M": 32, "TILE_N": 32, "TILE_K": 16, "ITEM_M": 4, "ITEM_N": 4, "LAYERS": layers, "SPLIT": split}
+    vector = make_kernel(nvidia_gpu((7, 5)), 1, 76, 131, 2, dtype).variant(WG=16, SLICES=4, SPLIT=split)
     with closing(DeviceSession(wb.find_device("cpu"))) as session:
         session.check(Planner().job(kernel.variant(**tile)))
+        session.check(Planner().job(vector))
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 6), (9, 0), (12, 0)])

@@ -114,6 +114,15 @@ def test_against_a_sequential_reference(each_path, dtype, reduction, rank, use_i
     assert_sequential(*each_path, arrays, *rule, unique=unique, paddings=paddings)
 
 
+@pytest.mark.parametrize(("dtype", "reduction"), [("float16", "sum"), ("int32", "none")])
+def test_tall_narrow_data_whose_rows_the_threads_share(dtype, reduction):
+    """Half the rows of indices are one number, and some of the others differ from that in one place."""
+    data, indices, updates = tensors((2, 1031, 19), (2, 300, 19), 1, dtype, "int64", unique=False, seed=0)
+    indices[:, :200] = indices[:, :200, :1]
+    indices[:, 150:200, 7] = 5
+    assert_sequential(wb.find_device("native"), "columns", (data, indices, updates), 1, reduction, True)
+
+
 def test_the_specifications_example(each_device):
     data, updates = np.array([2, 3, 4, 6], np.int32), np.array([10, 20, 30, 40, 70, 60], np.int32)
     y = ops.scatter_elements_update(data, [1, 0, 0, -2, -1, 2], updates, reduction="sum", device=each_device)

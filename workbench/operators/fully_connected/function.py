@@ -10,7 +10,7 @@ import workbench as wb
 from workbench.operators.building import call, require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
-from workbench.operators.fully_connected.spaces import layer_of
+from workbench.operators.fully_connected.layer import layer_of
 from workbench.operators.fully_connected.weights import Int4Weights
 
 
@@ -32,7 +32,7 @@ def fully_connected(
         x: [..., K], float32 or float16. The result has the same type.
         weights: [N, K].
         bias: [N].
-        dynamic_group: With 32, 64 or 128, each such run of activations is first rounded to int8, which changes the
+        dynamic_group: With 16, 32, 64 or 128, each such run of activations is first rounded to int8, which changes the
             answer a little. With 0 they stay floats.
         device: As for `tune`. By default a GPU if there is one, else compiled C.
         store: The results folder, in which a tuned configuration is looked up.

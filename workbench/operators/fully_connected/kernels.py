@@ -7,7 +7,8 @@ import numpy as np
 
 import workbench as wb
 from workbench.operators.building import bundled_source
-from workbench.operators.fully_connected import spaces
+from workbench.operators.fully_connected import spaces, warpgroups
+from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, padded
 from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.weights import Int4Weights
@@ -29,7 +30,7 @@ def kernel_for(
     weights: Int4Weights,
     bias: np.ndarray,
     y: wb.Out,
-    layer: spaces.Layer,
+    layer: Layer,
     device: wb.Device,
     *,
     relaid: Callable[[str], Int4Weights] | None = None,
@@ -75,8 +76,8 @@ def kernel_for(
     }
     source = bundled_source("fully_connected", device.language)
     if device.language == "c":
-        # int8 has two floats beside each span of at least 32.
-        staged = wb.Scratch(m * k * 5 // 4 if layer.dynamic_group else m * k * 4)
+        # int8 has two floats beside each span of at least 16.
+        staged = wb.Scratch(m * k * 3 // 2 if layer.dynamic_group else m * k * 4)
         args = {"y": y, "x": x, "staged": staged, **constants}
         return wb.Kernel(source, "fully_connected", args=args, defines=defines, **common)
 
@@ -86,6 +87,10 @@ def kernel_for(
         "INT8": lambda MATH: layer.dynamic_group > 0 and MATH != "float",
         "TENSOR_CORES": lambda MATH: MATH in spaces.TENSOR_MATHS,
         "WARPGROUPS": lambda MATH: MATH == "wgmma",
+        "STAGES": lambda MATH, TILE_M, TILE_K, BLOCKS: (
+            warpgroups.stages(layer, TILE_M, TILE_K, BLOCKS) if MATH == "wgmma" else None
+        ),
+        "SPLITS_K": lambda MATH, SPLIT: MATH == "wgmma" and SPLIT > 1,
         "DP4A": device.compute_capability >= (6, 1),
     }
     # The dot product and sub-groups are only declared in OpenCL C 3.0.
@@ -95,7 +100,7 @@ def kernel_for(
     return wb.Kernel(source, args=args, launches=launches, defines=defines, flags=flags, **common)
 
 
-def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
+def _opencl_launches(layer: Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
     """Returns the scratch arguments that only OpenCL needs, and the launches."""
     m, k, n, quantized = layer.m, layer.k, layer.n, layer.dynamic_group > 0
 
@@ -106,46 +111,40 @@ def _opencl_launches(layer: spaces.Layer) -> tuple[dict[str, Any], list[wb.Launc
     def group(WG: int) -> tuple[int, int]:
         return WG, 1
 
-    def staged(MATH: str, TILE_M: int) -> wb.Scratch:
-        if MATH == "wgmma":  # whole tiles; int8 has a scale for every 32 k at most
-            return wb.Scratch(padded(m, TILE_M) * (k + k // 8 if quantized else 2 * k))
+    def staged(MATH: str) -> wb.Scratch:
         return wb.Scratch(m * k * (4 if MATH == "float" else 1) if quantized else 0)
+
+    def partials(MATH: str, TILE_M: int, TILE_N: int, BLOCKS: int, SPLIT: int) -> wb.Scratch:
+        if SPLIT == 1:
+            return wb.Scratch(0)
+        if MATH != "wgmma":
+            return wb.Scratch(4 * SPLIT * m * n)
+        tiles = -(-m // TILE_M) * -(-n // (BLOCKS * TILE_N))  # in split_k.h, each has a counter and every split's sums
+        return wb.Scratch(tiles * (16 + 4 * SPLIT * TILE_M * BLOCKS * TILE_N))
 
     def product(entry: str, rows: str, when: Callable[..., bool]) -> wb.Launch:
         names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "m", "k", "n"]
         return wb.Launch(entry, names, global_size=items, local_size=group, when=when)
 
-    def uses_wgmma(MATH: str) -> bool:
-        return MATH == "wgmma"
-
     scratch = {
         "staged": staged,
         "x_scales": wb.Scratch(4 * m * k // layer.dynamic_group if quantized else 0),
-        "partials": lambda SPLIT: wb.Scratch(4 * SPLIT * m * n if SPLIT > 1 else 0),
+        "partials": partials,
         "splits": lambda SPLIT: np.int32(SPLIT),
     }
+    rows = "staged" if quantized else "x"
+    launches = [
+        product("decode", rows, lambda PATH: PATH == "decode"),
+        product("prefill", rows, lambda PATH: PATH == "prefill"),
+    ]
     if quantized:
-        launches = [
-            wb.Launch(
-                "quantize", ["staged", "x_scales", "x", "m", "k"], global_size=m * k // 8, local_size=_GROUP_ITEMS
-            ),
-            product("decode", "staged", lambda PATH: PATH == "decode"),
-            product("prefill", "staged", lambda PATH: PATH == "prefill"),
-        ]
-    else:
-        launches = [
-            product("decode", "x", lambda PATH: PATH == "decode"),
-            product("prefill", "x", lambda PATH, MATH: PATH == "prefill" and not uses_wgmma(MATH)),
-            wb.Launch(
-                "reorder", ["staged", "x", "m", "k"], global_size=(m, k // 32), local_size=(32, 4), when=uses_wgmma
-            ),
-            product("prefill", "staged", uses_wgmma),
-        ]
+        names = ["staged", "x_scales", "x", "m", "k"]
+        launches.insert(0, wb.Launch("quantize", names, global_size=m * k // 8, local_size=_GROUP_ITEMS))
     sum_splits = wb.Launch(
         "sum_splits",
         ["y", "partials", "bias", "m", "n", "splits"],
         global_size=-(-m // _SUM_ROWS) * padded(n, _GROUP_ITEMS),
         local_size=_GROUP_ITEMS,
-        when=lambda SPLIT: SPLIT > 1,
+        when=lambda MATH, SPLIT: SPLIT > 1 and MATH != "wgmma",
     )
     return scratch, [*launches, sum_splits]

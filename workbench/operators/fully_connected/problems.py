@@ -11,9 +11,10 @@ import workbench as wb
 from workbench.operators.building import require_fit, require_sizes, supported_type
 from workbench.operators.fully_connected import spaces, validation
 from workbench.operators.fully_connected.kernels import TYPES, kernel_for, padded_rows
+from workbench.operators.fully_connected.layer import Layer, layer_of
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, find_layout
 from workbench.operators.fully_connected.reference import reference
-from workbench.operators.fully_connected.shortlists import shortlist, space_of
+from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.weights import Int4Weights
 
 ANY_LAYOUT = "any"
@@ -40,7 +41,7 @@ def make_kernel(
     require_fit(device, weights=n * k // 2, x=4 * m * k, y=4 * m * n)
     weights = seeded_weights(n, k, group_size, WORDS if layout == ANY_LAYOUT else layout)
     x = seeded_rows(m, k, element)
-    layer = spaces.layer_of(x, weights, dynamic_group, list(LAYOUTS) if layout == ANY_LAYOUT else [layout])
+    layer = layer_of(x, weights, dynamic_group, list(LAYOUTS) if layout == ANY_LAYOUT else [layout])
     kernel = checked_kernel(x, weights, layer, device, cache(weights.with_layout))
     return kernel if everything else narrowed(kernel, shortlist(device, layer), layer.layouts)
 
@@ -48,7 +49,7 @@ def make_kernel(
 def narrowed(kernel: wb.Kernel, configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Kernel:
     """Returns the kernel over just these configurations, each in each layout."""
     other = copy.copy(kernel)
-    other.space = space_of(configs, layouts)
+    other.space = spaces.space_of([config | {"LAYOUT": layout} for layout in layouts for config in configs])
     return other
 
 
@@ -67,7 +68,7 @@ def seeded_rows(m: int, k: int, dtype: DTypeLike) -> np.ndarray:
 
 
 def checked_kernel(
-    x: np.ndarray, weights: Int4Weights, layer: spaces.Layer, device: wb.Device, relaid: Callable[[str], Int4Weights]
+    x: np.ndarray, weights: Int4Weights, layer: Layer, device: wb.Device, relaid: Callable[[str], Int4Weights]
 ) -> wb.Kernel:
     """Makes a kernel that is checked against the same quantized arithmetic in float64.
 

@@ -1,21 +1,18 @@
 """Lists the configurations that are worth timing at a shape, most promising first. The first is the default."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import product
+from collections.abc import Iterator
+from functools import lru_cache, partial
 
 import workbench as wb
 from workbench.operators.building import instruction_sets
+from workbench.operators.fully_connected import warpgroups
+from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS
-from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, Layer, legal_space, maths
+from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, legal_space, maths
 
 # TILE_M for each instruction set, best first: the most rows that leave registers free for unpacking weights.
 _C_TILE_ROWS = {"avx512": (8, 6, 12), "avx2": (3, 4, 5), "neon": (4, 5, 3), "plain": (4, 2, 3)}
-# For each TILE_M of wgmma: the work-groups that a compute unit holds, and a step's time relative to TILE_M = 128.
-_WARPGROUP_TILES = {128: (2, 1.0), 64: (2, 0.68), 32: (3, 0.68)}
-# What splitting K costs, in such steps: the last launch, and each float of the partial sums.
-_SPLIT_STEPS, _STEPS_PER_PARTIAL = 3.0, 1.2e-6
 _MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
 
 
@@ -26,12 +23,6 @@ def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object
     configs = [{"LAYOUT": layer.layouts[-1]} | config for config in proposed]
     distinct = {tuple(config.values()): config for config in configs if config in legal_space(device, layer)}
     return tuple(distinct.values()) or shortlist(device, layer)
-
-
-def space_of(configs: Sequence[wb.Config], layouts: Sequence[str]) -> wb.Space:
-    """Makes a space of each configuration in each layout."""
-    rows = [config | {"LAYOUT": layout} for layout in layouts for config in configs]
-    return wb.Space.from_columns({name: [row[name] for row in rows] for name in rows[0]})
 
 
 def _c_configs(device: wb.Device, layer: Layer) -> Iterator[wb.Config]:
@@ -120,22 +111,11 @@ def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Confi
 
 
 def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
-    def cost(rows: int, split: int) -> float:
-        """Estimates the time in steps. Work-groups run in waves, and a partial wave takes as long as a full one."""
-        at_once, step_time = _WARPGROUP_TILES[rows]
-        groups = -(-layer.m // rows) * -(-layer.n // (4 * 32)) * split
-        waves = -(-groups // (at_once * device.compute_units))
-        summing = _SPLIT_STEPS + _STEPS_PER_PARTIAL * split * layer.m * layer.n if split > 1 else 0
-        return waves * step_time * math.ceil(layer.k / 128 / split) + summing
-
-    heights = [rows for rows in _WARPGROUP_TILES if rows <= _rows_for(layer.m, 32, 128)]
-    choices = sorted(product(heights, (1, 2, 4, 8)), key=lambda choice: cost(*choice))[:3]
-    step = math.gcd(layer.k, 128)
-    return [_config("prefill", kind, (rows, 32, step), 4, 4 * WARP, split) for rows, split in choices]
+    return sorted(warpgroups.configs(layer), key=partial(warpgroups.time, device, layer))[:4]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
-    rows, step = _rows_for(layer.m, 1, 8), layer.span if kind == "int" else 32
+    rows, step = _rows_for(layer.m, 1, 8), layer.span if kind == "int" else min(32, layer.span)
     return [
         _config(
             "decode", kind, (rows, channels, step), blocks, group, _split(device, layer, rows, channels * blocks, 2)
@@ -145,7 +125,7 @@ def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[wb.Conf
 
 
 def _portable_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
-    step = layer.span if kind == "int" else 32
+    step = layer.span if kind == "int" else min(32, layer.span)
     shapes = [(8, 4, 16, 128), (4, 4, 16, 256), (8, 8, 16, 128), (4, 4, 8, 64)]
     return [
         _config("prefill", kind, (rows, channels, step), blocks, group, _split(device, layer, 64, 64, 2))

@@ -13,10 +13,10 @@ import workbench as wb
 from workbench.operators.building import require_fit, require_sizes
 from workbench.operators.catalog import Step, run_steps
 from workbench.operators.fully_connected import validation
+from workbench.operators.fully_connected.layer import layer_of
 from workbench.operators.fully_connected.layouts import LAYOUTS, OSV16, OSV32, OSV64, WORDS
 from workbench.operators.fully_connected.problems import checked_kernel, narrowed, seeded_rows, seeded_weights
 from workbench.operators.fully_connected.shortlists import shortlist
-from workbench.operators.fully_connected.spaces import layer_of
 from workbench.operators.fully_connected.upstream import FEWEST_QUANTIZED_ROWS, upstream_config
 from workbench.operators.fully_connected.weights import Int4Weights
 

@@ -9,8 +9,8 @@ from workbench.operators.building import require_sizes
 
 # The kernels count rows, channels and k in 32 bits, and step a little past the end.
 MAX_SIZE = 1 << 26
-GROUP_MULTIPLE = 32
-DYNAMIC_GROUPS = (0, 32, 64, 128)
+GROUP_MULTIPLE = 16
+DYNAMIC_GROUPS = (0, 16, 32, 64, 128)
 
 
 def as_numbers(given: Any, name: str) -> np.ndarray:
@@ -70,7 +70,7 @@ def checked_group_size(size: Any, k: int, name: str = "group_size") -> int:
 
 def checked_dynamic_group(size: Any, group_size: int) -> int:
     if not isinstance(size, int | np.integer) or size not in DYNAMIC_GROUPS:
-        raise wb.WorkbenchError(f"dynamic_group is {size!r}; it must be 32, 64 or 128, or 0 to keep floats.")
+        raise wb.WorkbenchError(f"dynamic_group is {size!r}; it must be 16, 32, 64 or 128, or 0 to keep floats.")
     if size and group_size % size:
         raise wb.WorkbenchError(f"dynamic_group is {size}; it must divide the weights' group size, {group_size}.")
     return int(size)

@@ -161,7 +161,6 @@ class Int4Weights:
         self.signed = bool(signed)
         if group_size is not None:  # a short last group is filled up with weights that meet activations of 0
             k = padded(k, validation.checked_group_size(group_size, k))
-        self.padded_k = padded(k, K_PADDING)
         self.scales = validation.checked_scales(scales, n, k)
         self.zero_points = validation.checked_zero_points(zero_points, n, k, signed=signed)
         self.scales.flags.writeable = self.zero_points.flags.writeable = False
@@ -174,8 +173,10 @@ class Int4Weights:
         # The kernels know one group size: that of the scales or the zero points, whichever is finer.
         groups = math.lcm(self.scales.shape[1], self.zero_points.shape[1])
         self.device_group = k // groups if groups > 1 else 0
-        self.device_scales = _in_blocks(self.scales, groups)
-        self.device_zeros = _in_blocks((self.zero_points + 8 * self.signed).view(np.uint8), groups)
+        self.padded_k = padded(k, math.lcm(K_PADDING, self.device_group or 1))
+        stored = self.padded_k // (self.device_group or self.padded_k)
+        self.device_scales = _in_blocks(self.scales, groups, stored)
+        self.device_zeros = _in_blocks((self.zero_points + 8 * self.signed).view(np.uint8), groups, stored)
 
     def _pack(self, layout: str, pairs: Callable[[slice], np.ndarray]) -> None:
         cells, n = find_layout(layout), padded(self.shape[0], CHANNEL_PADDING)
@@ -206,8 +207,8 @@ def _in_groups(rows: np.ndarray, size: int) -> np.ndarray:
     return whole.reshape(len(rows), k // size, size)
 
 
-def _in_blocks(array: np.ndarray, groups: int) -> wb.Constant:
-    """Repeats [N, fewer groups] to `groups`, and arranges it as [N / 32][groups][32]."""
-    whole = np.zeros((padded(len(array), CHANNEL_PADDING), groups), array.dtype)
-    whole[: len(array)] = array.repeat(groups // array.shape[1], axis=1)
-    return wb.Constant(whole.reshape(-1, _SCALE_BLOCK, groups).swapaxes(1, 2))
+def _in_blocks(array: np.ndarray, groups: int, stored: int) -> wb.Constant:
+    """Repeats [N, fewer groups] to `groups`, pads those to `stored`, and arranges it as [N / 32][stored][32]."""
+    whole = np.zeros((padded(len(array), CHANNEL_PADDING), stored), array.dtype)
+    whole[: len(array), :groups] = array.repeat(groups // array.shape[1], axis=1)
+    return wb.Constant(whole.reshape(-1, _SCALE_BLOCK, stored).swapaxes(1, 2))

@@ -15,6 +15,7 @@ from workbench.operators.matmul.product import TYPES, Product, reference
 # 32-bit lanes in a vector. SVE's length is known only at run time, so this is the most that it can have.
 _MOST_LANES = {"avx512": 16, "avx2": 8, "sve": 64, "neon": 4, "plain": 1}
 _PAGE_BYTES = 4096
+_PANELS_AT_ONCE = 16  # as in matmul.c
 # As constants they stay on the device, which shortens a small call.
 _NO_SCALE = wb.Constant(np.ones(1, np.float32))
 _ONE_PAIR = wb.Constant(np.zeros(2, np.int32))
@@ -102,7 +103,7 @@ def kernel_for(
         bundled_source("matmul", "opencl"),
         args=operands | sizes | scratch,
         launches=launches,
-        defines=defines | more,
+        defines=defines | more | {"SPLITS_K": lambda SPLIT: SPLIT > 1},
         name="matmul",
         **common,
     )
@@ -110,20 +111,27 @@ def kernel_for(
 
 def _vector_launches(product: Product, device: wb.Device) -> _Launches:
     run, lines = spaces.vector_run(product), product.m * product.n // spaces.lines_in_a_run(product)
+
+    def groups(WG: int, SLICES: int) -> int:
+        return product.batch * -(-lines * SLICES // WG)
+
+    def scratch(WG: int, SLICES: int, SPLIT: int) -> wb.Scratch:
+        return wb.Scratch(groups(WG, SLICES) * 16 * (1 + SPLIT * WG) if SPLIT > 1 else 0)
+
     launch = wb.Launch(
-        "matmul",
-        global_size=lambda WG, SLICES: product.batch * -(-lines * SLICES // WG) * WG,
-        local_size=lambda WG: WG,
+        "matmul", global_size=lambda WG, SLICES, SPLIT: (groups(WG, SLICES) * WG, SPLIT), local_size=lambda WG: (WG, 1)
     )
-    return [launch], {"scratch": wb.Scratch(0)}, {"ONE_ROW": product.m == 1, "RUN": run}
+    return [launch], {"scratch": scratch}, {"ONE_ROW": product.m == 1, "RUN": run}
 
 
 def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
-    def group(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> tuple[int, int]:
-        return spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N), 1
+    def group(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> tuple[int, int]:
+        return spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS), 1
 
-    def items(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, SPLIT: int) -> tuple[int, int]:
-        return product.tiles(TILE_M, TILE_N) * group(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)[0], SPLIT
+    def items(
+        SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int, SPLIT: int
+    ) -> tuple[int, int]:
+        return product.tiles(TILE_M, TILE_N) * group(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS)[0], SPLIT
 
     defines: dict[str, Any] = {f"{name}_ALIGNED": length % 4 == 0 for name, length in product.row_lengths.items()}
     defines |= {"LONG_K": product.has_long_sums, "UNROLL_K": 32 if device.kind == "gpu" else 2}
@@ -196,7 +204,7 @@ def _c_scratch(product: Product) -> dict[str, Any]:
         rows, columns = min(product.m, MC) + MR, min(product.n, NC) + NV * _MOST_LANES[ISA]
         line_bytes = 4 * (min(product.k, KC) + 8) + 8
         sums = columns * (MR + (rows if product.k > KC else 0))
-        needed = (columns + MR) * line_bytes + 4 * sums
+        needed = (columns + MR * (_PANELS_AT_ONCE if product.trans_x else 1)) * line_bytes + 4 * sums
         return np.int32(needed + -needed % _PAGE_BYTES)
 
     def scratch(ISA: str, MR: int, NV: int, MC: int, NC: int, KC: int, THREADS: int) -> wb.Scratch:

@@ -15,6 +15,7 @@ _DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3
 _NARROW_TILES = {"avx512": [(8, 3), (8, 2), (8, 1), (4, 4)], "avx2": [(4, 3), (8, 1)], "neon": [(8, 2), (4, 4)]}
 _LANES = {"avx512": 16, "avx2": 8, "neon": 4}
 _SUMS_IN_FLIGHT = 8
+_FEW_C_ROWS = 128
 # Without these, int8 is widened to 16 bits and takes twice the registers for its operands.
 _VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 _LARGEST_Y_BLOCK_BYTES = 1 << 20
@@ -115,8 +116,10 @@ def _c_space(device: wb.Device, int8: bool) -> wb.Space:
 def _c_default(device: wb.Device, product: Product) -> wb.Config:
     isa = instruction_sets(device, among=EVERY_ISA)[0]
     blocks = {} if product.has_vector else c_blocks(device, isa, product.is_int8)
-    if blocks and isa in _NARROW_TILES and not product.is_int8:
+    if blocks and isa in _NARROW_TILES and (blocks["MR"], blocks["NV"]) == _DEFAULT_TILES[isa]:
         blocks |= _c_tile(product, _LANES[isa], [(blocks["MR"], blocks["NV"]), *_NARROW_TILES[isa]])
+    if blocks and product.m < _FEW_C_ROWS and not product.trans_y:  # packing y is much of the work, and likes long rows
+        blocks["KC"] = min(blocks["KC"], 256)
     return {"ISA": isa, **blocks, "THREADS": device.compute_units}
 
 
@@ -125,9 +128,13 @@ def _c_tile(product: Product, lanes: int, tiles: list[tuple[int, int]]) -> wb.Co
 
     def work(tile: tuple[int, int]) -> float:
         rows, vectors = tile
-        # A step is bound by its multiply-adds, by its loads, or by a multiply-add's latency.
-        step = max(rows * vectors, rows + vectors + 1, _SUMS_IN_FLIGHT)
-        return product.tiles(rows, vectors * lanes) * step * (1 if tile == tiles[0] else 1.1)
+        whole, rest = divmod(-(-product.n // lanes), vectors)
+        across = whole * step(rows, vectors) + (step(rows, rest) if rest else 0)
+        return -(-product.m // rows) * across * (1 if tile == tiles[0] else 1.1)
+
+    def step(rows: int, vectors: int) -> int:
+        """A step is bound by its multiply-adds, by its loads, or by a multiply-add's latency."""
+        return max(rows * vectors, rows + vectors + 1, _SUMS_IN_FLIGHT)
 
     return dict(zip(("MR", "NV"), min(tiles, key=work), strict=True))
 
@@ -140,8 +147,13 @@ def c_blocks(device: wb.Device, isa: str, int8: bool) -> wb.Config:
     return {"MR": rows, "NV": vectors, "MC": 1024, "NC": 256, "KC": 1024 if int8 else 256}
 
 
-def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int) -> int:
-    return 1 if SERIAL else TILE_M // ITEM_M * (TILE_N // ITEM_N)
+def _splits(device: wb.Device) -> tuple[int, ...]:
+    """Lists the values of SPLIT. Only NVIDIA's GPUs have a fence between work-groups."""
+    return SPLITS if device.kind == "gpu" and device.compute_capability[0] else (1,)
+
+
+def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> int:
+    return 1 if SERIAL else TILE_M // ITEM_M * (TILE_N // ITEM_N) * LAYERS
 
 
 @lru_cache(maxsize=16)
@@ -157,10 +169,16 @@ def _opencl_space(device: wb.Device) -> wb.Space:
         sums = ITEM_M * ITEM_N
         return VEC <= ITEM_N and sums <= (_MOST_SERIAL_VECTORS * VEC if SERIAL else _MOST_SUMS_PER_ITEM)
 
-    def fits_group(SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int) -> bool:
-        group = group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N)
+    def fits_group(SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> bool:
+        group = group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS)
         in_registers = group >= 64 and _MOST_FETCHED_PER_ITEM * group >= (TILE_M + TILE_N) * TILE_K
         return group <= min(512, device.max_group_size) and (in_registers or not gpu)
+
+    def can_layer(TILE_K: int, ITEM_M: int, ITEM_N: int, VEC: int, PAD: bool, DOUBLE: bool, LAYERS: int) -> bool:
+        return LAYERS == 1 or (LAYERS <= ITEM_M and TILE_K >= 4 * LAYERS and ITEM_N >= VEC == 4 and PAD and DOUBLE)
+
+    def layers_have_room(TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, LAYERS: int) -> bool:
+        return LAYERS == 1 or LAYERS * TILE_M * TILE_N <= 2 * ITEM_M * TILE_K * (TILE_M + TILE_N)
 
     def fits_local_memory(
         SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool
@@ -174,14 +192,17 @@ def _opencl_space(device: wb.Device) -> wb.Space:
             SERIAL=[False] if gpu else [False, True],
             TILE_M=[8, 16, 32, 64, 128, 256] if gpu else [32, 64, 128, 256],
             TILE_N=[32, 64, 128, 256],
-            TILE_K=[8, 16, 32] if gpu else [16, 32, 64, 128, 256, 512],
+            TILE_K=[8, 16, 32, 64] if gpu else [16, 32, 64, 128, 256, 512],
             ITEM_M=[4, 8, 16] if gpu else [4, 6, 8],
             ITEM_N=[4, 8, 16] if gpu else [8, 16, 32],
             VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
             PAD=[False, True],
             DOUBLE=[False, True],
-            SPLIT=SPLITS if gpu and device.compute_capability[0] else [1],
+            LAYERS=[1, 2, 4, 8] if gpu else [1],
+            SPLIT=_splits(device),
         )
+        .where(can_layer)
+        .where(layers_have_room)
         .where(exists)
         .where(fits_registers)
         .where(fits_group)
@@ -190,23 +211,26 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 
 
 @lru_cache(maxsize=16)
-def _opencl_defaults(device: wb.Device) -> list[wb.Config]:
+def default_tiles(device: wb.Device) -> list[wb.Config]:
     tiles = _GPU_DEFAULTS if device.kind == "gpu" else _CPU_DEFAULTS
     configs = (
-        {"SERIAL": device.kind != "gpu", "SPLIT": 1} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles
+        {"SERIAL": device.kind != "gpu", "LAYERS": 1, "SPLIT": 1} | dict(zip(_OPENCL_TILE, tile, strict=True))
+        for tile in tiles
     )
     return [config for config in configs if config in _opencl_space(device)]
 
 
 def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
     """Chooses a GPU's lowest estimated time, or the largest tile that gives each CPU core several."""
-    choices = _opencl_defaults(device)
+    choices = default_tiles(device)
     if device.kind != "gpu":
         enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
         return next(enough, choices[-1])
 
     def time(config: wb.Config) -> float:
-        group = group_size(False, config["TILE_M"], config["TILE_N"], config["ITEM_M"], config["ITEM_N"])
+        group = group_size(
+            False, config["TILE_M"], config["TILE_N"], config["ITEM_M"], config["ITEM_N"], config["LAYERS"]
+        )
         return tiled_time(device, product, config, group)
 
     splits = _opencl_space(device).values["SPLIT"]
@@ -223,7 +247,7 @@ def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
 @lru_cache(maxsize=16)
 def _opencl_vector_space(device: wb.Device) -> wb.Space:
     groups = [size for size in _VECTOR_GROUPS if size <= device.max_group_size]
-    return wb.Space(WG=groups, SLICES=_VECTOR_SLICES).where(lambda WG, SLICES: SLICES <= WG)
+    return wb.Space(WG=groups, SLICES=_VECTOR_SLICES, SPLIT=_splits(device)).where(lambda WG, SLICES: SLICES <= WG)
 
 
 def _opencl_vector_default(device: wb.Device, product: Product) -> wb.Config:
@@ -232,8 +256,8 @@ def _opencl_vector_default(device: wb.Device, product: Product) -> wb.Config:
     largest = 1024 if device.kind == "gpu" and across and product.k >= 1024 else 256
     group = max(size for size in _VECTOR_GROUPS if size <= min(largest, device.max_group_size))
     if device.kind != "gpu":
-        return {"WG": group, "SLICES": min(group, 16)}
+        return {"WG": group, "SLICES": min(group, 16), "SPLIT": 1}
     teams = product.batch * product.m * product.n / lines_in_a_run(product)
     # Work-items that read along k need neighbours on the same line, for their loads to coalesce.
     wanted = min(max(_ITEMS_TO_FILL_A_UNIT * device.compute_units / teams, 1 if across else 32), product.k / 4, group)
-    return {"WG": group, "SLICES": max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted))}
+    return {"WG": group, "SLICES": max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted)), "SPLIT": 1}

@@ -11,7 +11,7 @@ from workbench.operators.building import bundled_source, struct_argument
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.reference import scattered
 from workbench.operators.scatter.request import Paddings, Request, checked_request
-from workbench.operators.scatter.spaces import space_and_default, tile_bytes
+from workbench.operators.scatter.spaces import can_follow_targets, space_and_default, tile_bytes
 
 _C_TYPES = {
     "f4": "float",
@@ -137,13 +137,14 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
     data_count, update_count = math.prod(request.shape), math.prod(request.index_shape)
     copies_words = request.in_place(atomic=True) and not (request.paddings.output or request.paddings.data)
     per_word = _COPY_WORD_BYTES // request.dtype.itemsize
+    words = max(data_count // per_word, per_word)
 
     def group(WG: int) -> int:
         return WG
 
-    def over(entry: str, count: int, *, one_each: bool = False) -> wb.Launch:
+    def over(entry: str, count: int, *, one_each: bool = False, path: str = "elements") -> wb.Launch:
         def items(PATH: str, ITEMS: int) -> int:
-            return -(-count // (1 if one_each else ITEMS)) if PATH == "elements" else 0
+            return -(-count // (1 if one_each else ITEMS)) if path == PATH else 0
 
         return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
 
@@ -153,18 +154,24 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
     def tile_items(PATH: str, BLOCK: int, WG: int) -> int:
         return -(-request.columns // BLOCK) * WG if PATH == "tiles" else 0
 
+    def opening_items(PATH: str, ITEMS: int) -> int:
+        return max(words, -(-update_count // ITEMS)) if PATH == "targets" else 0
+
     by_columns = wb.Launch("scatter_by_columns", [*_TENSORS, "columns_per_piece"], global_size=pieces, local_size=group)
     by_tiles = wb.Launch(
         "scatter_by_tiles", [*_TENSORS, "tile_totals", "columns_per_piece"], global_size=tile_items, local_size=group
     )
+    by_targets = [
+        wb.Launch("scatter_open_targets", _TENSORS, global_size=opening_items, local_size=group),
+        over("scatter_into_targets", update_count, path="targets"),
+    ]
     if device.kind != "gpu":
         return [by_columns]
     return [
         by_columns,
         by_tiles,
-        over("scatter_copy", max(data_count // per_word, per_word), one_each=True)
-        if copies_words
-        else over("scatter_start", data_count),
+        over("scatter_copy", words, one_each=True) if copies_words else over("scatter_start", data_count),
         over("scatter_update", update_count),
         over("scatter_finish", 0 if request.in_place(atomic=True) else data_count),
+        *(by_targets if can_follow_targets(device, request) else []),
     ]

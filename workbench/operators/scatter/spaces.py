@@ -27,6 +27,13 @@ def tile_bytes(request: Request, columns: int) -> int:
     return columns * request.shape[request.axis] * request.scratch_bytes
 
 
+def can_follow_targets(device: wb.Device, request: Request) -> bool:
+    """Whether there is a `targets` path. It replaces plain 32-bit totals, and needs a fence between work-groups."""
+    unpadded = not (request.paddings.output or request.paddings.data)
+    has_totals = not request.in_place(atomic=True) and request.scratch_bytes == 4
+    return device.compute_capability[0] > 0 and unpadded and has_totals
+
+
 def space_and_default(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     return _for_gpu(device, request) if device.kind == "gpu" else _for_cpu(device)
 
@@ -52,9 +59,8 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
             return (groups[0], 4, 1) == (WG, ITEMS, BLOCK)
         return has_atomics and (BLOCK in tiles if PATH == "tiles" else BLOCK == 1)
 
-    space = wb.Space(
-        PATH=["tiles", "elements", "columns"], STATIC=[False, True], WG=groups, ITEMS=[4, 8], BLOCK=_TILES
-    ).where(sensible)
+    paths = ["tiles", "elements", *["targets"] * can_follow_targets(device, request), "columns"]
+    space = wb.Space(PATH=paths, STATIC=[False, True], WG=groups, ITEMS=[4, 8], BLOCK=_TILES).where(sensible)
     tile = _default_tile(device, request, tiles)
     if not has_atomics or not tile:
         chosen = {"PATH": "elements" if has_atomics else "columns", "WG": groups[0], "BLOCK": 1}

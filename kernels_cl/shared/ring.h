@@ -1,0 +1,61 @@
+// A ring of STAGES stages in Hopper's local memory, which all the work-items of a group fill and read with no barrier.
+//
+// Each stage has two mbarriers. `full` flips when every work-item's copies have arrived, and `empty` when every warp
+// has read them. So warps may drift apart, and some multiply while others do their scalar work.
+// Addresses in local memory are 32-bit numbers, as PTX takes them. The includer defines INLINE and STAGES.
+#pragma once
+
+// OpenCL reports 48 KiB of local memory, but code for sm_90a may declare 227 KiB.
+#define DECLARE_LOCAL_BYTES(name, bytes) \
+    uint name;                           \
+    asm("//sm_90a .shared .align 1024 .b8 " #name "_bytes[%1]; mov.u32 %0, " #name "_bytes;" : "=r"(name) : "n"(bytes))
+
+#define RING_BARRIER_BYTES (16 * STAGES)
+
+// Where a work-item is in the ring, as a reader or as a writer.
+typedef struct {
+    uint barriers, stage, lap;
+} Cursor;
+
+INLINE uint full_barrier(Cursor at) { return at.barriers + 16 * at.stage; }
+INLINE uint empty_barrier(Cursor at) { return full_barrier(at) + 8; }
+
+INLINE void advance(Cursor *at) {
+    bool wraps = at->stage == STAGES - 1;
+    at->stage = wraps ? 0 : at->stage + 1;
+    at->lap ^= wraps;
+}
+
+INLINE void await_flip(uint barrier, uint lap) {
+    asm volatile("{.reg .pred flipped; again: mbarrier.try_wait.parity.shared::cta.b64 flipped, [%0], %1; "
+                 "@!flipped bra again;}" : : "r"(barrier), "r"(lap) : "memory");
+}
+
+INLINE Cursor open_ring(uint barriers, uint group_size) {
+    Cursor own = {barriers, get_local_id(0), 0};
+    if (own.stage < STAGES)
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; mbarrier.init.shared::cta.b64 [%2], %3;"
+                     : : "r"(full_barrier(own)), "r"(group_size), "r"(empty_barrier(own)), "r"(group_size / 32)
+                     : "memory");
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return (Cursor){barriers, 0, 0};
+}
+
+// A writer starts its asynchronous copies between these two. In the first lap, no stage needs waiting for.
+INLINE void begin_filling(Cursor at) { await_flip(empty_barrier(at), at.lap ^ 1); }
+INLINE void end_filling(Cursor *at) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" : : "r"(full_barrier(*at)) : "memory");
+    advance(at);
+}
+
+// The fence is for wgmma, which reads local memory by another route than the one by which copies write it.
+INLINE void begin_reading(Cursor at) {
+    await_flip(full_barrier(at), at.lap);
+    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
+}
+INLINE void end_reading(Cursor *at) {
+    asm volatile("bar.warp.sync 0xffffffff;" : : : "memory");
+    if (get_local_id(0) % 32 == 0)
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(empty_barrier(*at)) : "memory");
+    advance(at);
+}

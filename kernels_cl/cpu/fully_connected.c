@@ -15,6 +15,9 @@
 #ifndef HALF
 #define HALF 0  // 1: x and y are f16
 #endif
+#ifndef SHARED_UNPACKING
+#define SHARED_UNPACKING 0  // 1: with float activations, many rows share weights that are unpacked to memory
+#endif
 #ifndef THREADS
 #define THREADS 0  // 0: one for each core
 #endif
@@ -123,11 +126,11 @@ INLINE Weights weights_of(const Job *job, size_t channel, size_t at, const uint8
     };
 }
 
-#if !DYNAMIC_GROUP
+#if SHARED_UNPACKING && !DYNAMIC_GROUP
 
 // Adds one span of one run to all the whole tiles of rows, and returns how many rows those are.
-INLINE int add_unpacked(float (*totals)[PANEL], int rows, int run, const Staged *x, const Job *job, size_t first_channel,
-                        size_t at) {
+INLINE int add_unpacked(float (*totals)[PANEL], int rows, int run, const Staged *x, const Job *job,
+                        size_t first_channel, size_t at) {
     _Alignas(CACHE_LINE) float centred[SPAN * RUN];
     for (int i = 0; i < RUN; i += LANES) unpack_span(centred + i, weights_of(job, first_channel + run + i, at, NULL));
     for (int row = 0; row + TILE_M <= rows; row += TILE_M)
@@ -152,8 +155,9 @@ static void multiply_panel(const Job *job, size_t first_row, size_t first_channe
             const Staged *x = job->staged + at / SPAN * job->m + first_row;
             if (TRANSPOSED) transpose_run(words, job, first_channel + run, at);
             int row = 0;
-#if !DYNAMIC_GROUP
-            if (rows >= TILES_TO_SHARE_UNPACKING * TILE_M) row = add_unpacked(totals, rows, run, x, job, first_channel, at);
+#if SHARED_UNPACKING && !DYNAMIC_GROUP
+            if (rows >= TILES_TO_SHARE_UNPACKING * TILE_M)
+                row = add_unpacked(totals, rows, run, x, job, first_channel, at);
 #endif
             for (; TILE_M > 1 && row + TILE_M <= rows; row += TILE_M)
                 _Pragma("GCC unroll 1") for (int i = run; i < run + RUN; i += TILE_VECTORS * LANES)

@@ -36,7 +36,6 @@
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
 #define PANELS_AT_ONCE (TRANS_X ? 16 : 4)  // of x: across k, it takes many to use whole cache lines
 #define OWN_PANELS (TRANS_X ? PANELS_AT_ONCE : 1)
-#define MOST_FETCHED_LINES 64  // before one tile: more would stall the core
 #define READS_X_IN_PLACE (!INT8 && !HALF && !BF16 && !TRANS_X && !ISA_IS(sve))
 
 typedef struct {
@@ -131,30 +130,6 @@ INLINE Task task_of(const Job *job, size_t number, size_t thread) {
     return task;
 }
 
-// Brings the next block of y to the second-level cache, a share before each tile, so that packing finds it there.
-typedef struct {
-    const char *row;
-    size_t pitch, rows, row_bytes, at, lines_in_a_share;
-} Fetcher;
-
-INLINE Fetcher next_block(const Job *job, Block block, size_t k_block, size_t tiles) {
-    bool last = k_block + 1 == job->k_blocks;  // then the next task is usually the block beside this one's first
-    size_t k_pitch = TRANS_Y ? 1 : block.stride, line_pitch = TRANS_Y ? block.stride : 1;
-    const element *first = last ? block.first - k_block * job->depth * k_pitch + block.lines * line_pitch
-                                : block.first + job->depth * k_pitch;
-    size_t rows = TRANS_Y ? block.lines : job->depth, bytes = (TRANS_Y ? job->depth : block.lines) * sizeof(element);
-    size_t lines = smaller(MOST_FETCHED_LINES, pieces_of(rows * pieces_of(bytes, CACHE_LINE), tiles));
-    return (Fetcher){(const char *)first, block.stride * sizeof(element), rows, bytes, 0, lines};
-}
-
-INLINE void fetch_share(Fetcher *next) {
-    for (size_t line = 0; line < next->lines_in_a_share && next->rows; line++) {
-        __builtin_prefetch(next->row + next->at, 0, 2);
-        next->at += CACHE_LINE;
-        if (next->at >= next->row_bytes) next->at = 0, next->row += next->pitch, next->rows--;
-    }
-}
-
 static void multiply_block(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
     Task task = task_of(job, number, thread);
@@ -173,7 +148,6 @@ static void multiply_block(void *context, size_t number, size_t end, int thread)
         size_t steps = steps_of(block.depth);
         for (size_t index = 0; index < columns.count; index++)
             start_sums(packed_y + index * job->y_pitch, NR, steps, false);
-        Fetcher next_y = next_block(job, block, k_block, rows.count * columns.count);
         sum *sums = task.waiting;
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
             size_t own_number = (row_tile - rows.first) % OWN_PANELS;
@@ -188,7 +162,6 @@ static void multiply_block(void *context, size_t number, size_t end, int thread)
                 const unit *y_panel = packed_y + index * job->y_pitch;
                 size_t column = (columns.first + index) * NR;
                 if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
-                fetch_share(&next_y);
                 if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
                 for (size_t each = 0; last && each < height; each++)
                     prefetch(out + each * job->n + column, NR * sizeof(result));

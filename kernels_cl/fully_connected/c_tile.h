@@ -99,7 +99,7 @@ INLINE vi32 weights_at(Weights w, int channel, int at, int nibble) {
     return (vi_load_bytes(word + nibble / 2 * BLOCK_WIDTH) ^ (int32_t)(SIGN_BITS & 0xFF)) >> nibble % 2 * 4 & 15;
 }
 
-// For many rows, it pays to unpack a vector of channels once, to memory.
+// Unpacks a vector of channels to memory, for many tiles of rows to share.
 INLINE void unpack_span(float *centred, Weights w) {
     vi32 zero = vi_load_bytes(w.zeros);
     for (int at = 0; at < SPAN; at += 8) {

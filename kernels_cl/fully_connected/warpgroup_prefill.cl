@@ -37,29 +37,67 @@ INLINE float2 scales_of(uint stage, int span) {
     return as_float2(load_local_pair(stage + SCALES_AT + 4 * (span * GROUP_CHANNELS + LANE_CHANNEL)));
 }
 
-INLINE void start_span(accumulator *sums, uint stage, int span) {
+#ifndef TURNS
+#define TURNS 0
+#endif
+#ifndef EARLY
+#define EARLY 0
+#endif
+#ifndef SET
+#define SET 8
+#endif
+#define PRODUCTS (SPAN / PRODUCT_K)  // in a span
+#define WARPGROUP ((uint)get_local_id(0) / 128)
+
+// Left alone, warpgroups fall into step, and the tensor cores idle while all of them do their scalar work. So they
+// take turns. Each has a hardware barrier, at which it meets the one before.
+INLINE void await_turn(void) {
+    if ((TURNS > 0) & (WG > 128)) asm volatile("bar.sync %0, 256;" : : "r"(1 + WARPGROUP) : "memory");
+}
+INLINE void pass_turn(void) {
+    if ((TURNS > 0) & (WG > 128)) asm volatile("bar.arrive %0, 256;" : : "r"(1 + (WARPGROUP + 1) % (WG / 128)) : "memory");
+}
+
+typedef struct {
+    Fragment fragments[PRODUCTS];
+    uint2 zeros;
+    float2 scales;
+} Span;
+
+INLINE void load_span(Span *weights, uint stage, int span) {
     uint both = load_local_short(stage + ZEROS_AT + span * GROUP_CHANNELS + LANE_CHANNEL);
-    Fragment weights[SPAN / PRODUCT_K];
-    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++)
-        weights[i] = unpack_fragment(stage, span * SPAN + i * PRODUCT_K, (uint2)(both & 0xFF, both >> 8));
-    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++) pin_fragment(&weights[i]);
+    weights->zeros = (uint2)(both & 0xFF, both >> 8);
+    UNROLL for (int i = 0; i < PRODUCTS; i++) weights->fragments[i] = load_fragment(stage, span * SPAN + i * PRODUCT_K);
+    weights->scales = scales_of(stage, span);
+}
+
+INLINE void start_span(accumulator *sums, Span *weights, uint stage, int span) {
     pin_sums(sums);
-    open_products();
-    UNROLL for (int i = 0; i < SPAN / PRODUCT_K; i++)
-        start_product(sums, weights[i], stage, span * SPAN + i * PRODUCT_K, !INT8 || i > 0);
+    UNROLL for (int first = 0; first < PRODUCTS; first += SET) {
+        UNROLL for (int i = first; i < first + SET && i < PRODUCTS; i++) {
+            if (first) pin_fragment(&weights->fragments[i]);
+            unpack_fragment(&weights->fragments[i], weights->zeros);
+            pin_fragment(&weights->fragments[i]);
+        }
+        if (first == 0) await_turn();
+        open_products();
+        UNROLL for (int i = first; i < first + SET && i < PRODUCTS; i++)
+            start_product(sums, weights->fragments[i], stage, span * SPAN + i * PRODUCT_K, !INT8 || i > 0);
+    }
     close_products();
+    if (TURNS == 1) pass_turn();
 }
 
 INLINE void finish_span(accumulator *sums) {
     AWAIT_PRODUCTS(0);
+    if (TURNS == 2) pass_turn();
     pin_sums(sums);
 }
 
 #if INT8
 
 // Integer sums can't be rescaled, so each span's are added to the totals.
-INLINE void add_span(float *totals, const int *sums, uint stage, int span) {
-    float2 scales = scales_of(stage, span);
+INLINE void add_span(float *totals, const int *sums, float2 scales, uint stage, int span) {
     UNROLL for (int first = 0; first < LANE_SUMS; first += 8) {
         float4 four = as_float4(load_local_quad(stage + ROW_SCALES_AT + 4 * (span * TILE_M + 2 * first + 4 * QUARTER)));
         float rows[4] = {four.x, four.y, four.z, four.w};
@@ -88,23 +126,18 @@ INLINE void change_units(float *sums, float2 *units, float2 scales) {
 
 #endif
 
-INLINE void store_totals(Output output, const float *totals, float2 bias, uint first_row, uint channel) {
-    __global element *first = output.y + (size_t)first_row * output.n + channel;
+INLINE void store_rows(Output output, const float *totals, float2 bias, uint first_row, uint channel, bool even) {
+    __global element *to = output.y + (size_t)first_row * output.n + channel;
     int rows = channel < output.n ? output.m - first_row : 0;
-#define FOR_ROWS UNROLL for (int i = 0, down = 0; i < LANE_SUMS; i += i % 2 ? 3 : 1, down = i / 4 * 8 + i % 2)
-    if (output.n % 2) {
-        FOR_ROWS {
-            __global element *to = first + (size_t)down * output.n;
-            if (down < rows) store_element(to, totals[i] + bias.x);
-            if (down < rows && channel + 1 < output.n) store_element(to + 1, totals[i + 2] + bias.y);
-        }
-        return;
-    }
-    FOR_ROWS {
-        __global element *to = first + (size_t)down * output.n;
+    UNROLL for (int j = 0; j < LANE_SUMS / 2; j++, to += (j % 2 ? 1 : 7) * output.n) {
+        int i = j / 2 * 4 + j % 2;
         float2 pair = (float2)(totals[i], totals[i + 2]) + bias;
-        if (down < rows && HALF) *(__global uint *)to = round_pair(pair);
-        if (down < rows && !HALF) *(__global float2 *)to = pair;
+        uint halves = round_pair(pair);
+        if (j / 2 * 8 + j % 2 >= rows) continue;
+        if (even & HALF) *(__global uint *)to = halves;
+        else if (even) *(__global float2 *)to = pair;
+        else store_element(to, pair.x);
+        if (!even && channel + 1 < output.n) store_element(to + 1, pair.y);
     }
 }
 
@@ -134,25 +167,46 @@ MULTIPLY_KERNEL(prefill) {
     float *sums = totals;
 #endif
     float2 units = 1;
+    if (WARPGROUP == WG / 128 - 1) pass_turn();
+    Span coming;
+    if (EARLY && steps.x < steps.y) {
+        begin_reading(reader);
+        load_span(&coming, ring, 0);
+    }
     _Pragma("unroll 1") for (uint step = steps.x; step < steps.y; step++) {
         uint stage = ring + reader.stage * STAGE_BYTES;
-        begin_reading(reader);
+        if (!EARLY) begin_reading(reader);
         UNROLL for (int span = 0; span < SPANS; span++) {
+            if (!EARLY) load_span(&coming, stage, span);
+            Span weights = coming;
+            float2 scales = weights.scales;
 #if !INT8
-            change_units(sums, &units, scales_of(stage, span));
+            change_units(sums, &units, scales);
 #endif
-            start_span(sums, stage, span);
-            if (span == SPANS - 1 && step + STAGES - 1 < steps.y) fill_stage(&writer, ring, in, place, step + STAGES - 1);
+            start_span(sums, &weights, stage, span);
+            bool fills = span == SPANS - 1 && step + STAGES - 1 < steps.y;
+            if (fills && TURNS != 2) fill_stage(&writer, ring, in, place, step + STAGES - 1);
+            if (EARLY && span + 1 < SPANS) load_span(&coming, stage, span + 1);
+            if (EARLY && span + 1 == SPANS) {
+                Cursor next = reader;
+                if (step + 1 < steps.y) advance(&next);
+                begin_reading(next);
+                load_span(&coming, ring + next.stage * STAGE_BYTES, 0);
+            }
             finish_span(sums);
+            if (fills && TURNS == 2) fill_stage(&writer, ring, in, place, step + STAGES - 1);
 #if INT8
-            add_span(totals, sums, stage, span);
+            add_span(totals, sums, scales, stage, span);
 #endif
         }
         end_reading(&reader);
     }
+    if (WARPGROUP == 0) await_turn();  // the last that was passed
 
     float2 offsets = (float2)(bias[min(channel, n - 1u)], bias[min(channel + 1, n - 1u)]);
     UNROLL for (int i = 0; i < LANE_SUMS; i++) totals[i] *= i / 2 % 2 ? units.y : units.x;
-    if (join_splits(totals, LANE_SUMS, WG, row < m && channel < n, (__global ulong *)partials, &is_last))
-        store_totals((Output){y, partials, bias, m, n}, totals, offsets, row, channel);
+    if (!join_splits(totals, LANE_SUMS, WG, row < m && channel < n, (__global ulong *)partials, &is_last)) return;
+    Output output = {y, partials, bias, m, n};
+    if (n % 2) store_rows(output, totals, offsets, row, channel, false);  // the constants give each way a loop of its own
+    else store_rows(output, totals, offsets, row, channel, true);
 }

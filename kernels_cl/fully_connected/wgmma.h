@@ -65,7 +65,8 @@ INLINE uint weights_in(uint stage, uint k) {
 
 #if INT8
 
-INLINE Fragment unpack_fragment(uint stage, uint k, uint2 zeros) {
+// A fragment as it is stored, in half of its registers.
+INLINE Fragment load_fragment(uint stage, uint k) {
 #if WORD_LAYOUT
     uint2 words = load_local_pair(weights_in(stage, k + 8 * QUARTER) + 8 * OCTET);
 #else
@@ -74,26 +75,32 @@ INLINE Fragment unpack_fragment(uint stage, uint k, uint2 zeros) {
     uint2 rows = load_two_transposed_matrices(weights_in(stage, k + 2 * row));
     uint2 words = (uint2)(pick_bytes(rows.x, rows.y, 0x6420), pick_bytes(rows.x, rows.y, 0x7531));
 #endif
-    words ^= SIGN_BITS;
+    return (Fragment){{words.x, words.y}};
+}
+
+INLINE void unpack_fragment(Fragment *weights, uint2 zeros) {
+    uint2 words = (uint2)(weights->parts[0], weights->parts[1]) ^ SIGN_BITS;
     uint2 low = CENTRED_BYTES(words, zeros), high = CENTRED_BYTES(words >> 4, zeros);
-    return (Fragment){{low.x, low.y, high.x, high.y}};
+    *weights = (Fragment){{low.x, low.y, high.x, high.y}};
 }
 
 #else
 
-INLINE Fragment unpack_fragment(uint stage, uint k, uint2 zeros) {
-    Fragment fragment;
-    UNROLL for (int eight = 0; eight < 2; eight++) {
-#if WORD_LAYOUT
-        uint2 pairs = load_local_pair(weights_in(stage, k + 8 * eight) + 8 * OCTET) >> 4 * QUARTER;
-#else
-        uint both = load_local_short(weights_in(stage, k + 8 * eight + 2 * QUARTER) + 2 * OCTET);
-        uint2 pairs = (uint2)(pick_bytes(both, 0, 0x0000), pick_bytes(both, 0, 0x1111));
-#endif
-        fragment.parts[2 * eight] = centred_halves(pairs.x, false, !WORD_LAYOUT, zeros.x);
-        fragment.parts[2 * eight + 1] = centred_halves(pairs.y, false, !WORD_LAYOUT, zeros.y);
+// A fragment as it is stored: each part's word or, in OpenVINO's layouts, the bytes of both channels.
+INLINE Fragment load_fragment(uint stage, uint k) {
+    uint2 halves[2];
+    UNROLL for (int i = 0; i < 2; i++)
+        halves[i] = WORD_LAYOUT ? load_local_pair(weights_in(stage, k + 8 * i) + 8 * OCTET)
+                                : (uint2)load_local_short(weights_in(stage, k + 8 * i + 2 * QUARTER) + 2 * OCTET);
+    return (Fragment){{halves[0].x, halves[0].y, halves[1].x, halves[1].y}};
+}
+
+INLINE void unpack_fragment(Fragment *weights, uint2 zeros) {
+    UNROLL for (int i = 0; i < 4; i++) {
+        uint stored = weights->parts[i];
+        uint bytes = WORD_LAYOUT ? stored >> 4 * QUARTER : pick_bytes(stored, 0, i % 2 * 0x1111);
+        weights->parts[i] = centred_halves(bytes, false, !WORD_LAYOUT, i % 2 ? zeros.y : zeros.x);
     }
-    return fragment;
 }
 
 #endif

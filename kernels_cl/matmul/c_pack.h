@@ -176,7 +176,8 @@ INLINE void pack(unit *panels, size_t pitch, size_t width, Block from) {
             prefetch(from.first + ahead * from.stride, from.lines * sizeof(element));
         size_t line = 0;
         // A panel that is narrower than a run takes a whole run, whose excess the next step overwrites.
-        for (; KU == 1 && width < EDGE_RUN && k < from.depth && line + EDGE_RUN <= from.lines; line += width, to += pitch)
+        bool by_runs = KU == 1 && width < EDGE_RUN && k < from.depth;
+        for (; by_runs && line + EDGE_RUN <= from.lines; line += width, to += pitch)
             interleave((packed *)to, EDGE_RUN, from.first + k * from.stride + line, from.stride, from.bias);
         for (; k + KU <= from.depth && line + width <= from.lines; line += width, to += pitch)
             interleave((packed *)to, width, from.first + k * from.stride + line, from.stride, from.bias);

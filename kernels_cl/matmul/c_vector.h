@@ -83,6 +83,8 @@ INLINE wrapping_sum product_of(element of_matrix, element of_vector) {
     return (as_sum(of_matrix) + MATRIX_BIAS) * as_sum(of_vector);
 }
 
+// With one vector, the CPU fetches far enough ahead by itself. With more, the loops below fetch the next rows.
+
 // The stored rows run along k. Adds the dot products of `rows` of them from `line` on, over [first, end).
 INLINE void add_dots(wrapping_sum *totals, Operands from, int count, size_t line, int rows, size_t first, size_t end) {
     const element *matrix = from.matrix + line * from.stride;
@@ -90,7 +92,7 @@ INLINE void add_dots(wrapping_sum *totals, Operands from, int count, size_t line
     size_t whole = end - (end - first) % STEP;
     for (size_t k = first; k < whole; k += STEP)
         UNROLL for (int row = 0; row < rows; row++) {
-            __builtin_prefetch(matrix + (row + rows) * from.stride + k, 0, 2);
+            if (count > 1) __builtin_prefetch(matrix + (row + rows) * from.stride + k, 0, 2);
             operand run = matrix_run(matrix + row * from.stride + k);
             UNROLL for (int i = 0; i < count; i++)
                 sums[row][i] = add_products(sums[row][i], run, vector_run(from.vectors[i] + k));
@@ -128,7 +130,7 @@ INLINE void add_rows(run_sums *restrict sums, Operands from, int count, size_t s
     const element *matrix = from.matrix + k * from.stride;
     for (size_t step = 0; step < steps; step++, matrix += STEP) {
         UNROLL for (int row = 0; row < ROWS_IN_A_PASS; row++)
-            __builtin_prefetch(matrix + (ROWS_IN_A_PASS + row) * from.stride, 0, 2);
+            if (count > 1) __builtin_prefetch(matrix + (ROWS_IN_A_PASS + row) * from.stride, 0, 2);
         UNROLL for (int term = 0; term < TERMS; term++)
             lines_in_lanes(lines[term], matrix + term * LANE_ELEMENTS * from.stride, from.stride);
         UNROLL for (int i = 0; i < count; i++)
@@ -166,7 +168,8 @@ INLINE void multiply_across(wrapping_sum *totals, Operands from, int count) {
         for (size_t i = 0; i < from.all_vectors; i++) {
             wrapping_sum *to = totals + i * from.lines;
             for (size_t step = 0; step < steps; step++, to += STEP) {
-                const wrapping_sum *found = (const wrapping_sum *)sums + ((i / count * steps + step) * count + i % count) * STEP;
+                size_t number = (i / count * steps + step) * count + i % count;
+                const wrapping_sum *found = (const wrapping_sum *)sums + number * STEP;
                 for (int line = 0; line < STEP; line++) to[line] += found[place_of_line(line)];
             }
             for (size_t line = 0; line < edge.lines; line++) to[line] += edges[i * edge.lines + line];

@@ -23,10 +23,10 @@
 #define WARPGROUPS 0  // 1: wgmma; 0: mma.sync
 #endif
 #ifndef TILE_M
-#define TILE_M 64  // rows that a work-group makes: a power of two, from 16 for mma.sync and 64 for wgmma
+#define TILE_M 64  // rows that a work-group makes: 16, 32, 64 or 128 for mma.sync; a multiple of 64 for wgmma
 #endif
 #ifndef TILE_N
-#define TILE_N 64  // columns that a work-group makes: 32, 64, 128 or, for wgmma, 192 or 256
+#define TILE_N 64  // columns that a work-group makes: 32, 64, 128 or, for wgmma, 96, 160, 192 or 256
 #endif
 #ifndef TILE_K
 #define TILE_K 64  // values of k in a step: 64, 128 or 256 bytes of them
@@ -43,6 +43,7 @@
 #define WARPS_ACROSS (TILE_M >= 64 || TILE_N == 32 ? 2 : 4)
 #endif
 #define GROUP (32 * WARPS_DOWN * WARPS_ACROSS)
+#define COPIERS (GROUP == 384 ? 256 : GROUP)  // a power of two, so that they cover a slice's rows evenly
 #define WARP_M (TILE_M / WARPS_DOWN)
 #define WARP_N (TILE_N / WARPS_ACROSS)
 #define WARP_ROW ((uint)get_local_id(0) / 32 / WARPS_ACROSS * WARP_M)

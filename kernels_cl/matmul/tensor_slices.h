@@ -38,10 +38,8 @@ typedef struct {
 #endif
 
 #if WARPGROUPS || STAGES * STAGE_BYTES > 47 * 1024
-// OpenCL reports 48 KiB of local memory, but code for sm_90a may declare 227 KiB.
-#define DECLARE_RING(name) \
-    uint name;             \
-    asm("//sm_90a .shared .align 1024 .b8 stages[%1]; mov.u32 %0, stages;" : "=r"(name) : "n"(STAGES * STAGE_BYTES))
+#include "../shared/hopper_memory.h"
+#define DECLARE_RING(name) DECLARE_LOCAL_BYTES(name, STAGES * STAGE_BYTES)
 #else
 #define DECLARE_RING(name)                                                  \
     __local char stages[STAGES * STAGE_BYTES] __attribute__((aligned(128))); \
@@ -50,7 +48,7 @@ typedef struct {
 
 INLINE uint rows_in(Slice slice) { return slice.along_k ? slice.lines : TILE_K; }
 INLINE uint row_bytes(Slice slice) { return (slice.along_k ? TILE_K : slice.lines) * ELEMENT_BYTES; }
-INLINE uint panel_width(Slice slice) { return row_bytes(slice) < 128 ? row_bytes(slice) : 128; }
+INLINE uint panel_width(Slice slice) { return row_bytes(slice) % 128 ? min(row_bytes(slice), 64u) : 128; }
 INLINE uint swizzled(Slice slice, uint offset) { return offset ^ (offset >> 3 & (panel_width(slice) - 16)); }
 
 // Before swizzling.
@@ -83,8 +81,8 @@ INLINE Reader start_reading(Slice slice, __global const element *matrices, size_
 
 INLINE void copy_slice(Slice slice, uint stage, Reader *reader) {
     uint pieces = slice.lines * TILE_K / PIECE_ELEMENTS, to = stage + swizzled(slice, 16 * (uint)get_local_id(0));
-    UNROLL for (uint piece = 0; piece < pieces; piece += GROUP, to += 16 * GROUP) {
-        if (pieces % GROUP && piece + get_local_id(0) >= pieces) break;
+    UNROLL for (uint piece = 0; piece < pieces; piece += COPIERS, to += 16 * COPIERS) {
+        if (pieces % COPIERS && piece + get_local_id(0) >= pieces) break;
         int2 at = as_int2(place_of(slice, piece));
         __global const element *from = reader->next + (size_t)at.x * reader->pitch + at.y;
         int count = at.x < reader->rows ? reader->length - at.y : 0;
@@ -98,7 +96,7 @@ INLINE void copy_slice(Slice slice, uint stage, Reader *reader) {
 
 // Every step closes a set of copies, even an empty one, so that AWAIT_COPIES can count them.
 INLINE void copy_step(uint stage, Reader *left, Reader *right, bool exists) {
-    if (exists) {
+    if (exists && (COPIERS == GROUP || get_local_id(0) < COPIERS)) {
         copy_slice(Y_SLICE, stage + X_BYTES, right);
         copy_slice(X_SLICE, stage, left);
     }

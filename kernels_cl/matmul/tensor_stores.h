@@ -4,6 +4,9 @@
 #ifndef OUT_ALIGNED
 #define OUT_ALIGNED 0  // 1: the rows of out are a multiple of 16 bytes long
 #endif
+#ifndef OUT_EVEN
+#define OUT_EVEN 0  // 1: they have an even number of elements
+#endif
 
 // Whether each 16 columns came as 8 even and 8 odd ones (see load_fragment), which gives a lane four neighbours.
 #define INTERLEAVED (INT8 && !Y_ALONG_K)
@@ -48,13 +51,14 @@ INLINE void store_row(Output output, const sum *sums, uint row, uint first_colum
         if (column < columns) *(__global uint4 *)(to + column) = (uint4)(words[0], words[1], words[2], words[3]);
     }
 #else
+    const bool in_pairs = OUT_ALIGNED | OUT_EVEN;
     UNROLL for (int j = 0; j < WARP_N; j += 8) {
         uint column = first_column + column_of_pair(j);
         float2 pair = scaled_pair(output, sums, j, column);
         if (column >= columns) continue;
-        if (OUT_ALIGNED && INT8) {
+        if (in_pairs && INT8) {
             *(__global float2 *)(to + column) = pair;
-        } else if (OUT_ALIGNED) {
+        } else if (in_pairs) {
             *(__global uint *)(to + column) = round_pair(pair);
         } else {
             store_one(to + column, pair.x);

@@ -19,9 +19,15 @@
 #elif TILE_N == 64
 #define ALL_SUMS(sums) SUMS_32(sums, 0)
 #define PRODUCT WGMMA("64", OPERANDS_32, "%32", "%33", "%34", "%35")
+#elif TILE_N == 96
+#define ALL_SUMS(sums) SUMS_32(sums, 0), SUMS_16(sums, 32)
+#define PRODUCT WGMMA("96", OPERANDS_48, "%48", "%49", "%50", "%51")
 #elif TILE_N == 128
 #define ALL_SUMS(sums) SUMS_64(sums, 0)
 #define PRODUCT WGMMA("128", OPERANDS_64, "%64", "%65", "%66", "%67")
+#elif TILE_N == 160
+#define ALL_SUMS(sums) SUMS_64(sums, 0), SUMS_16(sums, 64)
+#define PRODUCT WGMMA("160", OPERANDS_80, "%80", "%81", "%82", "%83")
 #elif TILE_N == 192
 #define ALL_SUMS(sums) SUMS_64(sums, 0), SUMS_32(sums, 64)
 #define PRODUCT WGMMA("192", OPERANDS_96, "%96", "%97", "%98", "%99")

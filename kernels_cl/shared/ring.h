@@ -5,10 +5,7 @@
 // Addresses in local memory are 32-bit numbers, as PTX takes them. The includer defines INLINE and STAGES.
 #pragma once
 
-// OpenCL reports 48 KiB of local memory, but code for sm_90a may declare 227 KiB.
-#define DECLARE_LOCAL_BYTES(name, bytes) \
-    uint name;                           \
-    asm("//sm_90a .shared .align 1024 .b8 " #name "_bytes[%1]; mov.u32 %0, " #name "_bytes;" : "=r"(name) : "n"(bytes))
+#include "hopper_memory.h"
 
 #define RING_BARRIER_BYTES (16 * STAGES)
 

@@ -5,7 +5,7 @@
 //
 //   scratch   | a counter for each tile | tile 0: split 0, split 1, ... | tile 1: ... |
 //
-// The launch's first dimension is the tile, and its second the split. The includer supplies `sum`, `sum4` and `as_sum4`.
+// The launch's first dimension is the tile, and its second the split. The includer supplies `sum`, `sum4`, `as_sum4`.
 #pragma once
 
 #include "fence.h"
@@ -77,7 +77,8 @@ INLINE bool join_splits(any_sum *sums, int count, uint group_size, bool needed, 
     _Pragma("unroll 1") for (uint first = 0; needed && first < SPLITS; first += at_once)
         UNROLL for (int split = 0; split < at_once; split++)
             UNROLL for (int i = 0; i < count; i += 4) {
-                uint4 bits = load_past_own_cache(parts + min(first + split, SPLITS - 1) * split_pitch + i / 4 * group_size);
+                size_t part = min(first + split, SPLITS - 1) * split_pitch;
+                uint4 bits = load_past_own_cache(parts + part + i / 4 * group_size);
                 sum4 four = split == 0 || first + split < SPLITS ? as_sum4(bits) : 0;
                 sums[i] += four.x, sums[i + 1] += four.y, sums[i + 2] += four.z, sums[i + 3] += four.w;
             }

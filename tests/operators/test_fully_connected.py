@@ -169,6 +169,12 @@ def test_every_c_instruction_set_reads_every_kind_of_layout():
     assert_all_pass(device, lambda _: [{"ISA": isa, "TILE_M": 2, "BLOCKS": 4} for isa in others], MIXES[3:5])
 
 
+def test_many_rows_share_unpacked_weights_on_an_intel_cpu():
+    device = wb.find_device("native")
+    kernel = checked(replace(device, vendor="GenuineIntel"), *MIXES[4], m=101)
+    assert_none_fails(narrowed(kernel, [kernel.default], [OSV16]), device)
+
+
 @pytest.mark.parametrize(("device", "mix"), [("qemu-neon", 2), ("qemu-sve256", 3), ("qemu-neon", 5)])
 def test_neon(device, mix):
     assert assert_all_pass(wb.find_device(device), lambda _: [{"ISA": "neon"}], [MIXES[mix]])["emulated"].all()

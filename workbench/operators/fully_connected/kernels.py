@@ -79,6 +79,8 @@ def kernel_for(
         # int8 has two floats beside each span of at least 16.
         staged = wb.Scratch(m * k * 3 // 2 if layer.dynamic_group else m * k * 4)
         args = {"y": y, "x": x, "staged": staged, **constants}
+        # Intel's cores unpack on the ports that multiply. AMD's have others, and unpack in registers at no cost.
+        defines["SHARED_UNPACKING"] = device.vendor == "GenuineIntel"
         return wb.Kernel(source, "fully_connected", args=args, defines=defines, **common)
 
     scratch, launches = _opencl_launches(layer)
@@ -91,6 +93,7 @@ def kernel_for(
             warpgroups.stages(layer, TILE_M, TILE_K, BLOCKS) if MATH == "wgmma" else None
         ),
         "SPLITS_K": lambda MATH, SPLIT: MATH == "wgmma" and SPLIT > 1,
+        "WHOLE_STEPS": lambda TILE_K: k % TILE_K == 0,
         "DP4A": device.compute_capability >= (6, 1),
     }
     # The dot product and sub-groups are only declared in OpenCL C 3.0.

@@ -7,8 +7,9 @@ import workbench as wb
 from workbench.operators.fully_connected.layer import Layer
 
 _ROWS = (16, 32, 48, 64, 96, 128, 160, 192, 256)
+_STEPS = (128, 256)
 _WARPS = (4, 8, 12, 16)
-_SPLITS = (1, 2, 3, 4, 6, 8)
+_SPLITS = (1, 2, 3, 4, 5, 6, 8, 12)
 _WARP_CHANNELS = 16
 # What a compute unit holds. The driver keeps 1 KiB of local memory for each work-group, and the kernel some more.
 _REGISTERS, _LOCAL_BYTES, _RESERVED_BYTES = 65536, 228 << 10, 3 << 10
@@ -17,12 +18,11 @@ _FEWEST_STAGES, _MOST_STAGES = 3, 8
 
 
 def configs(layer: Layer) -> list[wb.Config]:
-    """Lists the legal configurations. A step is 128 or 256 bytes of activations."""
-    steps = (128, 256) if layer.dynamic_group else (64, 128)
+    """Lists the legal configurations."""
     return [
         {"PATH": "prefill", "MATH": "wgmma", "TILE_M": rows, "TILE_N": _WARP_CHANNELS, "TILE_K": step}
         | {"BLOCKS": warps, "WG": 32 * warps, "SPLIT": split}
-        for rows, step, warps, split in product(_ROWS, steps, _WARPS, _SPLITS)
+        for rows, step, warps, split in product(_ROWS, _STEPS, _WARPS, _SPLITS)
         if resident_groups(layer, rows, step, warps)
     ]
 

@@ -150,6 +150,7 @@ def _tensor_launches(product: Product, device: wb.Device) -> _Launches:
     )
     launches, scratch = [launch], {"scratch": _split_scratch(product)}
     defines: dict[str, Any] = {"TENSOR_CORES": True, "WARPGROUPS": lambda MATH: MATH == "wgmma"}
+    defines["OUT_EVEN"] = product.n % 2 == 0
     for name, length in product.row_lengths.items():
         defines[f"{name}_ALIGNED"] = (
             length * (product.result_type if name == "OUT" else product.dtype).itemsize % 16 == 0

@@ -17,7 +17,7 @@ MAX_MATRIX_ELEMENTS = 2**31 - 1
 # Beyond this, one running f32 sum of like terms drifts by more than a few parts in 10,000.
 LONGEST_PLAIN_SUM = 1 << 15
 # The values of SPLIT: how many work-groups may share the K of one tile.
-SPLITS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 22, 32, 44, 64)
+SPLITS = (*range(1, 15), 16, 18, 22, 26, 32, 44, 64)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,7 +47,9 @@ def _space(
     hopper = device.compute_capability == _HOPPER
 
     def tile_exists(MATH: str, TILE_M: int, TILE_N: int) -> bool:
-        return TILE_M >= 64 and TILE_M * TILE_N <= 128 * 256 if MATH == "wgmma" else max(TILE_M, TILE_N) <= 128
+        if MATH == "mma":
+            return max(TILE_M, TILE_N) <= 128 and TILE_N != 96
+        return TILE_M >= 64 and TILE_M * TILE_N <= 192 * 192 and (TILE_M < 256 or TILE_N in (32, 64, 128))
 
     def ring_fits(MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:
         ring_bytes = STAGES * (TILE_M + TILE_N) * TILE_K * itemsize
@@ -60,8 +62,8 @@ def _space(
     return (
         wb.Space(
             MATH=["wgmma", "mma"] if hopper else ["mma"],
-            TILE_M=[16, 32, 64, 128, 256],
-            TILE_N=[32, 64, 128, 192, 256],
+            TILE_M=[16, 32, 64, 128, 192, 256],
+            TILE_N=[32, 64, 96, 128, 160, 192, 256],
             TILE_K=[size // itemsize for size in _STEP_BYTES],
             STAGES=[2, 3, 4, 5, 6, 8],
             SPLIT=[split for split in SPLITS if split >= fewest_splits],

@@ -19,6 +19,8 @@ _SECTOR_BYTES = 32
 _FEWEST_NEIGHBOURS = 4
 # From here on, a second launch costs less than copying in narrow tiles does.
 _LARGE_BYTES = 8 << 20
+# Up to here, a second launch costs more than reading parts of sectors does.
+_SMALL_BYTES = 3 << 20
 _TILE_ELEMENTS = 1024
 _MOST_LOCAL_BYTES = 32 << 10
 
@@ -62,7 +64,9 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     paths = ["tiles", "elements", *["targets"] * can_follow_targets(device, request), "columns"]
     space = wb.Space(PATH=paths, STATIC=[False, True], WG=groups, ITEMS=[4, 8], BLOCK=_TILES).where(sensible)
     tile = _default_tile(device, request, tiles)
-    if not has_atomics or not tile:
+    if not tile and "targets" in paths and math.prod(request.index_shape) <= math.prod(request.shape):
+        chosen = {"PATH": "targets", "WG": groups[0], "BLOCK": 1}
+    elif not has_atomics or not tile:
         chosen = {"PATH": "elements" if has_atomics else "columns", "WG": groups[0], "BLOCK": 1}
     else:
         work = tile * max(request.shape[request.axis], request.index_shape[request.axis])
@@ -71,17 +75,22 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
 
 
 def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int | None:
-    """Chooses the columns in a tile, or None for the `elements` path.
+    """Chooses the columns in a tile, or None for the paths with several launches.
 
-    That path wins where no tile both reads whole sectors and fills the device, or where copying is most of the work.
+    Those win where no tile both reads whole sectors and fills the device, or where copying is most of the work.
     """
+
+    def usable_from(narrowest: int) -> list[int]:
+        return [tile for tile in tiles if narrowest <= tile and 2 * request.columns >= tile * device.compute_units]
+
     size, count = request.shape[request.axis], math.prod(request.shape)
     narrowest = 1 if geometry_of(request).along_rows else _SECTOR_BYTES // request.dtype.itemsize
+    if count * request.dtype.itemsize <= _SMALL_BYTES and not usable_from(narrowest):
+        narrowest = min(narrowest, _FEWEST_NEIGHBOURS)
     large = count * request.dtype.itemsize >= _LARGE_BYTES
     sparse_or_padded = 8 * math.prod(request.index_shape) < count or request.paddings != Paddings()
     adds = request.reduction != "none"  # so a tile must read all the data, and its atomics retry
     if narrowest > 1 and large and (sparse_or_padded or adds) and request.in_place(atomic=True):
         return None
-    usable = [tile for tile in tiles if narrowest <= tile and 2 * request.columns >= tile * device.compute_units]
     wanted = max(_TILE_ELEMENTS / size, 1 if narrowest == 1 else 4 * narrowest)
-    return min(usable, key=lambda tile: abs(tile - wanted), default=None)
+    return min(usable_from(narrowest), key=lambda tile: abs(tile - wanted), default=None)

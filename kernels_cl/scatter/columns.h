@@ -36,7 +36,10 @@ INLINE void start_run(Tensors tensors, const Geometry *g, Run run, int row) {
     }
 }
 
-#define SHORTEST_SLICE 8
+#define SHORTEST_SLICE 8           // of equal indices, that is worth a loop of its own
+#define FEWEST_TO_FETCH (1 << 19)  // elements: fewer stay in the cache
+#define UPDATES_AHEAD 32
+#define MOST_FETCHED 256           // more would push each other out of the cache
 
 INLINE bool all_equal(GLOBAL const index_number *indices, size_t length) {
     if (indices[0] != indices[length - 1]) return false;
@@ -51,13 +54,22 @@ INLINE void update_run(Tensors tensors, const Geometry *g, Run run, int row, boo
     GLOBAL const element *updates = tensors.updates + update_at;
     size_t first = IN_PLACE ? run.first.start.y : run.first.start.totals;
     size_t pitch = IN_PLACE ? g->axis_pitch.y : g->axis_pitch.totals;
-    size_t length = run.index_length;
+    size_t length = run.index_length, index_pitch = g->axis_pitch.indices;
     if (!along_axis && length >= SHORTEST_SLICE && all_equal(indices, length)) {  // then the loop is contiguous
         index_number index = indices[0];
         if (!resolve(&index, axis_size)) return;
         for (size_t i = 0; i < length; i++) apply(tensors, count, first + index * pitch + i, updates[i], update_at + i);
         return;
     }
+    // Targets all over a large tensor miss the cache, so those of a later row are fetched now.
+    int rows_ahead = 1 + UPDATES_AHEAD / (run.index_length + 1);
+    if (!along_axis && count >= FEWEST_TO_FETCH && length <= MOST_FETCHED && row + rows_ahead < g->index_axis_size)
+        for (size_t i = 0; i < length; i++) {
+            index_number index = indices[rows_ahead * index_pitch + i];
+            size_t at = first + i + (index + (index < 0 ? axis_size : 0)) * pitch;
+            if (IN_PLACE) fetch_line(tensors.y + at);
+            else fetch_line(tensors.totals + TOTALS_EACH * at);
+        }
     for (size_t i = 0; i < length; i++) {
         index_number index = indices[i];
         if (!resolve(&index, axis_size)) continue;

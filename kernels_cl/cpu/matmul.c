@@ -36,6 +36,7 @@
 #define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
 #define PANELS_AT_ONCE (TRANS_X ? 16 : 4)  // of x: across k, it takes many to use whole cache lines
 #define OWN_PANELS (TRANS_X ? PANELS_AT_ONCE : 1)
+#define LEAST_K_PER_VECTOR (INT8 ? 64 : 32)  // with less, gathering the sums costs more than packing y does
 #define READS_X_IN_PLACE (!INT8 && !HALF && !BF16 && !TRANS_X && !ISA_IS(sve))
 
 typedef struct {
@@ -250,7 +251,8 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     size_t most_threads = THREADS ? THREADS : wb_cores();
     size_t threads = smaller(most_threads, 1 + (double)batches * m * n * k / PRODUCTS_PER_THREAD);
     bool one_vector = m == 1 || n == 1;
-    if (one_vector || (m <= MOST_VECTORS && !TRANS_X && n >= 4 * STEP && k >= 256)) {
+    bool few_rows = m <= MOST_VECTORS && !TRANS_X && n >= 4 * STEP && k >= LEAST_K_PER_VECTOR * m;
+    if (one_vector || few_rows) {
         size_t steps = pieces_of(n == 1 ? m : n, STEP), parts = pieces_of(threads, batches);
         size_t most_steps = MOST_SUMS / STEP / (one_vector ? 1 : VECTORS_AT_ONCE * pieces_of(m, VECTORS_AT_ONCE));
         job.column_blocks = smaller(steps, parts * pieces_of(steps, parts * most_steps));

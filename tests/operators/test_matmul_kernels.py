@@ -55,7 +55,7 @@ def test_a_long_k_is_shared_among_threads(dtype):
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 def test_few_rows_and_the_last_columns_of_a_tile(dtype, trans_y):
     """Up to 8 or 16 rows read y where it lies. Past that, the last tile has each number of vectors in turn."""
-    few = [(1, 8211, 261, 1), (2, 257, 6211, 1), (7, 2075, 1091, 2), (16, 263, 453, 1)]
+    few = [(1, 8211, 261, 1), (2, 257, 6211, 1), (7, 2075, 1091, 2), (16, 1031, 453, 1)]
     packed = [(19, 83, 64 + columns, 1) for columns in (3, 16, 17, 40, 49)]
     device = wb.find_device("native")
     config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], dtype == "int8")

@@ -31,10 +31,10 @@
 #define TILE_M (TENSOR_CORES ? 8 : 1)  // rows in a tile
 #endif
 #ifndef TILE_N
-#define TILE_N (TENSOR_CORES ? 32 : 4)  // channels in a tile: 4, 8 or 16; on tensor cores 32 or 64
+#define TILE_N (TENSOR_CORES ? 32 : 4)  // channels in a tile: 4, 8 or 16; with mma.sync 32 or 64; with wgmma 16
 #endif
 #ifndef TILE_K
-#define TILE_K 32  // k in a step; it divides K and, except on tensor cores, both kinds of group
+#define TILE_K 32  // k in a step; except with wgmma it divides K, and off the tensor cores both kinds of group
 #endif
 #ifndef BLOCKS
 #define BLOCKS (TENSOR_CORES ? 1 : 8)  // tiles side by side in a group

@@ -1,8 +1,8 @@
 // prefill with Hopper's wgmma, for f16 or quantized activations.
 //
 // Each four warps, a warpgroup, make 64 channels of the group's TILE_M rows. Weights, scales and activations come
-// through a ring in local memory (stages.h). For each span of k, a warpgroup unpacks its weights, multiplies, waits, and
-// applies the scales. It overlaps none of that itself: the other warpgroups have the tensor cores meanwhile.
+// through a ring in local memory (stages.h). For each span of k, a warpgroup unpacks its weights, multiplies, waits,
+// and applies the scales. Other warpgroups have the tensor cores while it is busy with the rest.
 //
 // Groups that split K each take a run of steps, and add up their sums within this launch.
 
@@ -33,64 +33,29 @@
 #error unsupported: wgmma needs rows in 16s, tiles 16 wide, warps side by side in fours, and steps of 128 bytes
 #endif
 
-INLINE float2 scales_of(uint stage, int span) {
-    return as_float2(load_local_pair(stage + SCALES_AT + 4 * (span * GROUP_CHANNELS + LANE_CHANNEL)));
-}
-
-#ifndef TURNS
-#define TURNS 0
-#endif
-#ifndef EARLY
-#define EARLY 0
-#endif
-#ifndef SET
-#define SET 8
-#endif
 #define PRODUCTS (SPAN / PRODUCT_K)  // in a span
-#define WARPGROUP ((uint)get_local_id(0) / 128)
+#define PRODUCTS_AT_ONCE (PRODUCTS > 1 ? 2 : 1)  // which run while the next are unpacked
 
-// Left alone, warpgroups fall into step, and the tensor cores idle while all of them do their scalar work. So they
-// take turns. Each has a hardware barrier, at which it meets the one before.
-INLINE void await_turn(void) {
-    if ((TURNS > 0) & (WG > 128)) asm volatile("bar.sync %0, 256;" : : "r"(1 + WARPGROUP) : "memory");
-}
-INLINE void pass_turn(void) {
-    if ((TURNS > 0) & (WG > 128)) asm volatile("bar.arrive %0, 256;" : : "r"(1 + (WARPGROUP + 1) % (WG / 128)) : "memory");
-}
-
-typedef struct {
-    Fragment fragments[PRODUCTS];
-    uint2 zeros;
-    float2 scales;
-} Span;
-
-INLINE void load_span(Span *weights, uint stage, int span) {
+INLINE void start_span(accumulator *sums, uint stage, int span) {
     uint both = load_local_short(stage + ZEROS_AT + span * GROUP_CHANNELS + LANE_CHANNEL);
-    weights->zeros = (uint2)(both & 0xFF, both >> 8);
-    UNROLL for (int i = 0; i < PRODUCTS; i++) weights->fragments[i] = load_fragment(stage, span * SPAN + i * PRODUCT_K);
-    weights->scales = scales_of(stage, span);
-}
-
-INLINE void start_span(accumulator *sums, Span *weights, uint stage, int span) {
+    Fragment weights[PRODUCTS];
+    UNROLL for (int i = 0; i < PRODUCTS; i++) weights[i] = load_fragment(stage, span * SPAN + i * PRODUCT_K);
     pin_sums(sums);
-    UNROLL for (int first = 0; first < PRODUCTS; first += SET) {
-        UNROLL for (int i = first; i < first + SET && i < PRODUCTS; i++) {
-            if (first) pin_fragment(&weights->fragments[i]);
-            unpack_fragment(&weights->fragments[i], weights->zeros);
-            pin_fragment(&weights->fragments[i]);
+    UNROLL for (int first = 0; first < PRODUCTS; first += PRODUCTS_AT_ONCE) {
+        UNROLL for (int i = first; i < first + PRODUCTS_AT_ONCE; i++) {
+            pin_fragment(&weights[i]);
+            unpack_fragment(&weights[i], (uint2)(both & 0xFF, both >> 8));
+            pin_fragment(&weights[i]);
         }
-        if (first == 0) await_turn();
         open_products();
-        UNROLL for (int i = first; i < first + SET && i < PRODUCTS; i++)
-            start_product(sums, weights->fragments[i], stage, span * SPAN + i * PRODUCT_K, !INT8 || i > 0);
+        UNROLL for (int i = first; i < first + PRODUCTS_AT_ONCE; i++)
+            start_product(sums, weights[i], stage, span * SPAN + i * PRODUCT_K, !INT8 || i > 0);
     }
     close_products();
-    if (TURNS == 1) pass_turn();
 }
 
 INLINE void finish_span(accumulator *sums) {
     AWAIT_PRODUCTS(0);
-    if (TURNS == 2) pass_turn();
     pin_sums(sums);
 }
 
@@ -153,7 +118,7 @@ MULTIPLY_KERNEL(prefill) {
     Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
     Place place = find_place(m);
     uint2 steps = own_steps(((uint)k + TILE_K - 1) / TILE_K);
-    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, WG), writer = reader;
+    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, WG, WG), writer = reader;
     _Pragma("unroll 1") for (uint step = steps.x; step < min(steps.x + STAGES - 1, steps.y); step++)
         fill_stage(&writer, ring, in, place, step);
     uint row = place.row + 2 * QUARTER, channel = place.channel + LANE_CHANNEL;
@@ -167,46 +132,28 @@ MULTIPLY_KERNEL(prefill) {
     float *sums = totals;
 #endif
     float2 units = 1;
-    if (WARPGROUP == WG / 128 - 1) pass_turn();
-    Span coming;
-    if (EARLY && steps.x < steps.y) {
-        begin_reading(reader);
-        load_span(&coming, ring, 0);
-    }
     _Pragma("unroll 1") for (uint step = steps.x; step < steps.y; step++) {
-        uint stage = ring + reader.stage * STAGE_BYTES;
-        if (!EARLY) begin_reading(reader);
+        uint stage = ring + reader.stage * STAGE_BYTES, coming = step + STAGES - 1;
+        begin_reading(reader);
         UNROLL for (int span = 0; span < SPANS; span++) {
-            if (!EARLY) load_span(&coming, stage, span);
-            Span weights = coming;
-            float2 scales = weights.scales;
+            float2 scales = as_float2(load_local_pair(stage + SCALES_AT + 4 * (span * GROUP_CHANNELS + LANE_CHANNEL)));
 #if !INT8
             change_units(sums, &units, scales);
 #endif
-            start_span(sums, &weights, stage, span);
-            bool fills = span == SPANS - 1 && step + STAGES - 1 < steps.y;
-            if (fills && TURNS != 2) fill_stage(&writer, ring, in, place, step + STAGES - 1);
-            if (EARLY && span + 1 < SPANS) load_span(&coming, stage, span + 1);
-            if (EARLY && span + 1 == SPANS) {
-                Cursor next = reader;
-                if (step + 1 < steps.y) advance(&next);
-                begin_reading(next);
-                load_span(&coming, ring + next.stage * STAGE_BYTES, 0);
-            }
+            start_span(sums, stage, span);
+            if (span == SPANS - 1 && coming < steps.y) fill_stage(&writer, ring, in, place, coming);
             finish_span(sums);
-            if (fills && TURNS == 2) fill_stage(&writer, ring, in, place, step + STAGES - 1);
 #if INT8
             add_span(totals, sums, scales, stage, span);
 #endif
         }
         end_reading(&reader);
     }
-    if (WARPGROUP == 0) await_turn();  // the last that was passed
 
     float2 offsets = (float2)(bias[min(channel, n - 1u)], bias[min(channel + 1, n - 1u)]);
     UNROLL for (int i = 0; i < LANE_SUMS; i++) totals[i] *= i / 2 % 2 ? units.y : units.x;
     if (!join_splits(totals, LANE_SUMS, WG, row < m && channel < n, (__global ulong *)partials, &is_last)) return;
     Output output = {y, partials, bias, m, n};
-    if (n % 2) store_rows(output, totals, offsets, row, channel, false);  // the constants give each way a loop of its own
+    if (n % 2) store_rows(output, totals, offsets, row, channel, false);  // a constant gives each way its own loop
     else store_rows(output, totals, offsets, row, channel, true);
 }

@@ -27,16 +27,18 @@ INLINE float2 scaled_pair(Output output, const sum *sums, int j, uint column) {
                     scaled(sums[next], output.scale + INT8 * min(column + 1, output.n - 1), output.alpha));
 }
 
+// Of two lanes `distance` apart, the lower trades its second word for the upper one's first.
+INLINE uint2 trade(uint first, uint second, uint distance) {
+    bool upper = LANE & distance;
+    uint received = exchange_in_warp(upper ? first : second, distance);
+    return (uint2)(upper ? received : first, upper ? second : received);
+}
+
 // Lane i's word j becomes lane j's word i.
-INLINE void transpose_in_quad(uint words[4]) {
-    UNROLL for (int distance = 1; distance < 4; distance *= 2)
-        UNROLL for (int low = 0; low < 4; low++) {
-            if (low & distance) continue;
-            bool upper = LANE & distance;
-            uint received = exchange_in_warp(upper ? words[low] : words[low + distance], distance);
-            words[low] = upper ? received : words[low];
-            words[low + distance] = upper ? words[low + distance] : received;
-        }
+INLINE uint4 transposed_in_quad(const uint words[4]) {
+    uint2 low = trade(words[0], words[1], 1), high = trade(words[2], words[3], 1);
+    uint2 even = trade(low.x, high.x, 2), odd = trade(low.y, high.y, 2);
+    return (uint4)(even.x, odd.x, even.y, odd.y);
 }
 
 INLINE void store_row(Output output, const sum *sums, uint row, uint first_column) {
@@ -47,8 +49,8 @@ INLINE void store_row(Output output, const sum *sums, uint row, uint first_colum
     UNROLL for (int j = 0; j < WARP_N; j += 32) {
         uint words[4], column = first_column + j + LANE % 4 * 8;
         UNROLL for (int i = 0; i < 4; i++) words[i] = round_pair(scaled_pair(output, sums, j + 8 * i, 0));
-        transpose_in_quad(words);
-        if (column < columns) *(__global uint4 *)(to + column) = (uint4)(words[0], words[1], words[2], words[3]);
+        uint4 own = transposed_in_quad(words);
+        if (column < columns) *(__global uint4 *)(to + column) = own;
     }
 #else
     const bool in_pairs = OUT_ALIGNED | OUT_EVEN;

@@ -36,8 +36,9 @@ def test_the_default_and_some_others_are_right_at_an_awkward_shape(gpu, name, sh
     assert set(frame["status"]) == {"ok"}, frame["message"].unique()
 
 
-# Several tiles, steps and bands of tiles, with partial ones at each edge. The first has aligned rows in every type.
-PRODUCTS = [{"m": 1168, "k": 1104, "n": 304, "batch": 2}, {"m": 259, "k": 1099, "n": 267, "batch": 2}]
+# Several tiles, steps and bands of tiles, with partial ones at each edge. The first has aligned rows in every type,
+# and more tiles than compute units.
+PRODUCTS = [{"m": 1168, "k": 1104, "n": 304, "batch": 11}, {"m": 259, "k": 1099, "n": 267, "batch": 2}]
 
 
 @pytest.fixture
@@ -69,8 +70,10 @@ def test_every_tensor_core_tile(gpu, check, dtype, shape):
     """Each tile meets one of the four pairs of transposes."""
     for number, (trans_x, trans_y) in enumerate(itertools.product([False, True], repeat=2)):
         kernel = make_kernel(gpu, **shape, dtype=dtype, trans_x=trans_x, trans_y=trans_y)
-        tiles = one_of_each(kernel.where(lambda SPLIT: SPLIT <= 4), ("MATH", "TILE_M", "TILE_N"), dtype)
-        tiles.sort(key=lambda config: (config["MATH"], config["TILE_M"], config["TILE_N"]))
+        tiles = one_of_each(
+            kernel.where(lambda SPLIT: SPLIT in (1, 3)), ("MATH", "PRODUCER", "TILE_M", "TILE_N"), dtype
+        )
+        tiles.sort(key=lambda config: (config["MATH"], config["PRODUCER"], config["TILE_M"], config["TILE_N"]))
         check(kernel, tiles[number::4])
 
 
@@ -97,7 +100,7 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
     with np.errstate(invalid="ignore"):
         expected = x.astype(float) @ y
     for pack in ("none", "xy"):
-        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack}), expected)
+        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack, "PRODUCER": False}), expected)
 
 
 @pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])

@@ -123,6 +123,14 @@ def test_tall_narrow_data_whose_rows_the_threads_share(dtype, reduction):
     assert_sequential(wb.find_device("native"), "columns", (data, indices, updates), 1, reduction, True)
 
 
+@pytest.mark.parametrize(
+    ("count", "pattern", "path"), [(900, "slices", "targets"), (900, "random", "elements"), (90, "random", "targets")]
+)
+def test_an_nvidia_gpu_follows_targets_only_if_they_are_few_or_whole_rows(count, pattern, path):
+    gpu = replace(wb.find_device("cpu"), kind="gpu", compute_units=132, compute_capability=(9, 0))
+    assert make_kernel(gpu, (9000, 200), count, pattern=pattern, dtype="int8").default["PATH"] == path
+
+
 def test_the_specifications_example(each_device):
     data, updates = np.array([2, 3, 4, 6], np.int32), np.array([10, 20, 30, 40, 70, 60], np.int32)
     y = ops.scatter_elements_update(data, [1, 0, 0, -2, -1, 2], updates, reduction="sum", device=each_device)

@@ -40,7 +40,7 @@ def _c_configs(device: wb.Device, layer: Layer) -> Iterator[wb.Config]:
 
 def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object) -> Iterator[wb.Config]:
     kinds = [each for each in maths(device, layer) if kind in (None, each)]
-    if path == "decode" or (not path and layer.m <= _MOST_DECODE_ROWS["mma"]):
+    if path == "decode" or (not path and _decodes_faster_than_wgmma(layer)):
         kinds = [each for each in kinds if each != "wgmma"] or kinds
     # The second kind of arithmetic gets one try, in case this device differs from those that set the order.
     lists = [list(_configs_of(device, layer, path, each)) for each in kinds[:2]]
@@ -48,6 +48,13 @@ def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object)
     yield from (configs[0] for configs in lists[1:])
     if not path and not kind:  # fits any device
         yield from _cpu_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
+
+
+def _decodes_faster_than_wgmma(layer: Layer) -> bool:
+    """Decode starts sooner, but only wgmma splits K cheaply among work-groups, which a long, narrow layer needs."""
+    if layer.m <= 8:
+        return layer.k < max(6 * layer.n, 8192)
+    return layer.m <= 16 and layer.k < 1.5 * layer.n
 
 
 def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[wb.Config]:

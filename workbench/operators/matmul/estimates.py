@@ -13,7 +13,6 @@ from workbench.operators.matmul.product import Product
 
 # What a compute unit holds.
 _REGISTERS, _LOCAL_BYTES = 65536, 228 << 10
-_OTHER_REGISTERS = 48  # of a work-item, besides its sums
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Costs:
         store: For each sum that is written.
         join: Splitting K at all.
         part: For each sum of each part that the last work-group of a split reads.
+        item_part: And for each that one of its work-items reads.
+        registers: Not a time: those of a work-item, besides its sums.
     """
 
     product: float
@@ -41,13 +42,15 @@ class Costs:
     store: float
     join: float
     part: float
+    item_part: float
+    registers: int
 
 
 # In the order above.
 COSTS = {
-    "wgmma": Costs(6.8e-5, 0.0033, 0.0083, 29, 390, 690, 0.12, 2600, 0.042),
-    "mma": Costs(3e-4, 0.0012, 0.013, 99, 110, 510, 0.07, 2300, 0.08),
-    "tiled": Costs(9.4e-4, 0.0018, 0.019, 140, 530, 960, 0.094, 4700, 0.038),
+    "wgmma": Costs(6.8e-5, 0.0033, 0.0083, 29, 390, 690, 0.12, 2600, 0.039, 1, 48),
+    "mma": Costs(3e-4, 0.0012, 0.013, 99, 110, 510, 0.07, 2300, 0.047, 2, 48),
+    "tiled": Costs(1.4e-3, 0.003, 0.019, 150, 620, 700, 0.06, 1600, 0.021, 2.9, 100),
 }
 # Reading an operand element by element, relative to asynchronous copies.
 _GATHERING = 4
@@ -79,7 +82,7 @@ def tensor_time(device: wb.Device, product: Product, config: wb.Config, group: i
 def tiled_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:
     """For tiled.h, which holds every type in 4 bytes."""
     edges = config["TILE_M"] + config["TILE_N"]
-    lines = group * (config["ITEM_M"] + config["ITEM_N"])
+    lines = group // config["LAYERS"] * (config["ITEM_M"] + config["ITEM_N"])
     return _time(device, product, config, COSTS["tiled"], group, 8 * edges * config["TILE_K"], 4, lines, edges, 1)
 
 
@@ -97,12 +100,14 @@ def _time(
 ) -> float:
     rows, columns, depth, split = (config[name] for name in ("TILE_M", "TILE_N", "TILE_K", "SPLIT"))
     groups = math.ceil(product.tiles(rows, columns) * split / device.compute_units)
-    room = min(_REGISTERS // (rows * columns + _OTHER_REGISTERS * group), _LOCAL_BYTES // (local_bytes + 2048))
+    layers = config.get("LAYERS", 1)
+    registers = rows * columns * layers + costs.registers * group
+    room = min(_REGISTERS // registers, _LOCAL_BYTES // (local_bytes + 2048))
     waves, steps = math.ceil(groups / max(1, room)), math.ceil(product.k / depth / split)
 
     arithmetic = costs.product * rows * columns + costs.local_read * read_lines
     busy = groups * depth * size * math.hypot(arithmetic, costs.copy * copied_lines)
     waiting = waves * (costs.step + costs.latency / steps_ahead)
     sums = min(product.m, rows) * min(product.n, columns)
-    joining = costs.join + costs.part * split * sums if split > 1 else 0
-    return steps * math.hypot(busy, waiting) + waves * (costs.tile + joining) + groups * costs.store * sums
+    joining = costs.join + (costs.part + costs.item_part / group) * split * sums if split > 1 else 0
+    return steps * math.hypot(busy, waiting) + waves * (costs.tile + joining) + groups * costs.store * sums * layers

@@ -139,16 +139,18 @@ def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
 
 
 def _tensor_launches(product: Product, device: wb.Device) -> _Launches:
-    def items(MATH: str, TILE_M: int, TILE_N: int, SPLIT: int) -> tuple[int, int]:
-        return product.tiles(TILE_M, TILE_N) * tensor_cores.group_size(MATH, TILE_M, TILE_N), SPLIT
+    def group(MATH: str, TILE_M: int, TILE_N: int, PRODUCER: bool) -> tuple[int, int]:
+        return tensor_cores.group_size(MATH, TILE_M, TILE_N, PRODUCER), 1
 
-    launch = wb.Launch(
-        "matmul",
-        ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y"],
-        global_size=items,
-        local_size=lambda MATH, TILE_M, TILE_N: (tensor_cores.group_size(MATH, TILE_M, TILE_N), 1),
-    )
-    launches, scratch = [launch], {"scratch": _split_scratch(product)}
+    def items(MATH: str, TILE_M: int, TILE_N: int, PRODUCER: bool, SPLIT: int) -> tuple[int, int]:
+        tiles = product.tiles(TILE_M, TILE_N)
+        groups = min(tiles, device.compute_units) if PRODUCER and SPLIT == 1 else tiles
+        return groups * group(MATH, TILE_M, TILE_N, PRODUCER)[0], SPLIT
+
+    names = ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y", "tiles"]
+    launches = [wb.Launch("matmul", names, global_size=items, local_size=group)]
+    scratch: dict[str, Any] = {"scratch": _split_scratch(product)}
+    scratch["tiles"] = lambda TILE_M, TILE_N: np.int32(product.tiles(TILE_M, TILE_N))
     defines: dict[str, Any] = {"TENSOR_CORES": True, "WARPGROUPS": lambda MATH: MATH == "wgmma"}
     defines["OUT_EVEN"] = product.n % 2 == 0
     for name, length in product.row_lengths.items():

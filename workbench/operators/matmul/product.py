@@ -75,6 +75,10 @@ class Product:
         """Counts the tiles of this size that cover all the outputs."""
         return self.batch * -(-self.m // rows) * -(-self.n // columns)
 
+    def splits(self, depth: int, choices: tuple[int, ...]) -> list[int]:
+        """Lists those of `choices` that leave each work-group two steps of this depth, or else the first."""
+        return [split for split in choices if 2 * split * depth <= self.k + depth] or [choices[0]]
+
     def pairs(self) -> np.ndarray:
         """Returns each product's matrix numbers in x and in y, so that broadcasting copies no matrix."""
         pairs = np.empty((*np.broadcast_shapes(self.x_batch, self.y_batch), 2), np.int32)

@@ -20,27 +20,39 @@ _FEW_C_ROWS = 128
 _VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 _LARGEST_Y_BLOCK_BYTES = 1 << 20
 
-_OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE")
+_OPENCL_TILE = ("TILE_M", "TILE_N", "TILE_K", "ITEM_M", "ITEM_N", "VEC", "PAD", "DOUBLE", "LAYERS")
+# These tiles keep their speed whichever operands are transposed.
 _GPU_DEFAULTS = tuple(
-    (*tile, 4, True, True)
-    for tile in (
-        (128, 128, 16, 8, 8),
-        (64, 128, 16, 8, 8),
-        (64, 64, 16, 8, 8),
-        (64, 64, 32, 8, 4),
-        (32, 128, 16, 8, 4),
-        (32, 64, 32, 4, 4),
-        (32, 32, 16, 4, 4),
-        (16, 128, 16, 4, 4),
+    (*tile, 4, True, True, layers)
+    for *tile, layers in (
+        (128, 128, 8, 16, 8, 1),
+        (64, 128, 16, 8, 8, 1),
+        (64, 64, 16, 8, 8, 1),
+        (64, 64, 16, 8, 8, 2),
+        (64, 64, 32, 8, 8, 2),
+        (64, 64, 32, 8, 8, 4),
+        (64, 64, 32, 8, 4, 1),
+        (32, 128, 32, 8, 8, 4),
+        (32, 64, 32, 8, 8, 8),
+        (32, 64, 32, 4, 4, 1),
+        (32, 32, 64, 4, 4, 4),
+        (32, 32, 16, 4, 4, 1),
+        (16, 128, 16, 4, 4, 1),
+        (16, 64, 64, 8, 4, 8),
+        (16, 32, 64, 4, 4, 4),
+        (8, 128, 32, 8, 4, 4),
+        (8, 64, 64, 8, 4, 8),
+        (8, 32, 64, 4, 4, 4),
     )
 )
 # Largest first.
 _CPU_DEFAULTS = tuple(
-    (*tile, 6, 16, 8, False, False) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
+    (*tile, 6, 16, 8, False, False, 1) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
 )
 _VECTOR_GROUPS = (16, 64, 256, 1024)
 _VECTOR_SLICES = (1, 4, 16, 32, 64, 128, 256)
 _ITEMS_TO_FILL_A_UNIT = 2048
+_LONG_VECTOR_K, _ITEMS_ON_A_LINE = 4096, 8
 _MOST_SUMS_PER_ITEM = 128
 _MOST_FETCHED_PER_ITEM = 40
 _MOST_SERIAL_VECTORS = 24
@@ -214,8 +226,7 @@ def _opencl_space(device: wb.Device) -> wb.Space:
 def default_tiles(device: wb.Device) -> list[wb.Config]:
     tiles = _GPU_DEFAULTS if device.kind == "gpu" else _CPU_DEFAULTS
     configs = (
-        {"SERIAL": device.kind != "gpu", "LAYERS": 1, "SPLIT": 1} | dict(zip(_OPENCL_TILE, tile, strict=True))
-        for tile in tiles
+        {"SERIAL": device.kind != "gpu", "SPLIT": 1} | dict(zip(_OPENCL_TILE, tile, strict=True)) for tile in tiles
     )
     return [config for config in configs if config in _opencl_space(device)]
 
@@ -233,15 +244,12 @@ def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
         )
         return tiled_time(device, product, config, group)
 
-    splits = _opencl_space(device).values["SPLIT"]
-    best = min((each | {"SPLIT": split} for each in choices for split in splits), key=time)
-    # Unaligned rows are read element by element, and the largest tile then does better with shorter slices. That takes
-    # 128 sums for each work-item, for which only NVIDIA's GPUs have the registers.
-    unaligned = product.row_lengths["X"] % 4 or product.row_lengths["Y"] % 4
-    largest = (best["TILE_M"], best["TILE_N"], best["SPLIT"]) == (128, 128, 1)
-    if unaligned and largest and device.compute_capability[0] and not product.has_long_sums:
-        return best | {"TILE_K": 8, "ITEM_M": 16}
-    return best
+    if product.has_long_sums or not device.compute_capability[0]:  # then there are no registers for 128 sums
+        choices = [each for each in choices if each["ITEM_M"] * each["ITEM_N"] < _MOST_SUMS_PER_ITEM]
+    splits = _splits(device)
+    return min(
+        (each | {"SPLIT": split} for each in choices for split in product.splits(each["TILE_K"], splits)), key=time
+    )
 
 
 @lru_cache(maxsize=16)
@@ -260,4 +268,12 @@ def _opencl_vector_default(device: wb.Device, product: Product) -> wb.Config:
     teams = product.batch * product.m * product.n / lines_in_a_run(product)
     # Work-items that read along k need neighbours on the same line, for their loads to coalesce.
     wanted = min(max(_ITEMS_TO_FILL_A_UNIT * device.compute_units / teams, 1 if across else 32), product.k / 4, group)
-    return {"WG": group, "SLICES": max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted)), "SPLIT": 1}
+    slices = max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted))
+    if group > 256 and slices <= 64:  # outputs are plentiful, and smaller work-groups divide them more evenly
+        return {"WG": 256, "SLICES": slices, "SPLIT": 1}
+    if group > 256 and product.k >= _LONG_VECTOR_K and len(_splits(device)) > 1:
+        # Each work-group reads whole cache lines of a row, and enough of them share K to put two on a compute unit.
+        most = min(2 * device.compute_units * _ITEMS_ON_A_LINE / teams, product.k / 1024)
+        split = max(split for split in SPLITS if split <= max(1, most))
+        return {"WG": group, "SLICES": group // _ITEMS_ON_A_LINE, "SPLIT": split}
+    return {"WG": group, "SLICES": slices, "SPLIT": 1}

@@ -11,6 +11,7 @@ from workbench.operators.building import supported_type
 TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8")
 INDEX_TYPES = ("int64", "int32")
 REDUCTIONS = ("none", "sum", "prod", "min", "max", "mean")
+_SAMPLED_INDICES = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class Request:
     use_init_val: bool
     unique: bool
     paddings: Paddings
+    by_slices: bool = False
+    """Whether neighbouring indices seem to be equal, as when whole rows move. It only guides the default."""
 
     @property
     def columns(self) -> int:
@@ -98,7 +101,16 @@ def checked_request(
         use_init_val=bool(use_init_val),
         unique=bool(unique),
         paddings=paddings,
+        by_slices=_seem_by_slices(indices, axis),
     )
+
+
+def _seem_by_slices(indices: np.ndarray, axis: int) -> bool:
+    """Compares some evenly spread indices with the next ones."""
+    if axis == indices.ndim - 1 or indices.size < 2:
+        return False
+    places = np.arange(0, indices.size - 1, indices.size // _SAMPLED_INDICES | 1)
+    return bool(2 * np.count_nonzero(indices.flat[places] == indices.flat[places + 1]) > places.size)
 
 
 def checked_axis(shape: tuple[int, ...], index_shape: tuple[int, ...], axis: int) -> int:

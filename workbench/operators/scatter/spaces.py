@@ -21,6 +21,8 @@ _FEWEST_NEIGHBOURS = 4
 _LARGE_BYTES = 8 << 20
 # Up to here, a second launch costs more than reading parts of sectors does.
 _SMALL_BYTES = 3 << 20
+# In elements of the data: the `targets` path's extra cost for an update, and the launch that it saves.
+_SLICE_UPDATE_COST, _RANDOM_UPDATE_COST, _LAUNCH_COST = 2, 20, 1 << 20
 _TILE_ELEMENTS = 1024
 _MOST_LOCAL_BYTES = 32 << 10
 
@@ -64,14 +66,20 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     paths = ["tiles", "elements", *["targets"] * can_follow_targets(device, request), "columns"]
     space = wb.Space(PATH=paths, STATIC=[False, True], WG=groups, ITEMS=[4, 8], BLOCK=_TILES).where(sensible)
     tile = _default_tile(device, request, tiles)
-    if not tile and "targets" in paths and math.prod(request.index_shape) <= math.prod(request.shape):
-        chosen = {"PATH": "targets", "WG": groups[0], "BLOCK": 1}
+    if not tile and "targets" in paths and _has_few_targets(request):
+        chosen = {"PATH": "targets", "WG": groups[len(groups) // 2], "BLOCK": 1}
     elif not has_atomics or not tile:
         chosen = {"PATH": "elements" if has_atomics else "columns", "WG": groups[0], "BLOCK": 1}
     else:
         work = tile * max(request.shape[request.axis], request.index_shape[request.axis])
         chosen = {"PATH": "tiles", "WG": min(groups, key=lambda size: abs(4 * size - work)), "BLOCK": tile}
     return space, chosen | {"STATIC": False, "ITEMS": 4}
+
+
+def _has_few_targets(request: Request) -> bool:
+    """Whether visiting each update's target twice costs less than totals for all the data and a third launch."""
+    elements_per_update = _SLICE_UPDATE_COST if request.by_slices else _RANDOM_UPDATE_COST
+    return elements_per_update * math.prod(request.index_shape) <= math.prod(request.shape) + _LAUNCH_COST
 
 
 def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int | None:

@@ -63,7 +63,7 @@ def tile_grid(
     else:
         sides = (map(int, f"{group}x{item}".split("x")) for group, item in product(group_tiles, item_tiles))
         names = ["TILE_M", "TILE_N", "ITEM_M", "ITEM_N"]
-        tiles = [dict(zip(names, each, strict=True), TILE_K=16, SERIAL=False) for each in sides]
+        tiles = [dict(zip(names, each, strict=True), TILE_K=16, LAYERS=1, SERIAL=False) for each in sides]
     legal = [kernel.default | tile for tile in tiles if kernel.default | tile in kernel.space]
     if not legal:
         raise wb.WorkbenchError("None of these tiles is legal at this shape. A product of very few rows has no tiles.")

@@ -3,7 +3,7 @@
 //   matmul/tensor.h   for NVIDIA's tensor cores: every type but f32
 //   matmul/tiled.h    for GPUs: a work-group passes slices of both operands through local memory
 //   matmul/serial.h   for CPUs: one work-item makes a whole tile
-//   matmul/vector.h   for M = 1 or N = 1
+//   matmul/vector.h   for M = 1 or N = 1, and a few rows by a small matrix
 //
 // matmul/types.h has the types and the transposes.
 

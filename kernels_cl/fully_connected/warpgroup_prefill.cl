@@ -118,7 +118,7 @@ MULTIPLY_KERNEL(prefill) {
     Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
     Place place = find_place(m);
     uint2 steps = own_steps(((uint)k + TILE_K - 1) / TILE_K);
-    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, WG, WG), writer = reader;
+    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, WG), writer = reader;
     _Pragma("unroll 1") for (uint step = steps.x; step < min(steps.x + STAGES - 1, steps.y); step++)
         fill_stage(&writer, ring, in, place, step);
     uint row = place.row + 2 * QUARTER, channel = place.channel + LANE_CHANNEL;

@@ -6,8 +6,6 @@
 //
 //   | step - 1: still being read | step: multiplied | step + 1: arriving | step + 2: being asked for |
 //
-// With PRODUCER there is no such barrier: see shared/ring.h. The copies run on into the next tile while one is stored.
-//
 //   tensor_slices.h    how a slice lies in local memory, and the copies
 //   tensor_wgmma.h     the products, where each four warps make 64 rows
 //   tensor_mma.h       the products, where each warp makes a rectangle
@@ -23,9 +21,6 @@
 
 #ifndef WARPGROUPS
 #define WARPGROUPS 0  // 1: wgmma; 0: mma.sync
-#endif
-#ifndef PRODUCER
-#define PRODUCER 0  // 1: with wgmma, four more warps do all the copying, and a work-group makes tile after tile
 #endif
 #ifndef TILE_M
 #define TILE_M 64  // rows that a work-group makes: 16, 32, 64 or 128 for mma.sync; a multiple of 64 for wgmma
@@ -47,9 +42,8 @@
 #define WARPS_DOWN (TILE_M >= 64 ? 2 : 1)
 #define WARPS_ACROSS (TILE_M >= 64 || TILE_N == 32 ? 2 : 4)
 #endif
-#define GROUP (32 * WARPS_DOWN * WARPS_ACROSS)  // the work-items that multiply
-#define COPIERS (PRODUCER ? 128 : GROUP == 384 ? 256 : GROUP)  // a power of two, to cover a slice's rows evenly
-#define COPIER ((uint)get_local_id(0) % COPIERS)
+#define GROUP (32 * WARPS_DOWN * WARPS_ACROSS)
+#define COPIERS (GROUP == 384 ? 256 : GROUP)  // a power of two, so that they cover a slice's rows evenly
 #define WARP_M (TILE_M / WARPS_DOWN)
 #define WARP_N (TILE_N / WARPS_ACROSS)
 #define WARP_ROW ((uint)get_local_id(0) / 32 / WARPS_ACROSS * WARP_M)
@@ -77,92 +71,19 @@ INLINE uint2 corner_of(uint tile, uint tiles_down, uint tiles_across) {
     return (uint2)((first + tile % height) * TILE_M, tile / height * TILE_N);
 }
 
-typedef struct {
-    __global const element *x, *y;
-    __global const int *pairs;
-    uint m, n, k;
-} Operands;
+__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void matmul(
+    MATMUL_ARGUMENTS, __global const element *restrict packed_x, __global const element *restrict packed_y) {
+    __local int is_last;
+    DECLARE_RING(ring);
+    uint tiles_across = ((uint)n + TILE_N - 1) / TILE_N, tiles_down = ((uint)m + TILE_M - 1) / TILE_M;
+    uint tile = get_group_id(0), batch = tile / (tiles_down * tiles_across);
+    uint2 corner = corner_of(tile % (tiles_down * tiles_across), tiles_down, tiles_across);
+    uint2 own = own_steps(((uint)k + TILE_K - 1) / TILE_K);
+    int first_step = own.x, steps = own.y - own.x;
 
-typedef struct {
-    uint batch, row, column, first_step, steps;
-} Tile;
-
-INLINE Tile tile_of(Operands in, uint number) {
-    uint across = (in.n + TILE_N - 1) / TILE_N, down = (in.m + TILE_M - 1) / TILE_M;
-    uint2 corner = corner_of(number % (down * across), down, across), own = own_steps((in.k + TILE_K - 1) / TILE_K);
-    return (Tile){number / (down * across), corner.x, corner.y, own.x, own.y - own.x};
-}
-
-INLINE void start_tile(Reader *left, Reader *right, Operands in, Tile tile) {
-    uint2 pair = pair_of(in.pairs, tile.batch);
-    *left = start_reading(X_SLICE, in.x, pair.x, in.m, in.k, tile.row, tile.first_step * TILE_K);
-    *right = start_reading(Y_SLICE, in.y, pair.y, in.n, in.k, tile.column, tile.first_step * TILE_K);
-}
-
-INLINE void finish_tile(Output output, sum *sums, Tile tile, __global ulong *scratch, __local int *is_last) {
-    uint row = tile.row + WARP_ROW, column = tile.column + WARP_COLUMN;
-    output.first += (size_t)tile.batch * output.m * output.n;
-    if (join_splits(sums, LANE_SUMS, GROUP, row + LANE / 4 < output.m && column < output.n, scratch, is_last))
-        store_sums(output, sums, row, column);
-}
-
-#if PRODUCER
-
-#if !WARPGROUPS || !(X_ALIGNED || X_PACKED) || !(Y_ALIGNED || Y_PACKED)
-#error unsupported: a producer needs wgmma, and operands that are aligned or packed
-#endif
-
-// Where K is split, the launch has a work-group for each part of each tile.
-#define FOR_TILES(number) for (uint number = get_group_id(0); number < tiles; number += get_num_groups(0))
-
-INLINE void produce(Operands in, uint tiles, uint ring, Cursor writer) {
-    FOR_TILES(number) {
-        Tile tile = tile_of(in, number);
-        Reader left, right;
-        start_tile(&left, &right, in, tile);
-        _Pragma("unroll 1") for (uint step = 0; step < tile.steps; step++) {
-            begin_filling(writer);
-            copy_slice(Y_SLICE, ring + writer.stage * STAGE_BYTES + X_BYTES, &right);
-            copy_slice(X_SLICE, ring + writer.stage * STAGE_BYTES, &left);
-            end_filling(&writer);
-        }
-    }
-    finish_copies();
-}
-
-INLINE void make_tiles(Operands in, Output output, uint tiles, uint ring, __global ulong *scratch,
-                       __local int *is_last) {
-    Cursor reader = open_ring(ring + STAGES * STAGE_BYTES, COPIERS, GROUP), finished = reader;
-    if (get_local_id(0) >= GROUP) {
-        produce(in, tiles, ring, reader);
-        return;  // barriers don't wait for warps that have ended
-    }
-    open_counter(scratch);
-    FOR_TILES(number) {
-        Tile tile = tile_of(in, number);
-        sum sums[LANE_SUMS] = {0};
-        _Pragma("unroll 1") for (uint step = 0; step < tile.steps; step++) {
-            begin_reading(reader);
-            multiply_step(sums, ring + reader.stage * STAGE_BYTES);
-            advance(&reader);
-            finish_previous_step();
-            if (step) end_reading(&finished);
-        }
-        finish_all_steps(sums);
-        if (tile.steps) end_reading(&finished);
-        finish_tile(output, sums, tile, scratch, is_last);
-    }
-}
-
-#else
-
-// The launch has a work-group for each tile.
-INLINE void make_tiles(Operands in, Output output, uint tiles, uint ring, __global ulong *scratch,
-                       __local int *is_last) {
-    Tile tile = tile_of(in, get_group_id(0));
-    Reader left, right;
-    start_tile(&left, &right, in, tile);
-    int steps = tile.steps;
+    uint2 pair = pair_of(pairs, batch);
+    Reader left = start_reading(X_SLICE, X_PACKED ? packed_x : x, pair.x, m, k, corner.x, first_step * TILE_K);
+    Reader right = start_reading(Y_SLICE, Y_PACKED ? packed_y : y, pair.y, n, k, corner.y, first_step * TILE_K);
     for (int step = 0; step < STEPS_AHEAD; step++) copy_step(ring + step * STAGE_BYTES, &left, &right, step < steps);
     open_counter(scratch);
 
@@ -180,16 +101,8 @@ INLINE void make_tiles(Operands in, Output output, uint tiles, uint ring, __glob
         filling = filling + 1 < STAGES ? filling + 1 : 0;
     }
     finish_all_steps(sums);
-    finish_tile(output, sums, tile, scratch, is_last);
-}
 
-#endif
-
-// `tiles` counts those of all the products.
-__kernel __attribute__((reqd_work_group_size(GROUP + PRODUCER * COPIERS, 1, 1))) void matmul(
-    MATMUL_ARGUMENTS, __global const element *restrict packed_x, __global const element *restrict packed_y, int tiles) {
-    __local int is_last;
-    DECLARE_RING(ring);
-    Operands in = {X_PACKED ? packed_x : x, Y_PACKED ? packed_y : y, pairs, m, n, k};
-    make_tiles(in, (Output){out, scale, m, n, alpha}, tiles, ring, scratch, &is_last);
+    uint row = corner.x + WARP_ROW, column = corner.y + WARP_COLUMN;
+    if (join_splits(sums, LANE_SUMS, GROUP, row + LANE / 4 < m && column < n, scratch, &is_last))
+        store_sums((Output){out + (size_t)batch * m * n, scale, m, n, alpha}, sums, row, column);
 }

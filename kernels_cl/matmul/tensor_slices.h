@@ -38,8 +38,8 @@ typedef struct {
 #endif
 
 #if WARPGROUPS || STAGES * STAGE_BYTES > 47 * 1024
-#include "../shared/ring.h"
-#define DECLARE_RING(name) DECLARE_LOCAL_BYTES(name, STAGES * STAGE_BYTES + RING_BARRIER_BYTES)
+#include "../shared/hopper_memory.h"
+#define DECLARE_RING(name) DECLARE_LOCAL_BYTES(name, STAGES * STAGE_BYTES)
 #else
 #define DECLARE_RING(name)                                                  \
     __local char stages[STAGES * STAGE_BYTES] __attribute__((aligned(128))); \
@@ -75,14 +75,14 @@ INLINE Reader start_reading(Slice slice, __global const element *matrices, size_
     uint rows = slice.along_k ? lines : k, length = slice.along_k ? k : lines;
     uint pitch = slice.packed ? packed_pitch(length) : length;
     uint2 at = slice.along_k ? (uint2)(first_line, first_k) : (uint2)(first_k, first_line);
-    at += place_of(slice, COPIER);
+    at += place_of(slice, get_local_id(0));
     return (Reader){matrices + (matrix * rows + at.x) * pitch + at.y, pitch, rows - at.x, length - at.y};
 }
 
 INLINE void copy_slice(Slice slice, uint stage, Reader *reader) {
-    uint pieces = slice.lines * TILE_K / PIECE_ELEMENTS, to = stage + swizzled(slice, 16 * COPIER);
+    uint pieces = slice.lines * TILE_K / PIECE_ELEMENTS, to = stage + swizzled(slice, 16 * (uint)get_local_id(0));
     UNROLL for (uint piece = 0; piece < pieces; piece += COPIERS, to += 16 * COPIERS) {
-        if (pieces % COPIERS && piece + COPIER >= pieces) break;
+        if (pieces % COPIERS && piece + get_local_id(0) >= pieces) break;
         int2 at = as_int2(place_of(slice, piece));
         __global const element *from = reader->next + (size_t)at.x * reader->pitch + at.y;
         int count = at.x < reader->rows ? reader->length - at.y : 0;

@@ -1,4 +1,5 @@
 // matmul.cl's product where M = 1 or N = 1: a matrix times a vector, which is bound by reading the matrix.
+// It also takes a few rows of x by a small y. Each row has its own work-groups, which share y in the cache.
 //
 // A line is one output's elements of the matrix. SLICES work-items share a line, each taking every SLICES-th k, and
 // add up their sums in local memory. Items that are neighbours read neighbouring elements:
@@ -21,7 +22,7 @@
 #define SLICES 32  // work-items that share a line: a power of two, up to WG
 #endif
 #ifndef ONE_ROW
-#define ONE_ROW 1  // 1: M = 1, and the matrix is y; 0: N = 1, and it is x
+#define ONE_ROW 1  // 1: the vector is a row of x, and the matrix is y; 0: N = 1, and it is x
 #endif
 #ifndef RUN
 #define RUN 1  // 4: the stored rows of the matrix are a multiple of 4 long
@@ -42,12 +43,13 @@ __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGU
     __local sum shared[RUN_LINES][WG];
     __local int is_last;
     uint lines = ONE_ROW ? n : m, groups = (lines - 1) / (TEAMS * RUN_LINES) + 1, item = get_local_id(0);
-    size_t batch = (uint)get_group_id(0) / groups;
+    uint rows = ONE_ROW ? m : 1, row = (uint)get_group_id(0) % rows, group = (uint)get_group_id(0) / rows;
+    size_t batch = group / groups;
     uint slice = item / SLICE_PITCH % SLICES;
-    uint line = ((uint)get_group_id(0) % groups * TEAMS + (ALONG_K ? item / SLICES : item % TEAMS)) * RUN_LINES;
+    uint line = (group % groups * TEAMS + (ALONG_K ? item / SLICES : item % TEAMS)) * RUN_LINES;
     x += (size_t)pair_of(pairs, batch).x * m * k;
     y += (size_t)pair_of(pairs, batch).y * k * n;
-    __global const element *vector = ONE_ROW ? x : y;
+    __global const element *vector = ONE_ROW ? x + row * k : y;
     __global const element *matrix = (ONE_ROW ? y : x) + min(line, lines - RUN_LINES) * (ALONG_K ? k : 1);
 
     sum4 total = 0;
@@ -71,6 +73,7 @@ __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void matmul(MATMUL_ARGU
     bool stores = slice == 0 && line < lines;
     UNROLL for (int i = 0; i < RUN_LINES; i++) totals[i] = shared[i][item];
     if (!join_splits(totals, 4, WG, stores, scratch, &is_last) || !stores) return;
+    out += (batch * rows + row) * lines + line;
     UNROLL for (int i = 0; i < RUN_LINES; i++)
-        store_one(out + batch * lines + line + i, scaled(totals[i], scale + INT8 * ONE_ROW * (line + i), alpha));
+        store_one(out + i, scaled(totals[i], scale + INT8 * ONE_ROW * (line + i), alpha));
 }

@@ -1,14 +1,11 @@
-// A ring of STAGES stages in Hopper's local memory, which a group's work-items fill and read with no barrier.
+// A ring of STAGES stages in Hopper's local memory, which all the work-items of a group fill and read with no barrier.
 //
-// Each stage has two mbarriers. `full` flips when every writer's copies have arrived, and `empty` when every reader
-// is done with them. So warps may drift apart, and some multiply while others do their scalar work.
+// Each stage has two mbarriers. `full` flips when every work-item's copies have arrived, and `empty` when every warp
+// has read them. So warps may drift apart, and some multiply while others do their scalar work.
 // Addresses in local memory are 32-bit numbers, as PTX takes them. The includer defines INLINE and STAGES.
 #pragma once
 
-// OpenCL reports 48 KiB of local memory, but code for sm_90a may declare 227 KiB.
-#define DECLARE_LOCAL_BYTES(name, bytes) \
-    uint name;                           \
-    asm("//sm_90a .shared .align 1024 .b8 " #name "_bytes[%1]; mov.u32 %0, " #name "_bytes;" : "=r"(name) : "n"(bytes))
+#include "hopper_memory.h"
 
 #define RING_BARRIER_BYTES (16 * STAGES)
 
@@ -31,11 +28,11 @@ INLINE void await_flip(uint barrier, uint lap) {
                  "@!flipped bra again;}" : : "r"(barrier), "r"(lap) : "memory");
 }
 
-INLINE Cursor open_ring(uint barriers, uint writers, uint readers) {
+INLINE Cursor open_ring(uint barriers, uint group_size) {
     Cursor own = {barriers, get_local_id(0), 0};
     if (own.stage < STAGES)
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; mbarrier.init.shared::cta.b64 [%2], %3;"
-                     : : "r"(full_barrier(own)), "r"(writers), "r"(empty_barrier(own)), "r"(readers / 32)
+                     : : "r"(full_barrier(own)), "r"(group_size), "r"(empty_barrier(own)), "r"(group_size / 32)
                      : "memory");
     barrier(CLK_LOCAL_MEM_FENCE);
     return (Cursor){barriers, 0, 0};

@@ -36,9 +36,8 @@ def test_the_default_and_some_others_are_right_at_an_awkward_shape(gpu, name, sh
     assert set(frame["status"]) == {"ok"}, frame["message"].unique()
 
 
-# Several tiles, steps and bands of tiles, with partial ones at each edge. The first has aligned rows in every type,
-# and more tiles than compute units.
-PRODUCTS = [{"m": 1168, "k": 1104, "n": 304, "batch": 11}, {"m": 259, "k": 1099, "n": 267, "batch": 2}]
+# Several tiles, steps and bands of tiles, with partial ones at each edge. The first has aligned rows in every type.
+PRODUCTS = [{"m": 1168, "k": 1104, "n": 304, "batch": 2}, {"m": 259, "k": 1099, "n": 267, "batch": 2}]
 
 
 @pytest.fixture
@@ -70,10 +69,8 @@ def test_every_tensor_core_tile(gpu, check, dtype, shape):
     """Each tile meets one of the four pairs of transposes."""
     for number, (trans_x, trans_y) in enumerate(itertools.product([False, True], repeat=2)):
         kernel = make_kernel(gpu, **shape, dtype=dtype, trans_x=trans_x, trans_y=trans_y)
-        tiles = one_of_each(
-            kernel.where(lambda SPLIT: SPLIT in (1, 3)), ("MATH", "PRODUCER", "TILE_M", "TILE_N"), dtype
-        )
-        tiles.sort(key=lambda config: (config["MATH"], config["PRODUCER"], config["TILE_M"], config["TILE_N"]))
+        tiles = one_of_each(kernel.where(lambda SPLIT: SPLIT in (1, 3)), ("MATH", "TILE_M", "TILE_N"), dtype)
+        tiles.sort(key=lambda config: (config["MATH"], config["TILE_M"], config["TILE_N"]))
         check(kernel, tiles[number::4])
 
 
@@ -100,7 +97,7 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
     with np.errstate(invalid="ignore"):
         expected = x.astype(float) @ y
     for pack in ("none", "xy"):
-        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack, "PRODUCER": False}), expected)
+        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack}), expected)
 
 
 @pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])
@@ -109,6 +106,7 @@ def test_every_default_tile_of_f32_and_the_split_vector_kernel(gpu, check, swaps
     check(kernel, [tile | {"SPLIT": 1 + number % 3} for number, tile in enumerate(spaces.default_tiles(gpu))])
     vector = make_kernel(gpu, 1, 1100, 1099, **swaps)
     check(vector, [{"WG": 256, "SLICES": 16, "SPLIT": split} for split in (3, 64)])
+    check(make_kernel(gpu, 3, 1100, 1099, 2, trans_y=True), [{}, {"SPLIT": 3}])
 
 
 @pytest.mark.parametrize(

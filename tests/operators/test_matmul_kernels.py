@@ -182,6 +182,8 @@ def test_a_gpus_split_of_k_on_the_cpu(dtype, layers, split):
     with closing(DeviceSession(wb.find_device("cpu"))) as session:
         session.check(Planner().job(kernel.variant(**tile)))
         session.check(Planner().job(vector))
+        rows = make_kernel(nvidia_gpu((7, 5)), 3, 75, 132, 2, dtype, trans_y=True)
+        session.check(Planner().job(rows.variant(WG=16, SLICES=4, SPLIT=split)))
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 6), (9, 0), (12, 0)])

@@ -16,7 +16,7 @@ _WARP_CHANNELS = 16
 _REGISTERS, _LOCAL_BYTES, _RESERVED_BYTES = 65536, 228 << 10, 3 << 10
 _MOST_ITEM_REGISTERS = 255
 # Of a work-item, besides its sums: the fewest with which it doesn't spill much, and what it takes where it may.
-_FEWEST_OTHER_REGISTERS, _USUAL_OTHER_REGISTERS = 40, 80
+_FEWEST_OTHER_REGISTERS, _USUAL_OTHER_REGISTERS = {"f16": 56, "int8": 40}, 80
 _FEWEST_STAGES, _MOST_STAGES = 3, 8
 
 # Nanoseconds of one compute unit, fitted to sweeps on an H200. Only their ratios matter.
@@ -33,7 +33,7 @@ def configs(layer: Layer) -> list[wb.Config]:
     """Lists the legal configurations: those whose sums fit in registers, and three of whose stages in local memory."""
 
     def fits(rows: int, step: int, warps: int) -> bool:
-        registers = _sum_registers(layer, rows) + _FEWEST_OTHER_REGISTERS
+        registers = _sum_registers(layer, rows) + _FEWEST_OTHER_REGISTERS[_kind(layer)]
         in_registers = registers <= min(_MOST_ITEM_REGISTERS, _REGISTERS // (32 * warps))
         return in_registers and _least_bytes(layer, rows, step, warps) <= _LOCAL_BYTES
 
@@ -61,7 +61,7 @@ def stages(layer: Layer, rows: int, step: int, warps: int) -> int:
 def time(device: wb.Device, layer: Layer, config: wb.Config) -> float:
     """Estimates the time. A step takes as long as all the resident warpgroups' work, or as one's work and waits."""
     rows, step, warps, split = (int(config[name]) for name in ("TILE_M", "TILE_K", "BLOCKS", "SPLIT"))
-    channels, spans, kind = warps * _WARP_CHANNELS, _spans(layer, step), "int8" if layer.dynamic_group else "f16"
+    channels, spans, kind = warps * _WARP_CHANNELS, _spans(layer, step), _kind(layer)
     groups = math.ceil(-(-layer.m // rows) * -(-layer.n // channels) * split / device.compute_units)
     waves = math.ceil(groups / resident_groups(layer, rows, step, warps))
 
@@ -72,6 +72,10 @@ def time(device: wb.Device, layer: Layer, config: wb.Config) -> float:
     joining = _JOIN + _JOINED_SUM * split * sums if split > 1 else 0
     ending = waves * (_WAVE + joining) + groups * _STORED_SUM * sums
     return math.ceil(layer.k / step / split) * math.hypot(busy, alone) + ending
+
+
+def _kind(layer: Layer) -> str:
+    return "int8" if layer.dynamic_group else "f16"
 
 
 def _sum_registers(layer: Layer, rows: int) -> int:

@@ -2,7 +2,7 @@
 
 Work-groups are dealt out evenly to the compute units, and each unit runs as many at once as its registers and local
 memory hold. A step along k then takes as long as its arithmetic, its copies or its latency, whichever is longest.
-The costs were fitted to sweeps on an H100. Only their ratios matter.
+The costs were fitted to sweeps on an H200. Only their ratios matter.
 """
 
 import math
@@ -48,14 +48,14 @@ class Costs:
 
 # In the order above.
 COSTS = {
-    "wgmma": Costs(6.8e-5, 0.0033, 0.0083, 29, 390, 690, 0.12, 2600, 0.039, 1, 48),
-    "mma": Costs(3e-4, 0.0012, 0.013, 99, 110, 510, 0.07, 2300, 0.047, 2, 48),
+    "wgmma": Costs(9.4e-5, 0.0038, 0.0096, 25, 540, 760, 0.092, 2900, 0.039, 1, 48),
+    "mma": Costs(5.1e-4, 0.00097, 0.011, 200, 34, 1200, 0.065, 1800, 0.047, 2.1, 48),
     "tiled": Costs(1.4e-3, 0.003, 0.019, 150, 620, 700, 0.06, 1600, 0.021, 2.9, 100),
 }
 # Reading an operand element by element, relative to asynchronous copies.
-_GATHERING = 4
+_GATHERING = 8
 # A packing launch, and each byte that it copies, times the compute units that share the work.
-_PACKING_LAUNCH, _PACKED_BYTE = 4000, 0.09
+_PACKING_LAUNCH, _PACKED_BYTE = 5900, 0.074
 
 
 def tensor_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:

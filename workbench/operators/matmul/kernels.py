@@ -110,10 +110,12 @@ def kernel_for(
 
 
 def _vector_launches(product: Product, device: wb.Device) -> _Launches:
-    run, lines = spaces.vector_run(product), product.m * product.n // spaces.lines_in_a_run(product)
+    of_y = spaces.matrix_is_y(product)
+    rows, lines = (product.m, product.n) if of_y else (1, product.m)
+    run, teams = spaces.vector_run(product), lines // spaces.lines_in_a_run(product)
 
     def groups(WG: int, SLICES: int) -> int:
-        return product.batch * -(-lines * SLICES // WG)
+        return product.batch * rows * -(-teams * SLICES // WG)
 
     def scratch(WG: int, SLICES: int, SPLIT: int) -> wb.Scratch:
         return wb.Scratch(groups(WG, SLICES) * 16 * (1 + SPLIT * WG) if SPLIT > 1 else 0)
@@ -121,7 +123,7 @@ def _vector_launches(product: Product, device: wb.Device) -> _Launches:
     launch = wb.Launch(
         "matmul", global_size=lambda WG, SLICES, SPLIT: (groups(WG, SLICES) * WG, SPLIT), local_size=lambda WG: (WG, 1)
     )
-    return [launch], {"scratch": scratch}, {"ONE_ROW": product.m == 1, "RUN": run}
+    return [launch], {"scratch": scratch}, {"ONE_ROW": of_y, "RUN": run}
 
 
 def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
@@ -139,18 +141,16 @@ def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
 
 
 def _tensor_launches(product: Product, device: wb.Device) -> _Launches:
-    def group(MATH: str, TILE_M: int, TILE_N: int, PRODUCER: bool) -> tuple[int, int]:
-        return tensor_cores.group_size(MATH, TILE_M, TILE_N, PRODUCER), 1
+    def items(MATH: str, TILE_M: int, TILE_N: int, SPLIT: int) -> tuple[int, int]:
+        return product.tiles(TILE_M, TILE_N) * tensor_cores.group_size(MATH, TILE_M, TILE_N), SPLIT
 
-    def items(MATH: str, TILE_M: int, TILE_N: int, PRODUCER: bool, SPLIT: int) -> tuple[int, int]:
-        tiles = product.tiles(TILE_M, TILE_N)
-        groups = min(tiles, device.compute_units) if PRODUCER and SPLIT == 1 else tiles
-        return groups * group(MATH, TILE_M, TILE_N, PRODUCER)[0], SPLIT
-
-    names = ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y", "tiles"]
-    launches = [wb.Launch("matmul", names, global_size=items, local_size=group)]
-    scratch: dict[str, Any] = {"scratch": _split_scratch(product)}
-    scratch["tiles"] = lambda TILE_M, TILE_N: np.int32(product.tiles(TILE_M, TILE_N))
+    launch = wb.Launch(
+        "matmul",
+        ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y"],
+        global_size=items,
+        local_size=lambda MATH, TILE_M, TILE_N: (tensor_cores.group_size(MATH, TILE_M, TILE_N), 1),
+    )
+    launches, scratch = [launch], {"scratch": _split_scratch(product)}
     defines: dict[str, Any] = {"TENSOR_CORES": True, "WARPGROUPS": lambda MATH: MATH == "wgmma"}
     defines["OUT_EVEN"] = product.n % 2 == 0
     for name, length in product.row_lengths.items():

@@ -1,8 +1,10 @@
 """Describes a batch of matrix products, after NumPy's rules for vectors and batch axes have been applied."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +77,7 @@ class Product:
         """Counts the tiles of this size that cover all the outputs."""
         return self.batch * -(-self.m // rows) * -(-self.n // columns)
 
-    def splits(self, depth: int, choices: tuple[int, ...]) -> list[int]:
+    def splits(self, depth: int, choices: Sequence[Any]) -> list[int]:
         """Lists those of `choices` that leave each work-group two steps of this depth, or else the first."""
         return [split for split in choices if 2 * split * depth <= self.k + depth] or [choices[0]]
 

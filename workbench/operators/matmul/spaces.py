@@ -51,6 +51,8 @@ _CPU_DEFAULTS = tuple(
 )
 _VECTOR_GROUPS = (16, 64, 256, 1024)
 _VECTOR_SLICES = (1, 4, 16, 32, 64, 128, 256)
+# Up to here, reading y again for each row costs a GPU less than splitting K among tiles.
+_MOST_VECTORS, _MOST_REREAD_ELEMENTS = 4, 1 << 23
 _ITEMS_TO_FILL_A_UNIT = 2048
 _LONG_VECTOR_K, _ITEMS_ON_A_LINE = 4096, 8
 _MOST_SUMS_PER_ITEM = 128
@@ -81,12 +83,19 @@ def default_for(device: wb.Device, product: Product) -> wb.Config:
 
 def is_vector(device: wb.Device, product: Product) -> bool:
     """Whether OpenCL uses the matrix-vector kernel."""
-    return product.has_vector and not tensor_cores.can_multiply(device, product)
+    few_rows = product.m <= _MOST_VECTORS and product.trans_y and not product.trans_x and device.kind == "gpu"
+    small = product.batch * product.m * product.k * product.n <= _MOST_REREAD_ELEMENTS
+    return (product.has_vector or (few_rows and small)) and not tensor_cores.can_multiply(device, product)
+
+
+def matrix_is_y(product: Product) -> bool:
+    """Whether the matrix-vector kernel's vectors are the rows of x."""
+    return product.m == 1 or product.n > 1
 
 
 def vector_run(product: Product) -> int:
     """The elements of the matrix that the matrix-vector kernel loads at once."""
-    return 1 if product.row_lengths["Y" if product.m == 1 else "X"] % 4 else 4
+    return 1 if product.row_lengths["Y" if matrix_is_y(product) else "X"] % 4 else 4
 
 
 def lines_in_a_run(product: Product) -> int:
@@ -95,7 +104,7 @@ def lines_in_a_run(product: Product) -> int:
 
 
 def _matrix_lies_along_k(product: Product) -> bool:
-    return product.trans_y if product.m == 1 else not product.trans_x
+    return product.trans_y if matrix_is_y(product) else not product.trans_x
 
 
 @lru_cache(maxsize=16)

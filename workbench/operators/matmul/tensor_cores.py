@@ -19,9 +19,9 @@ def can_multiply(device: wb.Device, product: Product) -> bool:
     return device.compute_capability >= (8, 0) and product.dtype.itemsize < 4 and product.n > 1 and not too_long
 
 
-def group_size(MATH: str, TILE_M: int, TILE_N: int, PRODUCER: bool) -> int:
+def group_size(MATH: str, TILE_M: int, TILE_N: int) -> int:
     if MATH == "wgmma":
-        return 2 * TILE_M + 128 * PRODUCER
+        return 2 * TILE_M
     return 64 if TILE_M < 64 and TILE_N == 32 else 128
 
 
@@ -58,14 +58,10 @@ def _space(
     def can_read(MATH: str, PACK: str) -> bool:
         return ("x" in PACK or not x_across) and ("y" in PACK or not y_across or MATH == "mma")
 
-    def can_produce(MATH: str, PRODUCER: bool, PACK: str) -> bool:
-        return not PRODUCER or (MATH == "wgmma" and packs[-1] == PACK)
-
     packs = ["none", *["x"] * x_gains, *["y"] * y_gains, *["xy"] * (x_gains and y_gains)]
     return (
         wb.Space(
             MATH=["wgmma", "mma"] if hopper else ["mma"],
-            PRODUCER=[False, True] if hopper else [False],
             TILE_M=[16, 32, 64, 128, 192, 256],
             TILE_N=[32, 64, 96, 128, 160, 192, 256],
             TILE_K=[size // itemsize for size in _STEP_BYTES],
@@ -76,7 +72,6 @@ def _space(
         .where(tile_exists)
         .where(ring_fits)
         .where(can_read)
-        .where(can_produce)
     )
 
 
@@ -84,22 +79,21 @@ def default_for(device: wb.Device, product: Product) -> wb.Config:
     """Returns the configuration with the lowest estimated time."""
 
     def time(config: wb.Config) -> float:
-        return tensor_time(
-            device, product, config, group_size(config["MATH"], config["TILE_M"], config["TILE_N"], config["PRODUCER"])
-        )
+        return tensor_time(device, product, config, group_size(config["MATH"], config["TILE_M"], config["TILE_N"]))
 
-    return min(_candidates(space_for(device, product), product.dtype.itemsize), key=time)
+    space = space_for(device, product)
+    tiles = _candidates(space, product.dtype.itemsize)
+    splits = {depth: product.splits(int(depth), space.values["SPLIT"]) for depth in space.values["TILE_K"]}
+    return min((tile | {"SPLIT": split} for tile in tiles for split in splits[tile["TILE_K"]]), key=time)
 
 
 @lru_cache(maxsize=64)
 def _candidates(space: wb.Space, itemsize: int) -> list[wb.Config]:
-    """Where there is wgmma, mma.sync is only for few rows, and local memory has room for longer steps."""
+    """Lists each tile once. Where there is wgmma, mma.sync is only for few rows, and there is room for longer steps."""
+    fewest = space.values["SPLIT"][0]
+    space = space.where(lambda SPLIT: fewest == SPLIT)
     if "wgmma" not in space.values["MATH"]:
         return list(space)
     return list(
-        space.where(
-            lambda MATH, TILE_M, TILE_K, PRODUCER: (
-                not PRODUCER and TILE_K * itemsize >= 128 and (MATH == "wgmma" or TILE_M <= 32)
-            )
-        )
+        space.where(lambda MATH, TILE_M, TILE_K: TILE_K * itemsize >= 128 and (MATH == "wgmma" or TILE_M <= 32))
     )

@@ -93,6 +93,8 @@ def _default_tile(device: wb.Device, request: Request, tiles: list[int]) -> int 
 
     size, count = request.shape[request.axis], math.prod(request.shape)
     narrowest = 1 if geometry_of(request).along_rows else _SECTOR_BYTES // request.dtype.itemsize
+    if not request.in_place(atomic=True) and not usable_from(narrowest):  # half sectors cost less than global totals
+        narrowest = max(1, narrowest // 2)
     if count * request.dtype.itemsize <= _SMALL_BYTES and not usable_from(narrowest):
         narrowest = min(narrowest, _FEWEST_NEIGHBOURS)
     large = count * request.dtype.itemsize >= _LARGE_BYTES

@@ -41,7 +41,8 @@ INLINE void copy_activations(uint stage, Inputs in, uint first_row, uint at) {
     __global const activation *from = in.x + (size_t)row * in.k + at;
     FOR_PIECES(piece, 8 * TILE_M)
         UNROLL for (int panel = 0; panel < TILE_K / PANEL_K; panel++)
-            start_copying_or_zeroing(to + panel * PANEL_BYTES + 16 * turn, from + turn / 8 * in.k + panel * PANEL_K,
+            start_copying_or_zeroing(to + panel * PANEL_BYTES + 16 * turn,
+                                     from + (size_t)(turn / 8) * in.k + panel * PANEL_K,
                                      row + turn / 8 < in.m && has_k(in, at + panel * PANEL_K));
 }
 

@@ -37,18 +37,28 @@ def space_for(device: wb.Device, product: Product) -> wb.Space:
     ]
     fewest_splits = -(-product.k // LONGEST_PLAIN_SUM) if product.has_long_sums else 1
     across = (needs_transposing(product, operand) for operand in "xy")
-    return _space(device, product.dtype.itemsize, fewest_splits, *gains, *across)
+    aligned = all(length * product.dtype.itemsize % 16 == 0 for length in product.row_lengths.values())
+    return _space(device, product.dtype.itemsize, fewest_splits, aligned, *gains, *across)
 
 
 @lru_cache(maxsize=64)
 def _space(
-    device: wb.Device, itemsize: int, fewest_splits: int, x_gains: bool, y_gains: bool, x_across: bool, y_across: bool
+    device: wb.Device,
+    itemsize: int,
+    fewest_splits: int,
+    aligned: bool,
+    x_gains: bool,
+    y_gains: bool,
+    x_across: bool,
+    y_across: bool,
 ) -> wb.Space:
     hopper = device.compute_capability == _HOPPER
 
     def tile_exists(MATH: str, TILE_M: int, TILE_N: int) -> bool:
         if MATH == "mma":
             return max(TILE_M, TILE_N) <= 128 and TILE_N != 96
+        if not aligned and (TILE_M == 192 or TILE_N in (96, 160)):  # these have been checked only on aligned rows
+            return False
         return TILE_M >= 64 and TILE_M * TILE_N <= 192 * 192 and (TILE_M < 256 or TILE_N in (32, 64, 128))
 
     def ring_fits(MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:

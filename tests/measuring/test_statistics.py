@@ -18,13 +18,13 @@ from workbench.measuring.trial import Trial
 class Machine:
     """Its speed drifts, every sample is a little off, and some are interrupted."""
 
-    def __init__(self, seed, jitter=0.03, interrupted=0.05):
+    def __init__(self, seed, jitter=0.03, interrupted=0.05, drift=0.3):
         self.random = np.random.default_rng(seed)
-        self.jitter, self.interrupted = jitter, interrupted
+        self.jitter, self.interrupted, self.drift = jitter, interrupted, drift
         self.elapsed_s = 0.0
 
     def run(self, true_ms):
-        drift = 1 + 0.3 * np.sin(7 * self.elapsed_s)
+        drift = 1 + self.drift * np.sin(7 * self.elapsed_s)
         delay = 1 + self.random.exponential() * (self.random.random() < self.interrupted)
         time_ms = true_ms * drift * delay * np.exp(self.random.normal(0, self.jitter))
         self.elapsed_s += time_ms / 1000
@@ -145,10 +145,20 @@ def test_a_short_kernel_that_trails_far_still_gets_a_few_rounds():
 
 
 def test_a_clear_loser_gets_fewer_samples():
-    assert screened_enough([9.0] * 3, leader_ms=1.0)
-    assert not screened_enough([9.0] * 3, leader_ms=8.0)
+    assert screened_enough([9.0] * 2, leader_ms=1.0)
+    assert not screened_enough([9.0] * 2, leader_ms=8.0)
 
 
 def test_a_short_kernel_gets_more_samples_only_while_it_is_noisy():
     assert screened_enough([0.1, 0.101, 0.102, 0.1, 0.3], leader_ms=0.1)
     assert not screened_enough([0.1, 0.12, 0.15, 0.1, 0.3], leader_ms=0.1)
+
+
+def test_a_crowded_field_of_slow_kernels_costs_little_and_loses_those_that_trail():
+    field = {f"close {n}": 6 + n / 100 for n in range(40)} | {"best": 5.5, "slow": 7.5, "slower": 9.0}
+    for seed in range(20):
+        machine = Machine(seed, drift=0.03)
+        result = machine.race(field, seed)
+        assert result.best == "best" and not {"slow", "slower"} & {*result.ties}
+        assert machine.elapsed_s < 2.5
+        assert all(each in result.unresolved for each in result.ties if len(result.samples_ms[each]) == 4)

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ import numpy as np
 from workbench.devices.session import DeviceSession, phase_limit_s
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.plan import Job
+from workbench.measuring.confirmation import FEWEST_ROUNDS
 from workbench.measuring.screening import CLOSE, HOPELESS
 from workbench.measuring.trial import Accuracy, Clocks, Confirmation, Failure, Screening, Timing, Trial
 
@@ -116,7 +117,7 @@ class Screener:
     ) -> Confirmation:
         """Calls `rounds` with the finalists' ids and a function that times one of them once.
 
-        Those that lasted to the end are then checked again, for a fault that takes many launches to show. The result
+        The ties that lasted are then checked again, for a fault that takes many launches to show. The result
         also gets the device's clocks and, for tasks that ask for it, the energy in each round.
         """
         by_id = {task.trial.id: task for task in finalists}
@@ -124,11 +125,9 @@ class Screener:
         self.session.prebuild(builds)
         self.session.make_room(builds)
 
-        launched: Counter[str] = Counter()
         energies: dict[str, list[dict[str, float]]] = defaultdict(list)
 
         def sample(trial_id: str) -> float:
-            launched[trial_id] += 1
             with self._as_finalist(by_id[trial_id]) as task:
                 if task.energy:
                     energies[trial_id].append(self.session.energy(task.job))
@@ -139,10 +138,10 @@ class Screener:
         # Some drivers compile at the first launch, which must not use up the confirmation's time.
         for task in finalists:
             with self._as_finalist(task):
-                self.session.sample(task.job, task.timing)
+                self.session.ask([task.job], "time", "first_launch", task.job.plan)
         clocks = ClockWatch(self.session)
         result = replace(rounds(list(by_id), sample), clocks=clocks.worst())
-        for trial_id in (each for each, count in launched.items() if count == max(launched.values())):
+        for trial_id in (each for each in result.ties if len(result.samples_ms[each]) >= FEWEST_ROUNDS):
             with self._as_finalist(by_id[trial_id]) as task:
                 self.session.check(task.job, after_timing=True)
         return replace(result, energies={each: tuple(own) for each, own in energies.items()})

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +12,18 @@ from workbench.measuring.statistics import MARGIN, RISK, fewest_pairs, median_in
 from workbench.measuring.trial import Confirmation
 
 # The finalists are judged after these rounds. The risk is shared between these looks and all pairs of finalists.
-LOOKS = (4, 8, 12, 18, 27, 40, 64, 100, 160, 250, 400)
+LOOKS = (4, 8, 12, 16, 21, 28, 40, 64, 100, 160, 250, 400)
 FEWEST_ROUNDS, USUAL_ROUNDS = 8, 100
 # A tie is resolved once it is shown to be within this fraction of the best.
 RESOLUTION = 0.05
 
 # The usual time limit. GPU timings are steadier than a shared CPU's, so fewer rounds suffice.
 CPU_LIMIT_S, GPU_LIMIT_S = 1.0, 0.25
-# Multiples of that limit: while any tie is unresolved, and while such a tie seems to be more than 10 % slower.
+# Multiples of that limit: while any tie is unresolved, and while such a tie seems to be more than 15 % slower.
 UNRESOLVED_LIMITS, TRAILING_LIMITS = 2, 30
-_TRAILING = 1.1
+_TRAILING = 1.15
+# Of a field that is too large to resolve in time, this many go on for the win.
+_CONTENDERS = 8
 _NOISE_QUANTILE = 0.95
 _MOST_OBJECTIVE_ROUNDS = 40
 
@@ -28,27 +31,48 @@ Sampler = Callable[[str], float]
 Samples = dict[str, tuple[float, ...]]
 
 
+class _Gap(NamedTuple):
+    """How much more a finalist costs than the leader, with the ends of the interval."""
+
+    median: float
+    least: float
+    most: float
+
+
 def confirm_fastest(
     finalists: Sequence[str], sample: Sampler, *, limit_s: float, seed: int, now_s: Callable[[], float]
 ) -> Confirmation:
-    """Takes rounds until every finalist is dropped or shown to tie, or the time is up. Times must be positive."""
+    """Takes rounds until every finalist is dropped or shown to tie, or the time is up. Times must be positive.
+
+    Once the time is up, only those are sampled whose fate may still change: the contenders until they have had the
+    fewest rounds, and the ties that trail. The others stay ties, and are listed as unresolved.
+    """
     samples: Samples = dict.fromkeys(finalists, ())
     order, start = random.Random(seed), now_s()
     risk = _risk_for_each_pair(len(finalists)) / len(LOOKS)
-    ties, allowed_s = list(finalists), limit_s
+    ties = running = list(finalists)
+    allowed_s, overtime = limit_s, False
     for rounds in range(1, LOOKS[-1] + 1):
-        _take_round(samples, ties, sample, order)
-        out_of_time = rounds >= FEWEST_ROUNDS and now_s() - start > allowed_s
-        if rounds not in LOOKS and not out_of_time:
+        round_start = now_s()
+        _take_round(samples, running, sample, order)
+        elapsed_s, round_s = now_s() - start, now_s() - round_start
+        if rounds not in LOOKS and (rounds < FEWEST_ROUNDS or elapsed_s <= allowed_s):
             continue
-        costs = {each: np.log(samples[each]) for each in _within_noise(samples, ties)}
-        ties, worst_gaps = _judge(costs, risk, math.log1p(MARGIN))
-        unresolved = [each for each in ties if worst_gaps[each] > math.log1p(RESOLUTION)]
-        trailing = any(np.median(costs[each] - costs[ties[0]]) > math.log(_TRAILING) for each in unresolved)
-        allowed_s = limit_s * (TRAILING_LIMITS if trailing else UNRESOLVED_LIMITS if unresolved else 1)
-        all_same = max(worst_gaps[each] for each in ties) <= math.log1p(MARGIN)
-        enough = all_same or now_s() - start > allowed_s or (rounds >= USUAL_ROUNDS and not unresolved)
-        if rounds >= FEWEST_ROUNDS and enough:
+        kept = [*_within_noise(samples, running), *(each for each in ties if each not in running)]
+        gaps = _judge({each: np.log(samples[each]) for each in kept}, risk, math.log1p(MARGIN))
+        ties, running = list(gaps), [each for each in gaps if each in running]
+        unresolved = [each for each in ties if gaps[each].most > math.log1p(RESOLUTION)]
+        # With fewer rounds than `fewest_pairs`, no interval is finite, so more time would resolve nothing.
+        confirmed_s, resolved_s = (
+            elapsed_s + round_s * max(0, n - rounds) for n in (FEWEST_ROUNDS, fewest_pairs(risk))
+        )
+        allowed_s = limit_s * (UNRESOLVED_LIMITS if unresolved and resolved_s < limit_s * UNRESOLVED_LIMITS else 1)
+        if overtime := overtime or confirmed_s > allowed_s:
+            allowed_s = limit_s * TRAILING_LIMITS
+            trailing = [each for each in running if gaps[each].median > math.log(_TRAILING) and elapsed_s < allowed_s]
+            running = list(dict.fromkeys([*running[: _CONTENDERS if rounds < FEWEST_ROUNDS else 1], *trailing]))
+        all_same = max(gap.most for gap in gaps.values()) <= math.log1p(MARGIN)
+        if rounds >= FEWEST_ROUNDS and (all_same or len(running) < 2 or (rounds >= USUAL_ROUNDS and not unresolved)):
             break
     return Confirmation(key="", best=ties[0], ties=tuple(ties), unresolved=tuple(unresolved), samples_ms=samples)
 
@@ -72,9 +96,10 @@ def confirm_cheapest(sampled: Confirmation, cost: Callable[[str, int], float]) -
     samples = sampled.samples_ms
     by_time = sorted(samples, key=lambda each: np.median(samples[each]))
     costs = {each: np.array([cost(each, number) for number in range(len(samples[each]))]) for each in by_time}
-    ties, worst_gaps = _judge(costs, _risk_for_each_pair(len(costs)), margin=0)
+    gaps = _judge(costs, _risk_for_each_pair(len(costs)), margin=0)
+    ties = list(gaps)
     resolution = RESOLUTION * abs(np.median(costs[ties[0]]))
-    unresolved = tuple(each for each in ties if worst_gaps[each] > resolution)
+    unresolved = tuple(each for each in ties if gaps[each].most > resolution)
     return replace(sampled, best=ties[0], ties=tuple(ties), unresolved=unresolved)
 
 
@@ -95,12 +120,12 @@ def _within_noise(samples: Samples, finalists: list[str]) -> list[str]:
     return [each for each in finalists if min(samples[each]) <= cut_ms]
 
 
-def _judge(costs: Mapping[str, np.ndarray], risk: float, margin: float) -> tuple[list[str], dict[str, float]]:
-    """Those not shown to cost more than the cheapest, in order; and for each, the most by which it may do so."""
-    leader, *others = sorted(costs, key=lambda each: np.median(costs[each]))
-    ties, worst_gaps = [leader], {leader: 0.0}
-    for each in others:
-        gap, least_gap, worst_gaps[each] = median_interval(costs[each] - costs[leader], risk)
-        if not (least_gap > 0 and gap > margin):
-            ties.append(each)
-    return ties, worst_gaps
+def _judge(costs: Mapping[str, np.ndarray], risk: float, margin: float) -> dict[str, _Gap]:
+    """Returns those not shown to cost more than the leader, with their gaps to it: the leader, then the nearest.
+
+    The leader is the cheapest of those that took part in every round.
+    """
+    leader = min(costs, key=lambda each: (-len(costs[each]), np.median(costs[each])))
+    others = {each: own - costs[leader][: len(own)] for each, own in costs.items() if each != leader}
+    gaps = sorted(((each, _Gap(*median_interval(own, risk))) for each, own in others.items()), key=lambda pair: pair[1])
+    return {leader: _Gap(0, 0, 0)} | {each: gap for each, gap in gaps if not (gap.least > 0 and gap.median > margin)}

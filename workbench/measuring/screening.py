@@ -24,18 +24,16 @@ _STEADY = 1.03
 
 
 def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
-    """Whether to stop: after 5 samples, up to 15 of a short and noisy kernel, and 1 to 3 of slow or trailing ones."""
+    """Whether to stop: after 3 samples, 5 to 15 of a short kernel, and fewer of a long one that is hopeless."""
     count, spent_ms = len(samples_ms), sum(samples_ms)
     if not count:
         return False
     hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
     if hopeless and spent_ms > (_CHEAP_MS if count > 1 else _COSTLY_MS):
         return True
-    trailing = leader_ms is not None and min(samples_ms) > CLOSE * leader_ms
-    if hopeless or spent_ms > (_CHEAP_MS if trailing else _COSTLY_MS):
+    if hopeless or spent_ms > _CHEAP_MS:
         return count >= _FEWEST
-    steady = statistics.median(samples_ms) <= _STEADY * min(samples_ms)
-    return count >= (_USUAL if steady or spent_ms > _CHEAP_MS else _MOST)
+    return count >= (_USUAL if statistics.median(samples_ms) <= _STEADY * min(samples_ms) else _MOST)
 
 
 def finalists(trials: Sequence[Trial]) -> list[Trial]:

@@ -156,24 +156,34 @@ class Tuning:
             raise WorkbenchError(f"{self._kernel.source.name}: {self._mismatches[0].message}")
 
     def _confirm(self) -> Confirmation | None:
-        """Cross-checks the best trials and confirms a winner. One that fails becomes a row, and the rest go on."""
+        """Confirms a winner and cross-checks the best trials. One that fails becomes a row, and the rest go on."""
         cross_checking = CrossChecking(self._kernel, self._tasks, self._queue, self._revise)
-        confirmation = None
+        confirmation, by_time = None, self._options.objective is None
+        # Usually none is wrong, and confirming first saves a second cross-check for a winner that screening missed.
+        confirm_first = by_time and not self._queue.device.emulated and self._all_have_references()
         while passed := [each.trial for each in self._outcomes.values() if each.trial.status == "ok"]:
             winner = confirmation and confirmation.best
             costs = {trial.id: self._cost(trial) for trial in passed}
             passed.sort(key=lambda trial: (trial.id != winner, costs[trial.id] is None, costs[trial.id] or 0))
             try:
-                if not cross_checking.settled(passed):
+                if not confirm_first and not cross_checking.settled(passed):
                     continue
-                if self._queue.device.emulated or (confirmation and {*confirmation.ties} <= costs.keys()):
+                if self._queue.device.emulated:
+                    return None
+                if confirmation and confirmation.samples_ms.keys() <= costs.keys():
+                    if by_time:  # only now, since a stored winner is believed
+                        self._journal.keep(confirmation)
                     return confirmation
-                confirmation = self._fastest(passed) if self._options.objective is None else self._cheapest(passed)
+                confirm_first = False
+                confirmation = self._fastest(passed) if by_time else self._cheapest(passed)
             except FinalistFailed as failed:
                 self._keep(Outcome(failed.trial))
             except Disputed:
                 break
         return None
+
+    def _all_have_references(self) -> bool:
+        return all(each.trial.checked for each in self._outcomes.values() if each.trial.status == "ok")
 
     def _revise(self, trial: Trial) -> None:
         self._keep(replace(self._outcomes[trial.key], trial=trial))
@@ -188,7 +198,6 @@ class Tuning:
             stand_ins = {member: finalist for member, finalist in members.items() if member != finalist}
             confirmation = replace(self._time_again(chosen, confirm_fastest), key=key, stand_ins=stand_ins)
             confirmation = self._with_no_effect(confirmation)
-        self._journal.keep(confirmation)
         return confirmation
 
     def _cheapest(self, trials: list[Trial]) -> Confirmation:

@@ -104,6 +104,11 @@ class Requests:
         """Launches once, and does nothing else that a profiler would see."""
         self._stopwatch.launch(self._bind(plan))
 
+    def first_launch(self, plan: Plan) -> None:
+        """Launches the plan, unless this worker has done so before."""
+        if not self._stopwatch.has_launched(plan):
+            self.launch(plan)
+
     def joules(self) -> float:
         return self._meter.joules()
 

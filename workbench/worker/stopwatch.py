@@ -43,15 +43,17 @@ class Stopwatch:
         within: AbstractContextManager[None] | None = None,
     ) -> float:
         """`within` encloses the launch alone, without what prepares it."""
-        identity = (bound.plan.build_key, bound.plan.calls)
-        grace_s = 0.0 if identity in self._latest_ms else self._driver.first_launch_grace_s
+        grace_s = 0.0 if self.has_launched(bound.plan) else self._driver.first_launch_grace_s
         bound.binding.restore()
         if timing == "cold":
             self._driver.evict_caches()
         with time_limit(self._timeout_s + grace_s), within or nullcontext():
-            elapsed_ms = self._latest_ms[identity] = bound.launcher(clock, repeats)
+            elapsed_ms = self._latest_ms[_identity(bound.plan)] = bound.launcher(clock, repeats)
         self._in_cache = list(bound.binding.allocations.values())
         return elapsed_ms
+
+    def has_launched(self, plan: Plan) -> bool:
+        return _identity(plan) in self._latest_ms
 
     def sample(
         self, bound: Bound, timing: Timing, clock: Clock, *, disturbed: bool = False, back_to_back: bool = False
@@ -62,7 +64,7 @@ class Stopwatch:
             disturbed: Something else has used the device since this worker last did.
             back_to_back: A sample of the same plan has only just ended, and serves as the warm-up.
         """
-        latest_ms = self._latest_ms.get((bound.plan.build_key, bound.plan.calls))
+        latest_ms = self._latest_ms.get(_identity(bound.plan))
         warm = not disturbed and self._in_cache == list(bound.binding.allocations.values())
         if latest_ms is None or (
             timing == "warm" and not back_to_back and (not warm or latest_ms < self._warm_up_below_ms)
@@ -72,3 +74,7 @@ class Stopwatch:
         if self._driver.can_repeat and timing == "warm" and not bound.binding.initials:
             repeats = math.ceil(BATCH_MS / max(latest_ms, BATCH_MS / MAX_REPEATS))
         return self.launch(bound, timing=timing, clock=clock, repeats=repeats)
+
+
+def _identity(plan: Plan) -> object:
+    return plan.build_key, plan.calls

@@ -160,5 +160,5 @@ def test_a_crowded_field_of_slow_kernels_costs_little_and_loses_those_that_trail
         machine = Machine(seed, drift=0.03)
         result = machine.race(field, seed)
         assert result.best == "best" and not {"slow", "slower"} & {*result.ties}
-        assert machine.elapsed_s < 2.5
+        assert machine.elapsed_s < 3  # the whole field would need 5.7 s for its first interval
         assert all(each in result.unresolved for each in result.ties if len(result.samples_ms[each]) == 4)

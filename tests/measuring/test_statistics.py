@@ -155,7 +155,7 @@ def test_a_short_kernel_gets_more_samples_only_while_it_is_noisy():
 
 
 def test_a_crowded_field_of_slow_kernels_costs_little_and_loses_those_that_trail():
-    field = {f"close {n}": 6 + n / 100 for n in range(40)} | {"best": 5.5, "slow": 7.5, "slower": 9.0}
+    field = {f"close {n}": 5.9 + n / 400 for n in range(40)} | {"best": 5.5, "slow": 7.5, "slower": 9.0}
     for seed in range(20):
         machine = Machine(seed, drift=0.03)
         result = machine.race(field, seed)

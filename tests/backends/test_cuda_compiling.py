@@ -192,3 +192,9 @@ def test_the_sanitizers_recorded_reports_are_read():
     }
     stray = found["memcheck"][0]
     assert (stray.file, stray.entry, stray.work_item) == ("k.cu", "k", "thread (255,0,0) in block (3,0,0)")
+
+
+def test_a_bundled_operator_refuses_a_cuda_device():
+    card = wb.Device("A card (CUDA)", "gpu", "CUDA", "cuda", compute_units=8, max_group_size=1024, local_bytes=1 << 16)
+    with pytest.raises(wb.WorkbenchError, match="softmax is written in OpenCL and C"):
+        wb.ops.softmax(X.reshape(8, 8), device=card)

@@ -28,6 +28,8 @@ call = partial(wb.call_tuned, at_new_shapes={"STATIC": False})
 @cache
 def bundled_source(stem: str, language: str) -> wb.Source:
     """Reads a bundled kernel's source. It is cached, since an operator makes a kernel for each shape."""
+    if language not in ("opencl", "c"):
+        raise wb.WorkbenchError(f'{stem} is written in OpenCL and C. For this card in OpenCL, use the device "gpu".')
     return wb.Source.read(wb.BUNDLED_KERNELS / (f"cpu/{stem}.c" if language == "c" else f"{stem}.cl"))
 
 

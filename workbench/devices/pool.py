@@ -115,8 +115,8 @@ class DevicePool:
         self._spare_workers += workers
         devices_of(backend, workers[0])
         session = self.session(find_device(*wanted), timeout_s)
-        self._spare_workers.remove(workers[0])
-        session.adopt(workers[0])  # its driver has started already
+        if session.adopt(workers[0]):  # its driver has started already
+            self._spare_workers.remove(workers[0])
         return [TrialQueue(session)]
 
     def run_on(

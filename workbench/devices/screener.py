@@ -22,6 +22,8 @@ from workbench.measuring.trial import Accuracy, Clocks, Confirmation, Failure, S
 MAX_SCREENINGS = 3
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_LOG_CHARACTERS = 8000
+# A steady timing needs few launches, so a short winner gets some more before its last check.
+_SHORT_MS, _SHORT_WINNERS_LAUNCHES = 1.0, 32
 _CLOCK_READINGS_APART_S = 0.05
 
 _FOLDERS = re.compile(r"(?<![\w.)\]/*])/(?:[^\s/:\"'()]+(?: [^\s/:\"'()]+)?/)+")
@@ -141,6 +143,10 @@ class Screener:
                 self.session.ask([task.job], "time", "first_launch", task.job.plan)
         clocks = ClockWatch(self.session)
         result = replace(rounds(list(by_id), sample), clocks=clocks.worst())
+        if np.median(result.samples_ms[result.best]) <= _SHORT_MS:
+            with self._as_finalist(by_id[result.best]) as task:
+                for _ in range(_SHORT_WINNERS_LAUNCHES):
+                    self.session.ask([task.job], "time", "launch", task.job.plan)
         for trial_id in (each for each in result.ties if len(result.samples_ms[each]) >= FEWEST_ROUNDS):
             with self._as_finalist(by_id[trial_id]) as task:
                 self.session.check(task.job, after_timing=True)

@@ -211,9 +211,11 @@ class DeviceSession:
                 raise WorkbenchError(f"Can't open {self.device.name}: {failure}") from None
         return self._worker
 
-    def adopt(self, worker: WorkerProcess) -> None:
-        """Takes a worker that has opened no device, to use in place of the next new one."""
-        self._adopted = worker
+    def adopt(self, worker: WorkerProcess) -> bool:
+        """Takes a worker that has opened no device as its first, unless it has had one. Returns whether it did."""
+        if not (self._worker or self._adopted):
+            self._adopted = worker
+        return self._adopted is worker
 
     def stop_worker(self) -> None:
         if self._worker:
@@ -225,7 +227,8 @@ class DeviceSession:
 
     def close(self) -> None:
         """Ends all of its workers for good, even those that are busy in other threads."""
-        everyone, self._adopted = [self, *self._builders.cancel()], None
+        self._worker = self._adopted or self._worker
+        everyone = [self, *self._builders.cancel()]
         for session in everyone:
             session._closed = True
             if session._worker:

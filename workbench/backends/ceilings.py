@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.kernel.arguments import Out
+from workbench.kernel.arguments import Constant, Out
 from workbench.kernel.device import Device
 
 STEPS = 4096
@@ -15,7 +15,8 @@ _FACTOR = np.float32(0.5)
 def copy_arguments(device: Device) -> dict[str, Any]:
     count = min(_COPY_BYTES, 1 << (device.max_buffer_bytes.bit_length() - 2)) // 4
     x = np.resize(np.random.default_rng(0).random(min(count, 1 << 20), np.float32), count)
-    return {"y": Out(x, rtol=0), "x": x}
+    # As a constant, it is spared the checks on derived inputs, which would take longer than the timing.
+    return {"y": Out(x, rtol=0), "x": Constant(x)}
 
 
 def multiply_add_arguments(device: Device) -> dict[str, Any]:

@@ -11,8 +11,9 @@ _HEADINGS = {
     "gb_per_s": "GB/s",
     "gflop_per_s": "GFLOP/s",
     "energy_j": "energy (J)",
-    "a_ms": "a (ms)",
-    "b_ms": "b (ms)",
+    **{f"{name}_ms": f"{name} (ms)" for name in ("a", "b", "total", "before", "after")},
+    "global_size": "global size",
+    "local_size": "local size",
 }
 
 

@@ -99,9 +99,9 @@ class Cuda(Backend):
             "copy",
             args=copied,
             space=Space(PER_THREAD=[1, 4]),
-            global_size=lambda PER_THREAD: copied["x"].size // (4 * PER_THREAD),
+            global_size=lambda PER_THREAD: copied["x"].array.size // (4 * PER_THREAD),
             local_size=256,
-            bytes_moved=2 * copied["x"].nbytes,
+            bytes_moved=2 * copied["x"].array.nbytes,
         )
         flops = 2 * multiplied["x"].size * STEPS * _MULTIPLY_ADD_CHAINS
         sizes = {"global_size": multiplied["x"].size, "local_size": 256}

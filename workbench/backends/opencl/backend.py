@@ -109,9 +109,9 @@ class OpenCL(Backend):
             space=Space(WIDTH=[4], PER_ITEM=[1, 4])
             if device.is_gpu
             else Space(WIDTH=[16], PER_ITEM=[1, 64], STREAM=[False, True]),
-            global_size=lambda WIDTH, PER_ITEM: copied["x"].size // (WIDTH * PER_ITEM),
+            global_size=lambda WIDTH, PER_ITEM: copied["x"].array.size // (WIDTH * PER_ITEM),
             local_size=lambda PER_ITEM: min(256, device.max_group_size) if PER_ITEM < 64 else 1,
-            bytes_moved=2 * copied["x"].nbytes,
+            bytes_moved=2 * copied["x"].array.nbytes,
         )
         multiply_add = Kernel(
             source,

@@ -67,9 +67,9 @@ def answer(frame: pd.DataFrame, tuned: pd.DataFrame, applied: Applied) -> Findin
     if not applied.frame["launches"].any():
         advice = "Leave the work-group sizes as they are. Try editing the costliest kernel, or tuning its macros."
     elif applied.kernel_time and applied.kernel_time.verdict == "faster":
-        advice = "Put these changes into the application, or run it through `workbench apply`."
+        advice = "Put these changes into the application, or run it through workbench apply."
     else:
-        advice = "Before you adopt these changes, get a verdict in the application: `workbench apply --pairs 20`."
+        advice = "Before you adopt these changes, get a verdict in the application: workbench apply --pairs 20."
     table = applied.frame[["kernel", "change"]].assign(
         before=applied.frame["before_ms"].map(style.duration), after=applied.frame["after_ms"].map(style.duration)
     )

@@ -162,3 +162,9 @@ def test_a_crowded_field_of_slow_kernels_costs_little_and_loses_those_that_trail
         assert result.best == "best" and not {"slow", "slower"} & {*result.ties}
         assert machine.elapsed_s < 3  # the whole field would need 5.7 s for its first interval
         assert all(each in result.unresolved for each in result.ties if len(result.samples_ms[each]) == 4)
+
+
+def test_a_crowded_field_under_heavy_stalls_still_finds_its_winner():
+    field = {str(number): 5 + number / 4 for number in range(40)}
+    winners = [Machine(seed, jitter=0.05, interrupted=0.5, drift=0).race(field, seed).best for seed in range(10)]
+    assert np.mean([field[each] for each in winners]) < 5 * 1.03

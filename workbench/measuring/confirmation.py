@@ -19,9 +19,9 @@ RESOLUTION = 0.05
 
 # The usual time limit. GPU timings are steadier than a shared CPU's, so fewer rounds suffice.
 CPU_LIMIT_S, GPU_LIMIT_S = 1.0, 0.25
-# Multiples of that limit: while any tie is unresolved, and while such a tie seems to be more than 15 % slower.
+# Multiples of that limit: while any tie is unresolved, and while such a tie seems to be more than 20 % slower.
 UNRESOLVED_LIMITS, TRAILING_LIMITS = 2, 30
-_TRAILING = 1.15
+_TRAILING = 1.2
 # Of a field that is too large to resolve in time, this many go on for the win.
 _CONTENDERS = 8
 _NOISE_QUANTILE = 0.95
@@ -50,16 +50,20 @@ def confirm_fastest(
     samples: Samples = dict.fromkeys(finalists, ())
     order, start = random.Random(seed), now_s()
     risk = _risk_for_each_pair(len(finalists)) / len(LOOKS)
+    costs = {each: np.full(LOOKS[-1], np.nan) for each in finalists}  # by round
     ties = running = list(finalists)
     allowed_s, overtime = limit_s, False
     for rounds in range(1, LOOKS[-1] + 1):
         round_start = now_s()
         _take_round(samples, running, sample, order)
+        for each in running:
+            costs[each][rounds - 1] = math.log(samples[each][-1])
         elapsed_s, round_s = now_s() - start, now_s() - round_start
         if rounds not in LOOKS and (rounds < FEWEST_ROUNDS or elapsed_s <= allowed_s):
             continue
-        kept = [*_within_noise(samples, running), *(each for each in ties if each not in running)]
-        gaps = _judge({each: np.log(samples[each]) for each in kept}, risk, math.log1p(MARGIN))
+        always_ran = [each for each in ties if len(samples[each]) == rounds]
+        kept = [*_within_noise(samples, always_ran), *(each for each in ties if each not in always_ran)]
+        gaps = _judge({each: costs[each][:rounds] for each in kept}, risk, math.log1p(MARGIN))
         ties, running = list(gaps), [each for each in gaps if each in running]
         unresolved = [each for each in ties if gaps[each].most > math.log1p(RESOLUTION)]
         # With fewer rounds than `fewest_pairs`, no interval is finite, so more time would resolve nothing.
@@ -69,8 +73,10 @@ def confirm_fastest(
         allowed_s = limit_s * (UNRESOLVED_LIMITS if unresolved and resolved_s < limit_s * UNRESOLVED_LIMITS else 1)
         if overtime := overtime or confirmed_s > allowed_s:
             allowed_s = limit_s * TRAILING_LIMITS
-            trailing = [each for each in running if gaps[each].median > math.log(_TRAILING) and elapsed_s < allowed_s]
-            running = list(dict.fromkeys([*running[: _CONTENDERS if rounds < FEWEST_ROUNDS else 1], *trailing]))
+            trailing = [each for each in ties if gaps[each].median > math.log(_TRAILING) and elapsed_s < allowed_s]
+            # Where many trail, the machine is noisy and the lead in doubt, so as many contenders go on.
+            contenders = max(len(trailing), _CONTENDERS if rounds < FEWEST_ROUNDS else 1)
+            running = list(dict.fromkeys([*running[:contenders], *trailing]))
         all_same = max(gap.most for gap in gaps.values()) <= math.log1p(MARGIN)
         if rounds >= FEWEST_ROUNDS and (all_same or len(running) < 2 or (rounds >= USUAL_ROUNDS and not unresolved)):
             break
@@ -123,9 +129,9 @@ def _within_noise(samples: Samples, finalists: list[str]) -> list[str]:
 def _judge(costs: Mapping[str, np.ndarray], risk: float, margin: float) -> dict[str, _Gap]:
     """Returns those not shown to cost more than the leader, with their gaps to it: the leader, then the nearest.
 
-    The leader is the cheapest of those that took part in every round.
+    A cost is NaN in a round that its finalist sat out. The leader is the cheapest of those that sat out none.
     """
-    leader = min(costs, key=lambda each: (-len(costs[each]), np.median(costs[each])))
-    others = {each: own - costs[leader][: len(own)] for each, own in costs.items() if each != leader}
+    leader = min((each for each in costs if not np.isnan(costs[each]).any()), key=lambda each: np.median(costs[each]))
+    others = {each: (own - costs[leader])[~np.isnan(own)] for each, own in costs.items() if each != leader}
     gaps = sorted(((each, _Gap(*median_interval(own, risk))) for each, own in others.items()), key=lambda pair: pair[1])
     return {leader: _Gap(0, 0, 0)} | {each: gap for each, gap in gaps if not (gap.least > 0 and gap.median > margin)}

@@ -94,15 +94,13 @@ class C(_Compiled, Backend):
 
     def ceiling_kernels(self, device: Device) -> tuple[Kernel, Kernel]:
         source = Source.read(Path(__file__).with_name("ceilings.c"))
+        nbytes = (to_copy := copy_arguments(device))["x"].array.nbytes
         copied, multiplied = (
-            args | {"count": np.uint64(args["y"].expect.size)}
-            for args in (copy_arguments(device), multiply_add_arguments(device))
+            args | {"count": np.uint64(args["y"].expect.size)} for args in (to_copy, multiply_add_arguments(device))
         )
         flops = 2 * multiplied["x"].size * STEPS * _MULTIPLY_ADD_CHAINS
         return (
-            Kernel(
-                source, "copy", args=copied, space=Space(STREAM=[False, True]), bytes_moved=2 * copied["x"].array.nbytes
-            ),
+            Kernel(source, "copy", args=copied, space=Space(STREAM=[False, True]), bytes_moved=2 * nbytes),
             Kernel(source, "multiply_add", args=multiplied, flops=flops),
         )
 

@@ -22,10 +22,10 @@ def pool():
         yield kept
 
 
-def causes(variant, pool):
+def causes(variant, pool, **given):
     """Whatever the times were: on a busy machine a kernel can seem to be at its ceiling, and get no advice."""
     values = wb.profile(variant, energy=False, client=pool).values
-    return [each.cause for each in advice_for(values, "memory")]
+    return [each.cause for each in advice_for(values | given, "memory")]
 
 
 def simulated(kernel):
@@ -117,10 +117,10 @@ def test_uncoalesced_loads_and_too_few_work_groups_are_named_on_a_cpu(planted, p
             "too few work-groups" in causes(kernel.variant(CURED=each).on(device), pool) for each in (False, True)
         ] == [True, False]
     kernel = planted.planted("uncoalesced", side=256)
-    assert ["uncoalesced loads" in causes(kernel.variant(CURED=each).on(device), pool) for each in (False, True)] == [
-        True,
-        False,
-    ]
+    # Rows of their own hurt a CPU only in vector code, and whether it gets that is up to the runtime.
+    for cured, gathers, named in [(False, 1, True), (False, 0, False), (True, 1, False)]:
+        found = causes(kernel.variant(CURED=cured).on(device), pool, loop_gathers=gathers)
+        assert ("uncoalesced loads" in found) == named
 
 
 @pytest.mark.parametrize(

@@ -99,3 +99,9 @@ def test_an_interrupt_says_what_was_kept(scripted):
 
     with pytest.raises(KeyboardInterrupt, match="1 of 3 configurations are in 'results'"):
         wb.tune(scripted(wb.Space(WG=[4, 2, 1]), lambda WG: WG), on_trial=interrupt)
+
+
+def test_a_build_error_is_remembered_however_the_runtime_words_it(twice, each_opencl):
+    kernel = twice("y[i] = nonsense;")
+    runs = [wb.tune(kernel, device=each_opencl).frame for _ in range(2)]
+    assert [(*each["status"], *each["cached"]) for each in runs] == [("build_error", False), ("build_error", True)]

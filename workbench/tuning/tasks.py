@@ -26,7 +26,8 @@ _MACHINE_TROUBLE = re.compile(
     r"|No space left|quota|File too large|Too many open files|Input/output error|temporarily unavailable"
     r"|[Oo]ut of memory|[Cc]annot allocate|bad_alloc|OUT_OF_(HOST_MEMORY|RESOURCES)|ALLOCATION_FAILURE|NOT_AVAILABLE"
 )
-_ERROR_IN_SOURCE = re.compile(r"[:(]\d+[:,)].*\berror\b")
+# Most compilers write the place before the word "error", and some after it.
+_ERROR_IN_SOURCE = re.compile(r"[:(]\d+[:,)].*\berror\b|\berror: .*:\d+:\d+:")
 
 
 class TaskMaker:

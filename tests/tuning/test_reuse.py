@@ -102,6 +102,6 @@ def test_an_interrupt_says_what_was_kept(scripted):
 
 
 def test_a_build_error_is_remembered_however_the_runtime_words_it(twice, each_opencl):
-    kernel = twice("y[i] = nonsense;")
+    kernel = twice("y[i] = nonsense;", language="opencl")
     runs = [wb.tune(kernel, device=each_opencl).frame for _ in range(2)]
     assert [(*each["status"], *each["cached"]) for each in runs] == [("build_error", False), ("build_error", True)]

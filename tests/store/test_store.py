@@ -18,7 +18,9 @@ def cached(kernel, **options):
     return wb.tune(kernel, **options).frame["cached"].tolist()
 
 
-def test_a_repeat_asks_no_worker_for_anything(twice, each_backend, requests):
+def test_a_repeat_asks_no_worker_for_anything(twice, each_backend, requests, monkeypatch):
+    # On a busy machine the tie could stay unresolved, and would then be confirmed again.
+    monkeypatch.setattr("workbench.measuring.confirmation.RESOLUTION", float("inf"))
     kernel = twice(BODY, language=each_backend.language, space=wb.Space(A=[0, 1]))
     first = wb.tune(kernel)
     stored = {file: file.read_bytes() for file in Path("results").iterdir()}

@@ -58,7 +58,8 @@ def confirm_fastest(
         _take_round(samples, running, sample, order)
         for each in running:
             costs[each][rounds - 1] = math.log(samples[each][-1])
-        elapsed_s, round_s = now_s() - start, now_s() - round_start
+        elapsed_s = now_s() - start
+        round_s = min(now_s() - round_start, elapsed_s / rounds)  # the last round may have stalled
         if rounds not in LOOKS and (rounds < FEWEST_ROUNDS or elapsed_s <= allowed_s):
             continue
         always_ran = [each for each in ties if len(samples[each]) == rounds]

@@ -145,8 +145,9 @@ def test_a_short_kernel_that_trails_far_still_gets_a_few_rounds():
 
 
 def test_a_clear_loser_gets_fewer_samples():
-    assert screened_enough([9.0] * 2, leader_ms=1.0)
-    assert not screened_enough([9.0] * 2, leader_ms=8.0)
+    assert screened_enough([0.9] * 3, leader_ms=0.1) and screened_enough([9000.0], leader_ms=1000.0)
+    assert not screened_enough([0.9] * 3, leader_ms=0.8) and not screened_enough([9000.0], leader_ms=8000.0)
+    assert not screened_enough([50.0], leader_ms=1.0)  # it may have stalled
 
 
 def test_a_short_kernel_gets_more_samples_only_while_it_is_noisy():
@@ -168,3 +169,23 @@ def test_a_crowded_field_under_heavy_stalls_still_finds_its_winner():
     field = {str(number): 5 + number / 4 for number in range(40)}
     winners = [Machine(seed, jitter=0.05, interrupted=0.5, drift=0).race(field, seed).best for seed in range(10)]
     assert np.mean([field[each] for each in winners]) < 5 * 1.03
+
+
+def test_a_crowded_field_on_a_noisy_machine_costs_little():
+    field = {str(number): 6.5 + number / 12 for number in range(48)}
+    machines = [Machine(seed, jitter=0.08, interrupted=0.1, drift=0.1) for seed in range(20)]
+    results = [machine.race(field, seed) for seed, machine in enumerate(machines)]
+    assert np.median([machine.elapsed_s for machine in machines]) < 4  # sign tests of all pairs need 10 s
+    assert all("0" in result.ties and max(map(field.get, result.ties)) < 6.5 * 1.5 for result in results)
+
+
+@pytest.mark.parametrize("count", [2, 12])
+def test_equal_finalists_are_seldom_dropped_though_judged_after_every_round(count):
+    field = {str(number): 100 / count for number in range(count)}
+    results = [Machine(seed, jitter=0.2, interrupted=0.2).race(field, seed) for seed in range(100)]
+    assert sum(len(result.ties) < count for result in results) <= 5
+
+
+def test_a_tie_that_is_just_too_slow_is_seldom_called_resolved():
+    results = [Machine(seed, jitter=0.1, drift=0).race({"best": 10, "slower": 10.6}, seed) for seed in range(100)]
+    assert sum(len(result.ties) == 2 and not result.unresolved for result in results) <= 5

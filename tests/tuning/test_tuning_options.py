@@ -88,3 +88,16 @@ def test_an_unresolved_confirmation_says_so_and_is_never_reused(fake, write, req
     assert (calm.unresolved, "tied with 1 more" in repr(calm), calm.frame["cached"].all()) == ([], True, True)
     requests.clear()
     assert (wb.tune(kernel).ties, requests) == (calm.ties, [])
+
+
+@pytest.mark.parametrize("timing", ["warm", "cold"])
+def test_the_last_checked_launch_of_a_long_kernel_is_its_third_sample(fake, write, timing):
+    text = """
+        launches = []
+        def one(y):
+            y[0] = 1
+            launches.append(1)
+            return 100 * A + len(launches)
+    """
+    kernel = wb.Kernel(write("k.fake", text), "one", args={"y": wb.Out(np.int32([1]))}, space=wb.Space(A=[1, 5]))
+    assert list(wb.tune(kernel, timing=timing).frame["samples_ms"][1]) == [502, 503, 504]

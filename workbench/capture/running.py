@@ -1,6 +1,5 @@
 """Runs an application with the interposer between it and its OpenCL drivers."""
 
-import importlib.metadata
 import os
 import platform
 import shutil
@@ -15,6 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from workbench.backends.c.compiler import find_compiler
+from workbench.backends.wheels import installed_file, intel_runtime
 from workbench.capture.records import Disguise
 from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
@@ -63,11 +63,11 @@ def environment(disguise: Disguise, variables: Mapping[str, str] | None) -> dict
     known = {name: value for name, value in given.items() if not name.startswith(_PREFIX)}
     registered = _registered_drivers(known)
     named = [each for each in known.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if each and _is_driver(each)]
-    bundled = _installed_file("intel-opencl-rt", "libintelocl.so")
+    bundled = intel_runtime()
     if bundled and "OCL_ICD_VENDORS" not in known and (disguise.as_gpu or not (registered or named)):
         registered, named = {"intel-opencl-rt.icd": bundled}, []
         # OpenVINO brings an older copy of this library, with which the runtime fails to load.
-        preloaded = (_installed_file("tbb", "libtbb.so.12") if disguise.as_gpu else None, known.get("LD_PRELOAD"))
+        preloaded = (installed_file("tbb", "libtbb.so.12") if disguise.as_gpu else None, known.get("LD_PRELOAD"))
         known |= {"LD_PRELOAD": " ".join(filter(None, preloaded))} if any(preloaded) else {}
     library = str(_interposer())
     settings = {name.upper(): "1" for name, wanted in asdict(disguise).items() if wanted}
@@ -158,13 +158,6 @@ def _registered_drivers(variables: Mapping[str, str]) -> dict[str, str]:
         files = [*conda.glob("*.icd"), *Path(usual).glob("*.icd")]
     libraries = {file.name: os.fsdecode(file.read_bytes()).strip() for file in files if os.access(file, os.R_OK)}
     return {name: library for name, library in libraries.items() if library and _is_driver(library)}
-
-
-def _installed_file(distribution: str, name: str) -> str | None:
-    with suppress(importlib.metadata.PackageNotFoundError):
-        files = importlib.metadata.files(distribution) or ()
-        return next((os.path.normpath(str(file.locate())) for file in files if file.name == name), None)
-    return None
 
 
 def _cache(*parts: str) -> Path:

@@ -145,8 +145,7 @@ class Screener:
         result = replace(rounds(list(by_id), sample), clocks=clocks.worst())
         if np.median(result.samples_ms[result.best]) <= _SHORT_MS:
             with self._as_finalist(by_id[result.best]) as task:
-                for _ in range(_SHORT_WINNERS_LAUNCHES):
-                    self.session.ask([task.job], "time", "launch", task.job.plan)
+                self.session.ask([task.job], "time", "launch", task.job.plan, _SHORT_WINNERS_LAUNCHES)
         for trial_id in (each for each in result.ties if len(result.samples_ms[each]) >= FEWEST_ROUNDS):
             with self._as_finalist(by_id[trial_id]) as task:
                 self.session.check(task.job, after_timing=True)

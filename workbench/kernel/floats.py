@@ -26,7 +26,7 @@ def widened(array: np.ndarray) -> np.ndarray:
 def is_whole(array: np.ndarray) -> np.ndarray:
     """Which elements are whole numbers or not finite: values that may be indices, counts, masks or markers."""
     wide = widened(array)
-    return ~(np.abs(wide - np.round(wide)) > 0)
+    return (wide == np.rint(wide)) | np.isnan(wide)
 
 
 def is_real_valued(array: np.ndarray) -> bool:

@@ -17,21 +17,27 @@ _CHEAP_FINALIST_MS = 12.0
 _FARTHEST_CHEAP_LAG = 6.0
 
 _FEWEST, _USUAL, _MOST = 3, 5, 15
-_CHEAP_MS = 15.0
-_COSTLY_MS = 1000.0
+_CHEAP_MS, _COSTLY_MS = 15.0, 1000.0
 # Once the median is this near the fastest sample, more samples would hardly move it.
 _STEADY = 1.03
 
 
+def is_long(samples_ms: Sequence[float]) -> bool:
+    """Whether a launch takes so long that the checks round it hardly change its time."""
+    return min(samples_ms) > _CHEAP_MS / _FEWEST
+
+
 def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
-    """Whether to stop: after 3 samples, 5 to 15 of a short kernel, and fewer of a long one that is hopeless."""
-    count, spent_ms = len(samples_ms), sum(samples_ms)
-    if not count:
+    """Whether to go on to the last check, whose launch is one more sample if the kernel `is_long`.
+
+    That makes 3 samples of a long kernel, 2 of a very long one that is hopeless, and 3 to 15 of a short one.
+    """
+    if not (count := len(samples_ms)):
         return False
     hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
-    if hopeless and spent_ms > (_CHEAP_MS if count > 1 else _COSTLY_MS):
-        return True
-    if hopeless or spent_ms > _CHEAP_MS:
+    if is_long(samples_ms):
+        return count >= _FEWEST - 1 or (hopeless and samples_ms[0] > _COSTLY_MS)
+    if hopeless or sum(samples_ms) > _CHEAP_MS:
         return count >= _FEWEST
     return count >= (_USUAL if statistics.median(samples_ms) <= _STEADY * min(samples_ms) else _MOST)
 

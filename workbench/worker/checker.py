@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from workbench.kernel.plan import Plan, Role, Slot
 from workbench.kernel.structs import without_padding
 from workbench.measuring.rounding import Inputs
 from workbench.measuring.tolerances import Deviation, Tolerance, by_field, deviation
-from workbench.measuring.trial import AFTER_TIMING, Accuracy, Failure, Screening
+from workbench.measuring.trial import AFTER_TIMING, Accuracy, Failure, Screening, Timing
 from workbench.measuring.wrong_elements import counted, element_name, explain, wrong_map
 from workbench.worker.buffers import Allocation
 from workbench.worker.guard_zones import (
@@ -82,15 +82,21 @@ class Checker:
             raise
         return self._screening(bound.plan)
 
-    def check_after_timing(self, bound: Bound) -> Screening:
-        """Follows a check of the same plan: looks at what the timed launches left, then poisons and launches again."""
+    def check_after_timing(self, bound: Bound, timing: Timing | None = None) -> Screening:
+        """Follows a check of the same plan: looks at what the timed launches left, then poisons and launches again.
+
+        With `timing`, that launch's time is returned as a sample.
+        """
         round_number = len(self._checked) % len(POISON)
-        self._checked += [self._inspect(bound, self._round_number), self.launch(bound, round_number)]
+        self._checked.append(self._inspect(bound, self._round_number))
+        self._poison(bound, round_number)
+        elapsed_ms = self._stopwatch.launch(bound, timing=timing or "warm", clock="device" if timing else "host")
+        self._checked.append(self._inspect(bound, round_number))
         if round_number:
             self._refuse_unwritten(bound.plan, self._checked[0], self._checked[-1], "")
         for results in self._checked[-2:]:
             self._refuse_wrong(bound, results, AFTER_TIMING, earlier=self._checked[0])
-        return self._screening(bound.plan)
+        return replace(self._screening(bound.plan), samples_ms=(elapsed_ms,) if timing and elapsed_ms > 0 else ())
 
     def launch(self, bound: Bound, round_number: int = 0, *, poison: bool = True) -> Results:
         """Launches once, raises for a stray write, and returns the outputs."""

@@ -24,7 +24,7 @@ class InputProbes:
         self._bind = bind
         self._arrays = arrays
         self._derivers: LRUCache[ArrayRef, Deriver] = LRUCache(3)
-        self._derived: LRUCache[tuple[ArrayRef, Derivation], np.ndarray] = LRUCache(4)
+        self._derived: dict[tuple[ArrayRef, Derivation], np.ndarray] = {}
 
     def replays(
         self, plans: Sequence[Plan], fresh_plans: Sequence[Plan], names: Sequence[str], way: Derivation
@@ -108,6 +108,9 @@ class InputProbes:
 
     def _changed(self, plan: Plan, names: Sequence[str], way: Derivation) -> Inputs:
         refs = {slot.name: slot.content for slot in plan.slots if slot.name in names and slot.content}
+        # Only these are kept for the next call. The others' memory is reused, which is far faster than fresh pages.
+        wanted = {(slot.content, way) for slot in plan.slots}
+        self._derived = {key: array for key, array in self._derived.items() if key in wanted}
         changed = {}
         for name, ref in refs.items():
             if (ref, way) not in self._derived:

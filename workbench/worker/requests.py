@@ -17,7 +17,7 @@ from workbench.kernel.device import Device
 from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Build, Built, Plan, Role
-from workbench.measuring.screening import screened_enough
+from workbench.measuring.screening import is_long, screened_enough
 from workbench.measuring.trial import Clock, Clocks, Failure, Readings, Screening, Timing
 from workbench.worker.buffers import GUARD_BYTES, Buffers
 from workbench.worker.checker import Checker
@@ -95,14 +95,17 @@ class Requests:
         samples: list[float] = []
         while not screened_enough(samples, leader_ms):
             samples.append(self._positive_sample(bound, timing, "device", back_to_back=bool(samples)))
-        return replace(self._checker.check_after_timing(bound), samples_ms=tuple(samples))
+        last = self._checker.check_after_timing(bound, timing if is_long(samples) else None)
+        return replace(last, samples_ms=(*samples, *map(_rounded, last.samples_ms)))
 
     def sample(self, plan: Plan, timing: Timing, clock: Clock, disturbed: bool) -> float:
         return self._positive_sample(self._bind(plan), timing, clock, disturbed=disturbed)
 
-    def launch(self, plan: Plan) -> None:
-        """Launches once, and does nothing else that a profiler would see."""
-        self._stopwatch.launch(self._bind(plan))
+    def launch(self, plan: Plan, times: int = 1) -> None:
+        """Launches, and does nothing else that a profiler would see."""
+        bound = self._bind(plan)
+        for _ in range(times):
+            self._stopwatch.launch(bound)
 
     def first_launch(self, plan: Plan) -> None:
         """Launches the plan, unless this worker has done so before."""
@@ -160,5 +163,9 @@ class Requests:
     def _positive_sample(self, bound: Bound, timing: Timing, clock: Clock, **conditions: bool) -> float:
         for _ in range(_MAX_BAD_READINGS):
             if (elapsed_ms := self._stopwatch.sample(bound, timing, clock, **conditions)) > 0:
-                return float(f"{elapsed_ms:.6g}")  # finer than any clock, and short in the store
+                return _rounded(elapsed_ms)
         raise Failure("launch_error", "The clock keeps reading zero or less: the launch is empty or too short.")
+
+
+def _rounded(time_ms: float) -> float:
+    return float(f"{time_ms:.6g}")  # finer than any clock, and short in the store

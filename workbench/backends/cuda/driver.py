@@ -13,15 +13,13 @@ from workbench.backends.cuda.devices import open_context
 from workbench.backends.cuda.entries import CudaBuilt, constant_slots, passed_slots
 from workbench.backends.cuda.errors import checked
 from workbench.backends.cuda.memory import CudaBuffer
-from workbench.backends.cuda.module import Module
+from workbench.backends.cuda.module import DEFAULT_STREAM, Module
 from workbench.backends.cuda.support import Support
 from workbench.backends.driver import Buffer, Launcher
 from workbench.kernel.device import Device
 from workbench.kernel.inspection import Inspection
 from workbench.kernel.plan import Build, Built, Plan, Role, Slot
 from workbench.measuring.trial import Clock, Failure
-
-_DEFAULT_STREAM = 0
 
 
 class CudaDriver:
@@ -83,7 +81,7 @@ class CudaDriver:
             checked(upload())
         if clock == "device":
             self._support.delay(len(launches))
-            checked(cu.cuEventRecord(start, _DEFAULT_STREAM))
+            checked(cu.cuEventRecord(start, DEFAULT_STREAM))
         else:
             checked(cu.cuCtxSynchronize())
         start_ns = time.perf_counter_ns()
@@ -94,7 +92,7 @@ class CudaDriver:
             checked(cu.cuCtxSynchronize())  # an earlier call's fault may be what refused this one
             raise
         if clock == "device":
-            checked(cu.cuEventRecord(end, _DEFAULT_STREAM))
+            checked(cu.cuEventRecord(end, DEFAULT_STREAM))
         checked(cu.cuCtxSynchronize())
         host_ms = (time.perf_counter_ns() - start_ns) / 1e6
         if not launches:

@@ -15,7 +15,7 @@ from workbench.kernel.plan import Call
 from workbench.measuring.trial import Failure
 
 _ATTRIBUTE = cu.CUfunction_attribute
-_DEFAULT_STREAM = 0
+DEFAULT_STREAM = 0
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Module:
             )
         # A ctypes array keeps the byte strings that it points to alive.
         pointers = (ctypes.c_char_p * len(arguments))(*arguments)
-        settings = (function.handle, *grid, *block, dynamic_bytes, _DEFAULT_STREAM)
+        settings = (function.handle, *grid, *block, dynamic_bytes, DEFAULT_STREAM)
         cooperative = call.entry in self.built.cooperative
 
         def launch() -> None:

@@ -1,7 +1,6 @@
 """Finding OpenCL devices, and what is peculiar to their drivers."""
 
 import ctypes
-import importlib.metadata
 import os
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ import pyopencl as cl
 
 from workbench.backends.host import cores, cpu_quota
 from workbench.backends.variables import use_one_nvidia_channel
+from workbench.backends.wheels import intel_runtime
 from workbench.kernel.device import Device, numbered
 
 _SIMULATOR = "Oclgrind"
@@ -42,13 +42,10 @@ def platforms() -> list[cl.Platform]:
 
 
 def _announce_intel_runtime() -> None:
-    """Adds the `cpu` extra's runtime, which doesn't register itself, to the drivers that the loader tries."""
-    with suppress(importlib.metadata.PackageNotFoundError):
-        for file in importlib.metadata.files("intel-opencl-rt") or ():
-            if file.name == "libintelocl.so":
-                known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-                paths = dict.fromkeys([*filter(None, known), os.path.normpath(str(file.locate()))])
-                os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(paths)
+    """Adds the `cpu` extra's runtime to the drivers that the loader tries."""
+    if runtime := intel_runtime():
+        known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys([*filter(None, known), runtime]))
 
 
 def opencl_devices() -> list[Device]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Self
 
 import numpy as np
@@ -47,11 +47,15 @@ class OpenCLBuffer:
             cl.enqueue_copy(self._queue, into, self._whole, src_offset=offset)
 
     def fill(self, byte: int) -> None:
-        if self._nbytes:
-            # Drivers fill much faster with a wide pattern.
-            pattern = np.full(math.gcd(self._nbytes, 16), byte, np.uint8)
-            with reported("launch_error", phase="allocate"):
+        if not self._nbytes:
+            return
+        with reported("launch_error", phase="allocate"):
+            if self._gpu:  # Drivers fill much faster with a wide pattern.
+                pattern = np.full(math.gcd(self._nbytes, 16), byte, np.uint8)
                 cl.enqueue_fill_buffer(self._queue, self._whole, pattern, self._guard_bytes, self._nbytes)
+            else:  # Intel's own fill takes 20 times as long.
+                with self._mapped(cl.map_flags.WRITE) as whole:
+                    whole[self._guard_bytes :][: self._nbytes] = byte
 
     def copy(self, other: Self) -> None:
         if self._nbytes:
@@ -61,13 +65,13 @@ class OpenCLBuffer:
     def fingerprint(self) -> str | None:
         return self._gpu.fingerprint(self._whole) if self._gpu else None
 
+    def view(self) -> AbstractContextManager[np.ndarray]:
+        return nullcontext(self._gpu.read(self._whole, self._total)) if self._gpu else self._mapped(cl.map_flags.READ)
+
     @contextmanager
-    def view(self) -> Iterator[np.ndarray]:
-        if self._gpu:
-            yield self._gpu.read(self._whole, self._total)
-        else:
-            mapped, _ = cl.enqueue_map_buffer(self._queue, self._whole, cl.map_flags.READ, 0, (self._total,), np.uint8)
-            try:
-                yield mapped
-            finally:
-                mapped.base.release(self._queue)
+    def _mapped(self, access: int) -> Iterator[np.ndarray]:
+        mapped, _ = cl.enqueue_map_buffer(self._queue, self._whole, access, 0, (self._total,), np.uint8)
+        try:
+            yield mapped
+        finally:
+            mapped.base.release(self._queue)

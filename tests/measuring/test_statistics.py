@@ -189,3 +189,10 @@ def test_equal_finalists_are_seldom_dropped_though_judged_after_every_round(coun
 def test_a_tie_that_is_just_too_slow_is_seldom_called_resolved():
     results = [Machine(seed, jitter=0.1, drift=0).race({"best": 10, "slower": 10.6}, seed) for seed in range(100)]
     assert sum(len(result.ties) == 2 and not result.unresolved for result in results) <= 5
+
+
+def test_the_few_that_are_left_of_a_large_field_get_the_time_to_be_resolved():
+    field = {f"tie {n}": 3.0 for n in range(11)} | {f"slow {n}": 3.6 + n / 30 for n in range(33)}
+    for seed in range(10):
+        result = Machine(seed, jitter=0.01, interrupted=0, drift=0).race(field, seed)
+        assert (len(result.ties), result.unresolved) == (11, ())

@@ -39,16 +39,16 @@ def confirm_fastest(
     """
     samples: Samples = dict.fromkeys(finalists, ())
     standings, order, start = Standings(finalists), random.Random(seed), now_s()
-    running, overtime = list(finalists), False
+    running = list(finalists)
     for rounds in range(1, _MOST_ROUNDS + 1):
         round_start = now_s()
         standings.add_round(_take_round(samples, running, sample, order))
         if rounds < _OPENING_ROUNDS:
             continue
-        elapsed_s = now_s() - start
-        round_s = min(now_s() - round_start, elapsed_s / rounds)  # the last round may have stalled
-        overtime = overtime or _time_is_up(standings, rounds, elapsed_s / limit_s, round_s / limit_s)
-        running = _still_running(standings, rounds, elapsed_s / limit_s) if overtime else list(standings.gaps)
+        elapsed_s, round_s = now_s() - start, now_s() - round_start
+        sample_s = min(round_s / len(running), elapsed_s / sum(map(len, samples.values())))  # a round may have stalled
+        has_time = _all_ties_fit(standings, samples, elapsed_s / limit_s, sample_s / limit_s)
+        running = list(standings.gaps) if has_time else _still_running(standings, rounds, elapsed_s / limit_s)
         enough = MARGIN if rounds < _USUAL_ROUNDS else RESOLUTION
         if rounds >= FEWEST_ROUNDS and (len(running) < 2 or not standings.not_shown_within(enough)):
             break
@@ -56,14 +56,14 @@ def confirm_fastest(
     return Confirmation(key="", best=ties[0], ties=ties, unresolved=unresolved, samples_ms=samples)
 
 
-def _time_is_up(standings: Standings, rounds: int, elapsed: float, per_round: float) -> bool:
-    """Whether the whole field can't go on. Times are multiples of the usual limit."""
+def _all_ties_fit(standings: Standings, samples: Samples, elapsed: float, per_sample: float) -> bool:
+    """Whether there is time for every tie to go on. Times are multiples of the usual limit."""
 
-    def after(total_rounds: int) -> float:
-        return elapsed + per_round * max(0, total_rounds - rounds)
+    def after(rounds: int) -> float:
+        return elapsed + per_sample * sum(max(0, rounds - len(samples[each])) for each in standings.gaps)
 
-    resolving = after(standings.rounds_to_resolve) < _UNRESOLVED_LIMITS and standings.not_shown_within(RESOLUTION)
-    return after(FEWEST_ROUNDS) > (_UNRESOLVED_LIMITS if resolving else 1)
+    can_resolve = after(max(FEWEST_ROUNDS, standings.rounds_to_resolve)) <= _UNRESOLVED_LIMITS
+    return after(FEWEST_ROUNDS) <= 1 or (can_resolve and bool(standings.not_shown_within(RESOLUTION)))
 
 
 def _still_running(standings: Standings, rounds: int, elapsed: float) -> list[str]:

@@ -61,8 +61,8 @@ def bench(
     if not chosen:
         raise WorkbenchError(f"No case{f' named like {case!r}' if case else ''} is listed for {found.name}.")
     roof = ceilings(found)
-    for operator, each, draw in chosen:
-        with DevicePool() as pool:
+    with DevicePool() as pool:
+        for operator, each, draw in chosen:
             kernel = operator.make_kernel(found, **each.shape)
             where: dict[str, Any] = {"device": found, "timing": each.timing, "client": pool}
             best = {} if draw else tune(kernel, budget=budget or operator.budget, store=store, **where).best

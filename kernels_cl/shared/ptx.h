@@ -66,6 +66,11 @@ INLINE uint load_local_short(uint address) {
     asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
     return bits;
 }
+INLINE uint load_local_word(uint address) {
+    uint bits;
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+    return bits;
+}
 INLINE uint2 load_local_pair(uint address) {
     uint a, b;
     asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "r"(address) : "memory");
@@ -86,6 +91,12 @@ INLINE uint exchange_in_warp(uint value, uint distance) {
     return value;
 }
 
+// For a value that all lanes have. The compiler then knows so, and keeps it in one register for the warp.
+INLINE uint same_in_warp(uint value) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(value));
+    return value;
+}
+
 // Two floats as 16-bit values, rounded to the nearest.
 INLINE uint round_pair(float2 pair) {
     uint word;
@@ -97,6 +108,12 @@ INLINE uint round_pair(float2 pair) {
     return word;
 }
 
+INLINE void store_local_word(uint address, uint bits) {
+    asm volatile("st.shared.u32 [%0], %1;" : : "r"(address), "r"(bits) : "memory");
+}
+INLINE void store_local_pair(uint address, uint2 bits) {
+    asm volatile("st.shared.v2.u32 [%0], {%1, %2};" : : "r"(address), "r"(bits.x), "r"(bits.y) : "memory");
+}
 INLINE void store_to_local(uint address, uint4 bits) {
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};"
                  : : "r"(address), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w) : "memory");
@@ -121,6 +138,9 @@ INLINE void start_copying_float(__local float *to, __global const float *from) {
 INLINE void start_copying_or_zeroing(uint to, __global const void *from, bool exists) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                  : : "r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
+}
+INLINE void start_copying_8_bytes_or_zeros(uint to, __global const void *from, bool exists) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" : : "r"(to), "l"(from), "r"(exists ? 8 : 0) : "memory");
 }
 INLINE void start_copying_float_or_zero(uint to, __global const float *from, bool exists) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" : : "r"(to), "l"(from), "r"(exists ? 4 : 0) : "memory");

@@ -1,7 +1,7 @@
-// A ring of STAGES stages in Hopper's local memory, which all the work-items of a group fill and read with no barrier.
+// A ring of STAGES stages in Hopper's local memory, which a work-group fills and reads with no barrier.
 //
-// Each stage has two mbarriers. `full` flips when every work-item's copies have arrived, and `empty` when every warp
-// has read them. So warps may drift apart, and some multiply while others do their scalar work.
+// Each stage has two mbarriers. `full` flips when every writer's copies have arrived, and `empty` when every reading
+// warp has read them. So warps may drift apart, and some multiply while others do their scalar work.
 // Addresses in local memory are 32-bit numbers, as PTX takes them. The includer defines INLINE and STAGES.
 #pragma once
 
@@ -28,14 +28,20 @@ INLINE void await_flip(uint barrier, uint lap) {
                  "@!flipped bra again;}" : : "r"(barrier), "r"(lap) : "memory");
 }
 
-INLINE Cursor open_ring(uint barriers, uint group_size) {
-    Cursor own = {barriers, get_local_id(0), 0};
-    if (own.stage < STAGES)
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; mbarrier.init.shared::cta.b64 [%2], %3;"
-                     : : "r"(full_barrier(own)), "r"(group_size), "r"(empty_barrier(own)), "r"(group_size / 32)
-                     : "memory");
-    barrier(CLK_LOCAL_MEM_FENCE);
+// All work-items call this, and then meet at a barrier. `writers` counts work-items, and `readers` warps.
+INLINE Cursor prepare_ring(uint barriers, uint writers, uint readers) {
+    if (get_local_id(0) == 0)
+        _Pragma("unroll") for (Cursor at = {barriers, 0, 0}; at.stage < STAGES; at.stage++)
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; mbarrier.init.shared::cta.b64 [%2], %3;"
+                         : : "r"(full_barrier(at)), "r"(writers), "r"(empty_barrier(at)), "r"(readers) : "memory");
     return (Cursor){barriers, 0, 0};
+}
+
+// A ring that every work-item both fills and reads.
+INLINE Cursor open_ring(uint barriers, uint group_size) {
+    Cursor start = prepare_ring(barriers, group_size, group_size / 32);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return start;
 }
 
 // A writer starts its asynchronous copies between these two. In the first lap, no stage needs waiting for.
@@ -45,9 +51,18 @@ INLINE void end_filling(Cursor *at) {
     advance(at);
 }
 
+// A writer that uses the copy engine (tma.h) says how many bytes will arrive, in place of end_filling.
+INLINE void expect_bytes(Cursor at, uint count) {
+    asm volatile("//sm_90a mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                 : : "r"(full_barrier(at)), "r"(count) : "memory");
+}
+
+// Enough for a stage that only the copy engine fills.
+INLINE void await_stage(Cursor at) { await_flip(full_barrier(at), at.lap); }
+
 // The fence is for wgmma, which reads local memory by another route than the one by which copies write it.
 INLINE void begin_reading(Cursor at) {
-    await_flip(full_barrier(at), at.lap);
+    await_stage(at);
     asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
 }
 INLINE void end_reading(Cursor *at) {

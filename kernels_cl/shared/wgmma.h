@@ -34,10 +34,17 @@ typedef float accumulator;
 #define OPERANDS_16 OPERANDS_10 ", %10, %11, %12, %13, %14, %15"
 #define OPERANDS_24 OPERANDS_10 TEN(1) ", %20, %21, %22, %23"
 #define OPERANDS_32 OPERANDS_30 ", %30, %31"
-#define OPERANDS_48 OPERANDS_30 TEN(3) ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define OPERANDS_40 OPERANDS_30 TEN(3)
+#define OPERANDS_48 OPERANDS_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define OPERANDS_56 OPERANDS_40 TEN(4) ", %50, %51, %52, %53, %54, %55"
 #define OPERANDS_64 OPERANDS_60 ", %60, %61, %62, %63"
+#define OPERANDS_72 OPERANDS_60 TEN(6) ", %70, %71"
+#define OPERANDS_88 OPERANDS_80 ", %80, %81, %82, %83, %84, %85, %86, %87"
 #define OPERANDS_96 OPERANDS_90 ", %90, %91, %92, %93, %94, %95"
-#define OPERANDS_128 OPERANDS_90 TEN(9) TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define OPERANDS_104 OPERANDS_90 TEN(9) ", %100, %101, %102, %103"
+#define OPERANDS_112 OPERANDS_90 TEN(9) TEN(10) ", %110, %111"
+#define OPERANDS_120 OPERANDS_90 TEN(9) TEN(10) TEN(11)
+#define OPERANDS_128 OPERANDS_120 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
 // Products are started between these two, and finish in the order of these sets.
 INLINE void open_products(void) { asm volatile("//sm_90a wgmma.fence.sync.aligned;" : : : "memory"); }

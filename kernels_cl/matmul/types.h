@@ -60,8 +60,10 @@
 #endif
 
 #define ELEMENT_BYTES (INT8 ? 1 : HALF || BF16 ? 2 : 4)
+#define RESULT_BYTES (HALF || BF16 ? 2 : 4)
 #define as_sum VECTOR_OF(as_, sum)
 #define as_sum4 VECTOR_OF(as_sum, 4)
+typedef VECTOR_OF(sum, 2) sum2;
 typedef VECTOR_OF(sum, 4) sum4;
 
 // `scale` has n values, and is read for int8 only. `scratch` is for split_k.h.

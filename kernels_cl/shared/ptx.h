@@ -13,6 +13,13 @@ INLINE uint pick_bytes(uint a, uint b, uint selector) {
     return picked;
 }
 
+// Clears all but that many bytes, which may be more than 4.
+INLINE uint lowest_bytes(uint word, uint count) {
+    uint higher;
+    asm("shl.b32 %0, 0xffffffff, %1;" : "=r"(higher) : "r"(8 * count));
+    return word & ~higher;
+}
+
 // (a & mask) ^ flip, in one instruction.
 INLINE uint mask_and_flip(uint a, uint mask, uint flip) {
     uint bits;
@@ -97,6 +104,12 @@ INLINE uint same_in_warp(uint value) {
     return value;
 }
 
+// Transposes 8x8 16-bit values, of which a lane has two neighbours in row `lane / 4`.
+INLINE uint transposed_in_warp(uint pair) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
+}
+
 // Two floats as 16-bit values, rounded to the nearest.
 INLINE uint round_pair(float2 pair) {
     uint word;
@@ -117,6 +130,14 @@ INLINE void store_local_pair(uint address, uint2 bits) {
 INLINE void store_to_local(uint address, uint4 bits) {
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};"
                  : : "r"(address), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w) : "memory");
+}
+
+// With no branch, so that many can be in flight.
+INLINE uint load_word_or_zero(__global const uint *from, bool exists) {
+    uint word = 0;
+    asm("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u32 %0, [%1];}"
+        : "+r"(word) : "l"(from), "r"((uint)exists));
+    return word;
 }
 
 // For data that is read once: it leaves the first-level cache to the activations.

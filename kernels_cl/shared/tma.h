@@ -83,12 +83,6 @@ INLINE void load_box(uint to, __global const TensorMap *map, Corner at, uint arr
                  : : "r"(to), "l"(map), "r"(at.column), "r"(at.row), "r"(at.matrix), "r"(arrival) : "memory");
 }
 
-// A run of bytes needs no map. Both addresses and the count are multiples of 16.
-INLINE void load_bytes(uint to, __global const void *from, uint count, uint arrival) {
-    asm volatile("//sm_90a cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                 : : "r"(to), "l"(from), "r"(count), "r"(arrival) : "memory");
-}
-
 // The engine and wgmma read local memory by another route than the one by which work-items write it. So each writer
 // calls this, before it meets the work-item that starts the reading.
 INLINE void publish_local_writes(void) { asm volatile("//sm_90a fence.proxy.async.shared::cta;" : : : "memory"); }

@@ -12,8 +12,9 @@ from workbench import ops
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import spaces
+from workbench.operators.matmul import hopper, spaces, tensor_cores
 from workbench.operators.matmul.kernels import make_kernel
+from workbench.operators.matmul.product import Product
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,7 @@ def test_the_default_and_some_others_are_right_at_an_awkward_shape(gpu, name, sh
 
 # Several tiles, steps and bands of tiles, with partial ones at each edge. The first has aligned rows in every type.
 PRODUCTS = [{"m": 1168, "k": 1104, "n": 304, "batch": 2}, {"m": 259, "k": 1099, "n": 267, "batch": 2}]
+TRANSPOSES = [{"trans_x": x, "trans_y": y} for x, y in itertools.product([False, True], repeat=2)]
 
 
 @pytest.fixture
@@ -63,27 +65,63 @@ def one_of_each(kernel, names, seed):
     return list({tuple(config[name] for name in names): config for config in configs}.values())
 
 
+def tensor_core_tiles(kernel):
+    """Each tile once, in order, with a random choice of the other parameters."""
+    names = ("MATH", "TURNED", "TILE_M", "TILE_N")
+    tiles = one_of_each(kernel.where(lambda SPLIT, STAGES: SPLIT in (1, 3) and STAGES in (2, 3, 8)), names, 0)
+    return sorted(tiles, key=lambda config: [config[name] for name in names])
+
+
+@pytest.mark.parametrize("turn", range(8))
 @pytest.mark.parametrize("shape", PRODUCTS, ids=["aligned", "odd"])
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8"])
-def test_every_tensor_core_tile(gpu, check, dtype, shape):
-    """Each tile meets one of the four pairs of transposes."""
-    for number, (trans_x, trans_y) in enumerate(itertools.product([False, True], repeat=2)):
-        kernel = make_kernel(gpu, **shape, dtype=dtype, trans_x=trans_x, trans_y=trans_y)
-        tiles = one_of_each(kernel.where(lambda SPLIT: SPLIT in (1, 3)), ("MATH", "TILE_M", "TILE_N"), dtype)
-        tiles.sort(key=lambda config: (config["MATH"], config["TILE_M"], config["TILE_N"]))
-        check(kernel, tiles[number::4])
+def test_every_tensor_core_tile_of_floats(gpu, check, shape, turn):
+    """Each tile meets one of the two types with one of the four pairs of transposes."""
+    kernel = make_kernel(gpu, **shape, dtype=["float16", "bfloat16"][turn // 4], **TRANSPOSES[turn % 4])
+    check(kernel, tensor_core_tiles(kernel)[turn::8])
 
 
+@pytest.mark.parametrize("turn", range(8))
+def test_every_tensor_core_tile_of_int8(gpu, check, turn):
+    """A y that lies across k is read by turned tiles, if it is aligned and not packed."""
+    swaps = TRANSPOSES[turn % 4]
+    kernel = make_kernel(gpu, **PRODUCTS[turn in (1, 7)], dtype="int8", **swaps)
+    check(kernel, tensor_core_tiles(kernel.where(lambda PACK: swaps["trans_y"] or "y" not in PACK))[turn // 2 :: 4])
+
+
+@pytest.mark.parametrize("turn", range(4))
+def test_every_f32_tile_of_hoppers_copy_engine(gpu, check, turn):
+    """Each tile meets two pairs of transposes, once with a split. Odd rows are packed."""
+    if gpu.compute_capability != hopper.CAPABILITY:
+        pytest.skip("needs a Hopper GPU")
+    kernel = make_kernel(gpu, **PRODUCTS[turn in (1, 2)], **TRANSPOSES[turn])
+    tiles = hopper.f32_tiles(TRANSPOSES[turn]["trans_x"])[turn % 2 :: 2]
+    check(kernel, [tile | {"SPLIT": 1 + 2 * ((number + turn // 2) % 2)} for number, tile in enumerate(tiles)])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_rows_of_every_alignment_are_copied_and_packed(gpu, check, dtype):
+    tile = {"MATH": "mma", "TURNED": False, "TILE_M": 32, "TILE_N": 64, "TILE_K": 64, "STAGES": 2, "SPLIT": 1}
+    for k, n in [(260, 74), (258, 76), (264, 72), (259, 75)]:
+        check(make_kernel(gpu, 37, n, k, 2, dtype), [tile | {"PACK": "none"}, tile | {"PACK": "xy"}])
+
+
+@pytest.mark.parametrize("engine", [False, True], ids=["any", "hopper"])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
-def test_every_split_of_k_even_into_empty_parts(gpu, check, dtype):
-    kernel = make_kernel(gpu, 37, 75, 1099, dtype=dtype)
-    check(kernel, [kernel.default | {"SPLIT": split} for split in kernel.space.values["SPLIT"]])
+def test_splits_of_k_even_into_empty_parts(gpu, check, dtype, engine):
+    if engine and gpu.compute_capability != hopper.CAPABILITY:
+        pytest.skip("needs a Hopper GPU")
+    kernel = make_kernel(gpu, 137, 80, 1104, dtype=dtype)
+    tiles = spaces.gpu_candidates if dtype == "float32" else tensor_cores.candidates
+    product = Product(m=137, n=80, k=1104, dtype=np.dtype(dtype))
+    tile = next(each for each in tiles(gpu, product) if hopper.runs(each) == engine)
+    check(kernel, [tile | {"SPLIT": split} for split in (2, 5, 13, 32, 64)])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 def test_matmuls_defaults_from_vectors_to_long_sums(gpu, dtype):
     generator = np.random.default_rng(0)
-    for m, k, n in [(1, 1, 2), (1, 4100, 516), (517, 4096, 1), (5, 2048, 1000), (300, 8, 3000), (3, 100_000, 5)]:
+    vectors = [(1, 1, 2), (1, 4100, 516), (1, 4100, 1028), (517, 4096, 1)]
+    for m, k, n in [*vectors, (5, 2048, 1000), (300, 8, 3000), (3001, 208, 2992), (3, 100_000, 5)]:
         x, y = (generator.integers(-3, 4, shape).astype(dtype) for shape in ((m, k), (k, n)))
         for _ in range(2):  # the second call finds the first one's counters
             out = ops.matmul(x, y, alpha=0.5, device=gpu)
@@ -96,17 +134,27 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
     x[0, 0, 1, 0], y[1, 0, 0] = np.nan, np.inf
     with np.errstate(invalid="ignore"):
         expected = x.astype(float) @ y
-    for pack in ("none", "xy"):
-        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config={"PACK": pack}), expected)
+    tile = {"TURNED": False, "TILE_M": 64, "TILE_N": 64, "TILE_K": 64, "STAGES": 2}
+    ways = [("mma", "none", 1), ("mma", "xy", 1)]
+    ways += [("wgmma", "xy", 1), ("wgmma", "xy", 2)] * (gpu.compute_capability == hopper.CAPABILITY)
+    for math, pack, split in ways:
+        config = tile | {"MATH": math, "PACK": pack, "SPLIT": split}
+        np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config=config), expected)
+
+
+@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])
+def test_every_default_tile_of_the_portable_kernel(gpu, check, swaps, turn):
+    kernel = make_kernel(gpu, 131, 1100, 1099 if swaps else 1104, **swaps)
+    tiled = {"COPY_ENGINE": False} if "COPY_ENGINE" in kernel.space.names else {}
+    check(kernel, [tile | tiled | {"SPLIT": 1 + turn} for tile in spaces.default_tiles(gpu)[turn::3]])
 
 
 @pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])
-def test_every_default_tile_of_f32_and_the_split_vector_kernel(gpu, check, swaps):
-    kernel = make_kernel(gpu, 131, 1100, 1099 if swaps else 1104, **swaps)
-    check(kernel, [tile | {"SPLIT": 1 + number % 3} for number, tile in enumerate(spaces.default_tiles(gpu))])
+def test_the_vector_kernel_splits_k_and_takes_a_few_rows(gpu, check, swaps):
     vector = make_kernel(gpu, 1, 1100, 1099, **swaps)
     check(vector, [{"WG": 256, "SLICES": 16, "SPLIT": split} for split in (3, 64)])
-    check(make_kernel(gpu, 3, 1100, 1099, 2, trans_y=True), [{}, {"SPLIT": 3}])
+    check(make_kernel(gpu, 13, 140, 1099, 2, trans_y=True), [{}, {"SPLIT": 3}])
 
 
 @pytest.mark.parametrize(

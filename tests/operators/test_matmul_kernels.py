@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.backends.opencl.held_ptx import released
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
 from workbench.operators.arm_check import SHAPES
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import spaces
+from workbench.operators.matmul import hopper, spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.product import TYPES, Product
@@ -196,3 +197,32 @@ def test_an_nvidia_gpus_default_is_legal_and_uses_what_it_has(capability):
         assert ("MATH" in default) == (capability >= (8, 0) and dtype != "float32")
         assert default.get("MATH") != "wgmma" or capability == (9, 0)
         assert k < 100_000 or default["SPLIT"] >= 8
+
+
+@pytest.mark.parametrize("units", [14, 132])
+def test_hoppers_defaults_are_legal_on_drawn_shapes(units):
+    gpu, random = replace(nvidia_gpu((9, 0)), compute_units=units), np.random.default_rng(0)
+    for draw, _ in itertools.product(OPERATOR.draws, range(12)):
+        shape = dict(draw.shape(random, gpu))
+        product = Product(x_batch=(shape.pop("batch"),), **shape | {"dtype": np.dtype(shape["dtype"])})
+        assert spaces.default_for(gpu, product) in spaces.space_for(gpu, product)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_work_groups_that_wait_for_each_other_fit_the_gpu_at_once(dtype):
+    """Otherwise hopper_split.h would hang. A partition of a GPU has few compute units."""
+    gpu = replace(nvidia_gpu((9, 0)), compute_units=14)
+    kernel = make_kernel(gpu, 300, 200, 64, 3, dtype).where(lambda TILE_M, SPLIT: TILE_M == 64 and SPLIT > 1)
+    configs = [config for config in kernel.space if hopper.runs(config)]
+    assert max(config["SPLIT"] for config in configs) == 14
+    for config in configs[:: len(configs) // 40]:
+        call = Planner(checking=False).job(kernel.variant(**config)).plan.calls[-1]
+        at_once, split, waves = np.floor_divide(call.global_size, call.local_size)
+        assert at_once * split <= 14
+        assert at_once * waves >= 3 * 5 * -(-200 // config["TILE_N"]) > at_once * (waves - 1)
+
+
+def test_a_held_directive_moves_to_its_own_kernels_heading():
+    ptx = b".target sm_90\n.entry a()\n{\nret;\n}\n.entry b()\n%s{\n\t%s\nret;\n}\n"
+    expected = ptx.replace(b"sm_90", b"sm_90a") % (b".minnctapersm 2\n", b"")
+    assert released(ptx % (b"", b"//sm_90a .minnctapersm 2")) == expected

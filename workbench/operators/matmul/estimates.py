@@ -1,113 +1,66 @@
 """Estimates a GPU configuration's time in nanoseconds, so that the default can be the one with the lowest estimate.
 
 Work-groups are dealt out evenly to the compute units, and each unit runs as many at once as its registers and local
-memory hold. A step along k then takes as long as its arithmetic, its copies or its latency, whichever is longest.
+memory hold. A step along k takes about as long as the slowest of its arithmetic, its use of local memory, its copies
+and its latency. The whole product takes no less than moving its operands and results once.
 The costs were fitted to sweeps on an H200. Only their ratios matter.
 """
 
-import math
-from dataclasses import dataclass
-
 import workbench as wb
 from workbench.operators.matmul.product import Product
+from workbench.operators.matmul.work import Work, work_of
 
-# What a compute unit holds.
-_REGISTERS, _LOCAL_BYTES = 65536, 228 << 10
-
-
-@dataclass(frozen=True)
-class Costs:
-    """Nanoseconds of one compute unit, for one kind of kernel.
-
-    Attributes:
-        product: For each multiply-add, times the bytes of an element.
-        local_read: For each byte that the arithmetic reads from local memory.
-        copy: For each byte that is copied to local memory.
-        step: The least that a step takes.
-        latency: The wait for a copy, which is shared among the steps that are in flight.
-        tile: Starting and ending a wave of work-groups.
-        store: For each sum that is written.
-        join: Splitting K at all.
-        part: For each sum of each part that the last work-group of a split reads.
-        item_part: And for each that one of its work-items reads.
-        registers: Not a time: those of a work-item, besides its sums.
-    """
-
-    product: float
-    local_read: float
-    copy: float
-    step: float
-    latency: float
-    tile: float
-    store: float
-    join: float
-    part: float
-    item_part: float
-    registers: int
-
-
-# In the order above.
-COSTS = {
-    "wgmma": Costs(9.4e-5, 0.0038, 0.0096, 25, 540, 760, 0.092, 2900, 0.039, 1, 48),
-    "mma": Costs(5.1e-4, 0.00097, 0.011, 200, 34, 1200, 0.065, 1800, 0.047, 2.1, 48),
-    "tiled": Costs(1.4e-3, 0.003, 0.019, 150, 620, 700, 0.06, 1600, 0.021, 2.9, 100),
+# Nanoseconds of one compute unit, for each of these kinds of kernel. `Work` says what is counted.
+_KINDS = ("wgmma", "mma", "fma", "tiled")
+_TABLE = {
+    "product": (0.00014, 0.00029, 0.0013, 0.0012),  # for each of a step's products
+    "local": (0.00013, 0.0042, 0.002, 0.0046),  # for each of its local bytes
+    "copy": (0.0026, 0.01, 0.00052, 0.021),  # for each of its copied bytes
+    "cache": (0.0089, 0.0088, 0.014, 0.0012),  # for each of its cache bytes
+    "step": (63, 33, 0.085, 35),  # the least that a step takes
+    "item_product": (2.2e-06, 0.043, 0.15, 0.11),  # and for each product that one work-item does in turn
+    "item_copy": (0.052, 0.21, 0.00052, 1.6),  # and for each byte that it copies in turn
+    "latency": (360, 150, 0.62, 320),  # the wait for a copy, which the steps in flight share
+    "launch": (4200, 3100, 3400, 3800),  # once
+    "start": (800, 540, 1500, 0.86),  # for each wave of new work-groups
+    "wave": (340, 200, 49, 0.88),  # for each wave of tiles
+    "store": (0.023, 0.044, 0.0069, 0.021),  # for each stored byte
+    "item_store": (0.53, 0.03, 6.4, 0.004),  # for each that one work-item stores in turn
+    "scatter": (0.0039, 0.041, 0.00094, 0.016),  # for each scattered byte
+    "join": (910, 1800, 1100, 2700),  # for splitting K at all
+    "split": (40, 49, 70, 18),  # for each work-group of a split
+    "part": (0.16, 0.054, 0.087, 0.048),  # for each of the parts
 }
-# Reading an operand element by element, relative to asynchronous copies.
-_GATHERING = 8
-# A packing launch, and each byte that it copies, times the compute units that share the work.
+_COSTS = {kind: {name: row[column] for name, row in _TABLE.items()} for column, kind in enumerate(_KINDS)}
+# Nanoseconds for a unit's byte from memory, and from the cache, which keeps about this many bytes for each unit.
+_MEMORY_BYTE, _CACHED_BYTE, _CACHE_BYTES = 0.028, 0.014, 350_000
 _PACKING_LAUNCH, _PACKED_BYTE = 5900, 0.074
 
 
-def tensor_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:
-    """For tensor.h, with `group` work-items in a work-group."""
-    rows, columns, size = config["TILE_M"], config["TILE_N"], product.dtype.itemsize
-    wgmma = config["MATH"] == "wgmma"
-    # The rows and columns of all the warps' or warpgroups' own tiles, each of which reads its lines.
-    lines = (
-        rows + columns * rows // 64 if wgmma else rows * 2 + columns * 2 if rows >= 64 else rows * group // 32 + columns
+def estimate(device: wb.Device, product: Product, config: wb.Config) -> float:
+    work = work_of(device, product, config)
+    return _time(work, _COSTS[work.kind])
+
+
+def _time(work: Work, costs: dict[str, float]) -> float:
+    busy = work.tiles * _longest(
+        costs["product"] * work.products,
+        costs["local"] * work.local_bytes,
+        costs["copy"] * work.copied_bytes,
+        costs["cache"] * work.cache_bytes,
     )
-    packing, copied, ahead = 0.0, 0.0, config["STAGES"] - 1 - wgmma
-    for operand, own, every in (("x", rows, product.m), ("y", columns, product.n)):
-        gathered = operand not in config["PACK"] and product.row_lengths[operand.upper()] * size % 16 > 0
-        copied += (own + min(own, every)) / 2 * (_GATHERING if gathered else 1)
-        ahead = 1 if gathered else ahead
-        if operand in config["PACK"]:
-            packing += _PACKING_LAUNCH + _PACKED_BYTE * product.batch * every * product.k * size / device.compute_units
-    ring_bytes = config["STAGES"] * (rows + columns) * config["TILE_K"] * size
-    return packing + _time(
-        device, product, config, COSTS[config["MATH"]], group, ring_bytes, size, lines, copied, ahead
-    )
+    in_turn = (costs["item_product"] * work.products + costs["item_copy"] * work.copied_bytes) / work.group
+    waiting = work.waves * (costs["step"] + in_turn + costs["latency"] / work.steps_ahead)
+    storing = work.tiles * (costs["store"] * work.stored_bytes + costs["scatter"] * work.scattered_bytes)
+    storing += work.waves * costs["item_store"] * work.stored_bytes / work.group
+    moving = work.memory_bytes * (_CACHED_BYTE + (_MEMORY_BYTE - _CACHED_BYTE) * (work.memory_bytes > _CACHE_BYTES))
+
+    packing = _PACKING_LAUNCH * work.packings + _PACKED_BYTE * work.packed_bytes
+    joining = (work.split > 1) * (costs["join"] + costs["split"] * work.split + costs["part"] * work.parts)
+    starting = costs["launch"] + costs["start"] * work.starts + work.waves * (costs["wave"] + joining)
+    return packing + starting + _longest(work.steps * _longest(busy, waiting) + storing, moving)
 
 
-def tiled_time(device: wb.Device, product: Product, config: wb.Config, group: int) -> float:
-    """For tiled.h, which holds every type in 4 bytes."""
-    edges = config["TILE_M"] + config["TILE_N"]
-    lines = group // config["LAYERS"] * (config["ITEM_M"] + config["ITEM_N"])
-    return _time(device, product, config, COSTS["tiled"], group, 8 * edges * config["TILE_K"], 4, lines, edges, 1)
-
-
-def _time(
-    device: wb.Device,
-    product: Product,
-    config: wb.Config,
-    costs: Costs,
-    group: int,
-    local_bytes: int,
-    size: int,
-    read_lines: float,
-    copied_lines: float,
-    steps_ahead: int,
-) -> float:
-    rows, columns, depth, split = (config[name] for name in ("TILE_M", "TILE_N", "TILE_K", "SPLIT"))
-    groups = math.ceil(product.tiles(rows, columns) * split / device.compute_units)
-    layers = config.get("LAYERS", 1)
-    registers = rows * columns * layers + costs.registers * group
-    room = min(_REGISTERS // registers, _LOCAL_BYTES // (local_bytes + 2048))
-    waves, steps = math.ceil(groups / max(1, room)), math.ceil(product.k / depth / split)
-
-    arithmetic = costs.product * rows * columns + costs.local_read * read_lines
-    busy = groups * depth * size * math.hypot(arithmetic, costs.copy * copied_lines)
-    waiting = waves * (costs.step + costs.latency / steps_ahead)
-    sums = min(product.m, rows) * min(product.n, columns)
-    joining = costs.join + (costs.part + costs.item_part / group) * split * sums if split > 1 else 0
-    return steps * math.hypot(busy, waiting) + waves * (costs.tile + joining) + groups * costs.store * sums * layers
+def _longest(*times: float) -> float:
+    """Things that overlap take a little longer than the longest of them."""
+    return float(sum(each**3 for each in times) ** (1 / 3))

@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench.operators.building import bundled_source, require_fit, require_sizes, supported_type
-from workbench.operators.matmul import spaces, tensor_cores
-from workbench.operators.matmul.product import TYPES, Product, reference
+from workbench.operators.matmul import hopper, spaces, tensor_cores
+from workbench.operators.matmul.product import TYPES, Product, packed_pitch, reference
+from workbench.operators.matmul.work import group_size, is_packed
 
 # 32-bit lanes in a vector. SVE's length is known only at run time, so this is the most that it can have.
 _MOST_LANES = {"avx512": 16, "avx2": 8, "sve": 64, "neon": 4, "plain": 1}
@@ -19,8 +20,10 @@ _PANELS_AT_ONCE = 16  # as in matmul.c
 # As constants they stay on the device, which shortens a small call.
 _NO_SCALE = wb.Constant(np.ones(1, np.float32))
 _ONE_PAIR = wb.Constant(np.zeros(2, np.int32))
-# As in tensor_packing.h.
+# As in packing.h.
 _PACKING_GROUP, _TRANSPOSED_SQUARE = 256, 128
+
+_ARGUMENTS = ("out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch")
 
 _Launches = tuple[list[wb.Launch], dict[str, Any], dict[str, Any]]
 """Launches, with the arguments and the defines that only they need."""
@@ -90,15 +93,20 @@ def kernel_for(
         "shape": {"m": m, "n": n, "k": k, "batch": batch, "dtype": product.dtype.name}
         | {"trans_x": product.trans_x, "trans_y": product.trans_y},
         "flops": 2 * batch * m * n * k,
-        "bytes_moved": x.nbytes + y_bytes + batch * m * n * product.result_type.itemsize,
+        "bytes_moved": x.nbytes + y_bytes + product.result_bytes,
     }
     if device.language == "c":
         args = operands | sizes | {"batches": np.int32(batch)} | _c_scratch(product)
         if product.has_vector:  # which uses no blocks, and so can share the default's build
             defines |= spaces.c_blocks(device, common["default"]["ISA"], product.is_int8)
         return wb.Kernel(bundled_source("matmul", "c"), "matmul", args=args, defines=defines, **common)
-    make = _tensor_launches if tensor_cores.can_multiply(device, product) else _tiled_launches
-    launches, scratch, more = (_vector_launches if spaces.is_vector(device, product) else make)(product, device)
+    if spaces.is_vector(device, product):
+        launches, scratch, more = _vector_launches(product, device)
+    elif tensor_cores.can_multiply(device, product):
+        launches, scratch, more = _tensor_launches(product, device)
+    else:
+        make = _hopper_f32_launches if hopper.takes_f32(device, product) else _tiled_launches
+        launches, scratch, more = make(product, device)
     return wb.Kernel(
         bundled_source("matmul", "opencl"),
         args=operands | sizes | scratch,
@@ -126,7 +134,7 @@ def _vector_launches(product: Product, device: wb.Device) -> _Launches:
     return [launch], {"scratch": scratch}, {"ONE_ROW": of_y, "RUN": run}
 
 
-def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
+def _tiled_launches(product: Product, device: wb.Device, when: Callable[..., bool] | bool = True) -> _Launches:
     def group(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> tuple[int, int]:
         return spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS), 1
 
@@ -135,67 +143,79 @@ def _tiled_launches(product: Product, device: wb.Device) -> _Launches:
     ) -> tuple[int, int]:
         return product.tiles(TILE_M, TILE_N) * group(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS)[0], SPLIT
 
+    def scratch(TILE_M: int, TILE_N: int, SPLIT: int) -> wb.Scratch:
+        return wb.Scratch(product.split_bytes(TILE_M, TILE_N, SPLIT))
+
     defines: dict[str, Any] = {f"{name}_ALIGNED": length % 4 == 0 for name, length in product.row_lengths.items()}
     defines |= {"LONG_K": product.has_long_sums, "UNROLL_K": 32 if device.kind == "gpu" else 2}
-    return [wb.Launch("matmul", global_size=items, local_size=group)], {"scratch": _split_scratch(product)}, defines
+    launch = wb.Launch("matmul", _ARGUMENTS, global_size=items, local_size=group, when=when)
+    return [launch], {"scratch": scratch}, defines
+
+
+def _hopper_f32_launches(product: Product, device: wb.Device) -> _Launches:
+    """hopper.h or tiled.h, as COPY_ENGINE says."""
+    tiled, _, tiled_defines = _tiled_launches(product, device, when=lambda COPY_ENGINE: not COPY_ENGINE)
+    launches, arguments, defines = _ring_launches(product, device, when=lambda COPY_ENGINE: COPY_ENGINE)
+    defines["STAGES"] = lambda **config: config["COPY_ENGINE"] and hopper.f32_stages(config)
+    return launches + tiled, arguments, defines | tiled_defines
 
 
 def _tensor_launches(product: Product, device: wb.Device) -> _Launches:
-    def items(MATH: str, TILE_M: int, TILE_N: int, SPLIT: int) -> tuple[int, int]:
-        return product.tiles(TILE_M, TILE_N) * tensor_cores.group_size(MATH, TILE_M, TILE_N), SPLIT
+    """hopper.h or mma.h, as MATH says."""
+    launches, arguments, defines = _ring_launches(product, device)
+    return launches, arguments, defines | {"TENSOR_CORES": True, "COPY_ENGINE": lambda MATH: MATH == "wgmma"}
 
-    launch = wb.Launch(
-        "matmul",
-        ["out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch", "packed_x", "packed_y"],
-        global_size=items,
-        local_size=lambda MATH, TILE_M, TILE_N: (tensor_cores.group_size(MATH, TILE_M, TILE_N), 1),
-    )
-    launches, scratch = [launch], {"scratch": _split_scratch(product)}
-    defines: dict[str, Any] = {"TENSOR_CORES": True, "WARPGROUPS": lambda MATH: MATH == "wgmma"}
-    defines["OUT_EVEN"] = product.n % 2 == 0
-    for name, length in product.row_lengths.items():
-        defines[f"{name}_ALIGNED"] = (
-            length * (product.result_type if name == "OUT" else product.dtype).itemsize % 16 == 0
-        )
+
+def _ring_launches(product: Product, device: wb.Device, when: Callable[..., bool] | bool = True) -> _Launches:
+    """The launch of hopper.h or mma.h, after those that pack its operands."""
+
+    def group(**config: Any) -> tuple[int, ...]:
+        return group_size(config), 1, 1
+
+    def items(**config: Any) -> tuple[int, ...]:
+        each_tile = product.tiles(config["TILE_M"], config["TILE_N"]), config["SPLIT"], 1
+        first, *others = hopper.groups(device, product, config) if hopper.runs(config) else each_tile
+        return first * group_size(config), *others
+
+    def scratch(**config: Any) -> wb.Scratch:
+        if hopper.runs(config):
+            return wb.Scratch(hopper.scratch_bytes(device, product, config))
+        return wb.Scratch(product.split_bytes(config["TILE_M"], config["TILE_N"], config["SPLIT"]))
+
+    names = [*_ARGUMENTS, "batches", "packed_x", "packed_y"]
+    launches = [wb.Launch("matmul", names, global_size=items, local_size=group, when=when)]
+    arguments: dict[str, Any] = {"scratch": scratch, "batches": np.int32(product.batch)}
+    defines: dict[str, Any] = {f"{name}_ALIGNMENT": product.alignment(name) for name in product.row_lengths}
     for operand in "xy":
-        first, arguments, more = _packing_launch(product, operand)
-        launches, scratch, defines = first + launches, scratch | arguments, defines | more
-    return launches, scratch, defines
+        first, needed, more = _packing_launch(product, operand)
+        launches, arguments, defines = first + launches, arguments | needed, defines | more
+    return launches, arguments, defines
 
 
 def _packing_launch(product: Product, operand: str) -> _Launches:
-    """The launch that packs the operand "x" or "y" for the tensor cores, if PACK names it."""
+    """The launch that packs the operand "x" or "y", in the configurations that need it."""
     matrices, lines = (product.x_batch, product.m) if operand == "x" else (product.y_batch, product.n)
     count, length = math.prod(matrices), product.row_lengths[operand.upper()]
     if tensor_cores.needs_transposing(product, operand):
         entry, sizes = "transpose_int8", (np.int32(product.k), np.int32(lines))
         items = count * -(-lines // _TRANSPOSED_SQUARE) * -(-product.k // _TRANSPOSED_SQUARE) * _PACKING_GROUP
-        pieces = count * lines * -(-product.k // 16)
+        pieces = count * lines * packed_pitch(product.k) // 16
     else:
         rows = count * lines * product.k // length
-        items = pieces = rows * -(-length * product.dtype.itemsize // 16)
+        items = pieces = rows * packed_pitch(length * product.dtype.itemsize) // 16
         entry, sizes = "pad_rows", (np.int64(rows), np.int32(length))  # type: ignore[assignment]
 
-    def packed(PACK: str) -> bool:
-        return operand in PACK
+    def packed(**config: Any) -> bool:
+        return is_packed(product, config, operand)
 
     arguments = {
-        f"packed_{operand}": lambda PACK: wb.Scratch(16 * pieces * packed(PACK)),
+        f"packed_{operand}": lambda **config: wb.Scratch(16 * pieces * packed(**config)),
         f"{operand}_rows": sizes[0],
         f"{operand}_length": sizes[1],
     }
     names = [f"packed_{operand}", operand, f"{operand}_rows", f"{operand}_length"]
     launch = wb.Launch(entry, names, global_size=items, local_size=_PACKING_GROUP, when=packed)
     return [launch], arguments, {f"{operand.upper()}_PACKED": packed}
-
-
-def _split_scratch(product: Product) -> Callable[..., wb.Scratch]:
-    """Room for split_k.h: a counter for each tile, and the sums of each split."""
-
-    def scratch(TILE_M: int, TILE_N: int, SPLIT: int) -> wb.Scratch:
-        return wb.Scratch(product.tiles(TILE_M, TILE_N) * (16 + 4 * SPLIT * TILE_M * TILE_N) if SPLIT > 1 else 0)
-
-    return scratch
 
 
 def _c_scratch(product: Product) -> dict[str, Any]:

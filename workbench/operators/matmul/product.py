@@ -1,5 +1,6 @@
 """Describes a batch of matrix products, after NumPy's rules for vectors and batch axes have been applied."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,12 @@ MAX_MATRIX_ELEMENTS = 2**31 - 1
 LONGEST_PLAIN_SUM = 1 << 15
 # The values of SPLIT: how many work-groups may share the K of one tile.
 SPLITS = (*range(1, 15), 16, 18, 22, 26, 32, 44, 64)
+CACHE_LINE = 128
+
+
+def packed_pitch(row_bytes: int) -> int:
+    """The bytes from row to row of a packed operand, as in packing.h."""
+    return row_bytes + -row_bytes % (CACHE_LINE if row_bytes > CACHE_LINE else 16)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +67,21 @@ class Product:
     def has_vector(self) -> bool:
         return self.m == 1 or self.n == 1
 
-    @property
+    @cached_property
     def row_lengths(self) -> dict[str, int]:
         """The elements in a stored row of X, Y and OUT."""
         return {"X": self.m if self.trans_x else self.k, "Y": self.k if self.trans_y else self.n, "OUT": self.n}
+
+    def lies_across_k(self, operand: str) -> bool:
+        """Whether the stored rows of the operand "x" or "y" each hold one value of k."""
+        return self.trans_x if operand == "x" else not self.trans_y
+
+    def alignment(self, name: str) -> int:
+        """The greatest power of two, up to 16, that divides the bytes in a stored row of "X", "Y" or "OUT"."""
+        return math.gcd(self.row_bytes(name), 16)
+
+    def row_bytes(self, name: str) -> int:
+        return self.row_lengths[name] * (self.result_type if name == "OUT" else self.dtype).itemsize
 
     @property
     def has_long_sums(self) -> bool:
@@ -73,13 +91,24 @@ class Product:
     def result_type(self) -> np.dtype:
         return result_type(self.dtype)
 
+    @property
+    def result_bytes(self) -> int:
+        return self.batch * self.m * self.n * self.result_type.itemsize
+
     def tiles(self, rows: int, columns: int) -> int:
         """Counts the tiles of this size that cover all the outputs."""
         return self.batch * -(-self.m // rows) * -(-self.n // columns)
 
-    def splits(self, depth: int, choices: Sequence[Any]) -> list[int]:
-        """Lists those of `choices` that leave each work-group two steps of this depth, or else the first."""
-        return [split for split in choices if 2 * split * depth <= self.k + depth] or [choices[0]]
+    def splits(self, tile: wb.Config, choices: Sequence[Any], units: int, waves: int) -> set[int]:
+        """The first of `choices`, and those that best fill a quarter, a half or up to `waves` times the units."""
+        tiles, steps = self.tiles(tile["TILE_M"], tile["TILE_N"]), -(-self.k // tile["TILE_K"])
+        rooms = (units // 4, units // 2, *range(units, waves * units + 1, units))
+        most = (min(room // tiles, steps // 2, units) for room in rooms)
+        return {choices[0], *(choices[max(0, bisect.bisect(choices, split) - 1)] for split in most)}
+
+    def split_bytes(self, rows: int, columns: int, split: int) -> int:
+        """The scratch memory of split_k.h: a counter for each tile, and the sums of each split."""
+        return self.tiles(rows, columns) * (16 + 4 * split * rows * columns) if split > 1 else 0
 
     def pairs(self) -> np.ndarray:
         """Returns each product's matrix numbers in x and in y, so that broadcasting copies no matrix."""

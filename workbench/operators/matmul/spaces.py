@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import workbench as wb
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
-from workbench.operators.matmul import tensor_cores
-from workbench.operators.matmul.estimates import tiled_time
+from workbench.operators.matmul import hopper, tensor_cores
+from workbench.operators.matmul.estimates import estimate
 from workbench.operators.matmul.product import SPLITS, Product
 
 _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
@@ -32,6 +32,8 @@ _GPU_DEFAULTS = tuple(
         (64, 64, 32, 8, 8, 2),
         (64, 64, 32, 8, 8, 4),
         (64, 64, 32, 8, 4, 1),
+        (128, 32, 16, 8, 4, 1),
+        (64, 32, 16, 4, 4, 1),
         (32, 128, 32, 8, 8, 4),
         (32, 64, 32, 8, 8, 8),
         (32, 64, 32, 4, 4, 1),
@@ -52,10 +54,12 @@ _CPU_DEFAULTS = tuple(
 _VECTOR_GROUPS = (16, 64, 256, 1024)
 _VECTOR_SLICES = (1, 4, 16, 32, 64, 128, 256)
 # Up to here, reading y again for each row costs a GPU less than splitting K among tiles.
-_MOST_VECTORS, _MOST_REREAD_ELEMENTS = 4, 1 << 23
-_ITEMS_TO_FILL_A_UNIT = 2048
+_MOST_VECTORS, _MOST_REREAD_ELEMENTS = 16, 1 << 22
+# Work-items that read along k, and those that read across it, whose rows should be whole sectors.
+_ITEMS_TO_FILL_A_UNIT = {False: 2048, True: 1200}
 _LONG_VECTOR_K, _ITEMS_ON_A_LINE = 4096, 8
 _MOST_SUMS_PER_ITEM = 128
+_MOST_SPLIT_WAVES = 8
 _MOST_FETCHED_PER_ITEM = 40
 _MOST_SERIAL_VECTORS = 24
 _DEEPEST_SHARED_SLICE = 64
@@ -66,9 +70,9 @@ def space_for(device: wb.Device, product: Product) -> wb.Space:
         return _c_vector_space(device) if product.has_vector else _c_space(device, product.is_int8)
     if is_vector(device, product):
         return _opencl_vector_space(device)
-    return (
-        tensor_cores.space_for(device, product) if tensor_cores.can_multiply(device, product) else _opencl_space(device)
-    )
+    if tensor_cores.can_multiply(device, product):
+        return tensor_cores.space_for(device, product)
+    return _opencl_space(device, hopper.takes_f32(device, product), product.trans_x)
 
 
 def default_for(device: wb.Device, product: Product) -> wb.Config:
@@ -83,9 +87,15 @@ def default_for(device: wb.Device, product: Product) -> wb.Config:
 
 def is_vector(device: wb.Device, product: Product) -> bool:
     """Whether OpenCL uses the matrix-vector kernel."""
-    few_rows = product.m <= _MOST_VECTORS and product.trans_y and not product.trans_x and device.kind == "gpu"
-    small = product.batch * product.m * product.k * product.n <= _MOST_REREAD_ELEMENTS
-    return (product.has_vector or (few_rows and small)) and not tensor_cores.can_multiply(device, product)
+    if tensor_cores.can_multiply(device, product):
+        return False
+    if product.batch * product.m * product.k * product.n <= _MOST_REREAD_ELEMENTS:
+        few_rows = product.m <= _MOST_VECTORS and product.trans_y and not product.trans_x and device.kind == "gpu"
+        return product.has_vector or few_rows
+    # A large y whose K would have to be split is read faster by Hopper's copy engine.
+    splits = product.k >= _LONG_VECTOR_K and not product.trans_y
+    aligned = product.alignment("X") == product.alignment("Y") == hopper.ALIGNMENT
+    return product.has_vector and not (splits and aligned and hopper.takes_f32(device, product))
 
 
 def matrix_is_y(product: Product) -> bool:
@@ -178,10 +188,22 @@ def group_size(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int,
 
 
 @lru_cache(maxsize=16)
-def _opencl_space(device: wb.Device) -> wb.Space:
+def _opencl_space(device: wb.Device, engine: bool = False, trans_x: bool = False) -> wb.Space:
+    """With `engine`, the parameter COPY_ENGINE adds the f32 configurations of hopper.h."""
     gpu = device.kind == "gpu"
 
-    def exists(SERIAL: bool, TILE_M: int, TILE_K: int, ITEM_M: int, VEC: int, PAD: bool, DOUBLE: bool) -> bool:
+    def exists(
+        SERIAL: bool,
+        TILE_M: int,
+        TILE_K: int,
+        ITEM_M: int,
+        VEC: int,
+        PAD: bool,
+        DOUBLE: bool,
+        COPY_ENGINE: bool = False,
+    ) -> bool:
+        if COPY_ENGINE:
+            return (TILE_K, VEC, PAD, DOUBLE) == (32, 4, False, True) and not (trans_x and ITEM_M < 4)
         if SERIAL:
             return TILE_K > _DEEPEST_SHARED_SLICE and VEC > 1 and not PAD and not DOUBLE
         return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0 and ITEM_M <= TILE_M
@@ -190,7 +212,20 @@ def _opencl_space(device: wb.Device) -> wb.Space:
         sums = ITEM_M * ITEM_N
         return VEC <= ITEM_N and sums <= (_MOST_SERIAL_VECTORS * VEC if SERIAL else _MOST_SUMS_PER_ITEM)
 
-    def fits_group(SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> bool:
+    def fits_group(
+        SERIAL: bool,
+        TILE_M: int,
+        TILE_N: int,
+        TILE_K: int,
+        ITEM_M: int,
+        ITEM_N: int,
+        LAYERS: int,
+        COPY_ENGINE: bool = False,
+    ) -> bool:
+        if COPY_ENGINE:
+            return LAYERS == 1 and (TILE_M, TILE_N) in hopper.F32_TILES.get((ITEM_M, ITEM_N), ())
+        if 96 in (TILE_M, TILE_N):
+            return False
         group = group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS)
         in_registers = group >= 64 and _MOST_FETCHED_PER_ITEM * group >= (TILE_M + TILE_N) * TILE_K
         return group <= min(512, device.max_group_size) and (in_registers or not gpu)
@@ -202,27 +237,39 @@ def _opencl_space(device: wb.Device) -> wb.Space:
         return LAYERS == 1 or LAYERS * TILE_M * TILE_N <= 2 * ITEM_M * TILE_K * (TILE_M + TILE_N)
 
     def fits_local_memory(
-        SERIAL: bool, TILE_M: int, TILE_N: int, TILE_K: int, VEC: int, PAD: bool, DOUBLE: bool
+        SERIAL: bool,
+        TILE_M: int,
+        TILE_N: int,
+        TILE_K: int,
+        VEC: int,
+        PAD: bool,
+        DOUBLE: bool,
+        COPY_ENGINE: bool = False,
     ) -> bool:
+        if COPY_ENGINE:  # its ring is sized to fit
+            return True
         if SERIAL:  # a slice of y, and the sums of whole strips
             return device.local_bytes > 4 * TILE_N * (TILE_K + TILE_M + 8)
         return 4 * (1 + DOUBLE) * TILE_K * (TILE_M + TILE_N + PAD * (4 + max(4, VEC))) < device.local_bytes
 
+    space = wb.Space(
+        SERIAL=[False] if gpu else [False, True],
+        **{"COPY_ENGINE": [False, True]} if engine else {},
+        TILE_M=[8, 16, 32, 64, *[96] * engine, 128, 256] if gpu else [32, 64, 128, 256],
+        TILE_N=[32, 64, *[96] * engine, 128, 256],
+        TILE_K=[8, 16, 32, 64] if gpu else [16, 32, 64, 128, 256, 512],
+        ITEM_M=[*[2] * engine, 4, 8, 16] if gpu else [4, 6, 8],
+        ITEM_N=[4, 8, 16] if gpu else [8, 16, 32],
+        VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
+        PAD=[False, True],
+        DOUBLE=[False, True],
+        LAYERS=[1, 2, 4, 8] if gpu else [1],
+        SPLIT=_splits(device),
+    )
+    if engine:
+        space = space.where(lambda COPY_ENGINE, SPLIT: not COPY_ENGINE or device.compute_units >= SPLIT)
     return (
-        wb.Space(
-            SERIAL=[False] if gpu else [False, True],
-            TILE_M=[8, 16, 32, 64, 128, 256] if gpu else [32, 64, 128, 256],
-            TILE_N=[32, 64, 128, 256],
-            TILE_K=[8, 16, 32, 64] if gpu else [16, 32, 64, 128, 256, 512],
-            ITEM_M=[4, 8, 16] if gpu else [4, 6, 8],
-            ITEM_N=[4, 8, 16] if gpu else [8, 16, 32],
-            VEC=[1, 2, 4] if gpu else [1, 4, 8, 16],
-            PAD=[False, True],
-            DOUBLE=[False, True],
-            LAYERS=[1, 2, 4, 8] if gpu else [1],
-            SPLIT=_splits(device),
-        )
-        .where(can_layer)
+        space.where(can_layer)
         .where(layers_have_room)
         .where(exists)
         .where(fits_registers)
@@ -246,19 +293,23 @@ def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
     if device.kind != "gpu":
         enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
         return next(enough, choices[-1])
+    return min(gpu_candidates(device, product), key=lambda config: estimate(device, product, config))
 
-    def time(config: wb.Config) -> float:
-        group = group_size(
-            False, config["TILE_M"], config["TILE_N"], config["ITEM_M"], config["ITEM_N"], config["LAYERS"]
-        )
-        return tiled_time(device, product, config, group)
 
+def gpu_candidates(device: wb.Device, product: Product) -> list[wb.Config]:
+    """Lists the configurations that are worth estimating."""
+    tiles = default_tiles(device)
     if product.has_long_sums or not device.compute_capability[0]:  # then there are no registers for 128 sums
-        choices = [each for each in choices if each["ITEM_M"] * each["ITEM_N"] < _MOST_SUMS_PER_ITEM]
-    splits = _splits(device)
-    return min(
-        (each | {"SPLIT": split} for each in choices for split in product.splits(each["TILE_K"], splits)), key=time
-    )
+        tiles = [each for each in tiles if each["ITEM_M"] * each["ITEM_N"] < _MOST_SUMS_PER_ITEM]
+    if hopper.takes_f32(device, product):
+        tiles = [each | {"COPY_ENGINE": False} for each in tiles] + hopper.f32_tiles(product.trans_x)
+
+    def waves(tile: wb.Config) -> int:
+        """Work-groups of hopper.h that share a compute unit hold each other up if they are of different waves."""
+        return 2 if hopper.runs(tile) and hopper.resident(tile) == 2 else _MOST_SPLIT_WAVES
+
+    splits, units = _splits(device), device.compute_units
+    return [tile | {"SPLIT": split} for tile in tiles for split in product.splits(tile, splits, units, waves(tile))]
 
 
 @lru_cache(maxsize=16)
@@ -276,13 +327,14 @@ def _opencl_vector_default(device: wb.Device, product: Product) -> wb.Config:
         return {"WG": group, "SLICES": min(group, 16), "SPLIT": 1}
     teams = product.batch * product.m * product.n / lines_in_a_run(product)
     # Work-items that read along k need neighbours on the same line, for their loads to coalesce.
-    wanted = min(max(_ITEMS_TO_FILL_A_UNIT * device.compute_units / teams, 1 if across else 32), product.k / 4, group)
+    filling = _ITEMS_TO_FILL_A_UNIT[across] * device.compute_units / teams
+    wanted = min(max(filling, 1 if across else 32), product.k / 4, group)
     slices = max(slices for slices in _VECTOR_SLICES if slices <= max(1, wanted))
     if group > 256 and slices <= 64:  # outputs are plentiful, and smaller work-groups divide them more evenly
         return {"WG": 256, "SLICES": slices, "SPLIT": 1}
     if group > 256 and product.k >= _LONG_VECTOR_K and len(_splits(device)) > 1:
-        # Each work-group reads whole cache lines of a row, and enough of them share K to put two on a compute unit.
-        most = min(2 * device.compute_units * _ITEMS_ON_A_LINE / teams, product.k / 1024)
+        # Each work-group reads whole cache lines of a row, and enough of them share K to put one on each compute unit.
+        most = min(device.compute_units * _ITEMS_ON_A_LINE / teams, product.k / 1024)
         split = max(split for split in SPLITS if split <= max(1, most))
         return {"WG": group, "SLICES": group // _ITEMS_ON_A_LINE, "SPLIT": split}
     return {"WG": group, "SLICES": slices, "SPLIT": 1}

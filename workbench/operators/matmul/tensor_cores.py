@@ -3,13 +3,15 @@
 from functools import lru_cache
 
 import workbench as wb
-from workbench.operators.matmul.estimates import tensor_time
-from workbench.operators.matmul.product import LONGEST_PLAIN_SUM, SPLITS, Product
+from workbench.operators.matmul import hopper
+from workbench.operators.matmul.estimates import estimate
+from workbench.operators.matmul.product import LONGEST_PLAIN_SUM, SPLITS, Product, packed_pitch
 
-_HOPPER = (9, 0)
-# Code for sm_90a may declare 227 KiB of local memory, though OpenCL reports 48. The driver keeps 1 KiB.
-_HOPPER_RING_BYTES = 225 << 10
 _PLAIN_RING_BYTES = 47 << 10
+# The most lines of wgmma's second slice for which there are registers, by the lines of its first.
+_WIDEST = {64: 256, 128: 256, 192: 192}
+_WIDTH_OF_INT8_FRAGMENTS = 48  # the registers that turned int8 takes for y would hold the sums of this many lines
+_SMALL_TILE_LINES = 128  # up to here, a step of 128 bytes is too short to hide its own latency
 _STEP_BYTES = (64, 128, 256)
 
 
@@ -19,91 +21,104 @@ def can_multiply(device: wb.Device, product: Product) -> bool:
     return device.compute_capability >= (8, 0) and product.dtype.itemsize < 4 and product.n > 1 and not too_long
 
 
-def group_size(MATH: str, TILE_M: int, TILE_N: int) -> int:
-    if MATH == "wgmma":
-        return 2 * TILE_M
-    return 64 if TILE_M < 64 and TILE_N == 32 else 128
-
-
 def needs_transposing(product: Product, operand: str) -> bool:
     """Whether the operand "x" or "y" is int8 that lies across k."""
-    return product.is_int8 and (product.trans_x if operand == "x" else not product.trans_y)
+    return product.is_int8 and product.lies_across_k(operand)
 
 
 def space_for(device: wb.Device, product: Product) -> wb.Space:
-    gains = [
-        needs_transposing(product, operand) or product.row_lengths[operand.upper()] * product.dtype.itemsize % 16 > 0
-        for operand in "xy"
-    ]
     fewest_splits = -(-product.k // LONGEST_PLAIN_SUM) if product.has_long_sums else 1
+    unaligned = (product.alignment(name) < hopper.ALIGNMENT for name in "XY")
     across = (needs_transposing(product, operand) for operand in "xy")
-    aligned = all(length * product.dtype.itemsize % 16 == 0 for length in product.row_lengths.values())
-    return _space(device, product.dtype.itemsize, fewest_splits, aligned, *gains, *across)
+    padded = (packed_pitch(product.row_bytes(name)) > product.row_bytes(name) for name in "XY")
+    return _space(device, product.dtype.itemsize, fewest_splits, *unaligned, *padded, *across)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _space(
     device: wb.Device,
     itemsize: int,
     fewest_splits: int,
-    aligned: bool,
-    x_gains: bool,
-    y_gains: bool,
+    x_unaligned: bool,
+    y_unaligned: bool,
+    x_padded: bool,
+    y_padded: bool,
     x_across: bool,
     y_across: bool,
 ) -> wb.Space:
-    hopper = device.compute_capability == _HOPPER
-
-    def tile_exists(MATH: str, TILE_M: int, TILE_N: int) -> bool:
-        if MATH == "mma":
-            return max(TILE_M, TILE_N) <= 128 and TILE_N != 96
-        if not aligned and (TILE_M == 192 or TILE_N in (96, 160)):  # these have been checked only on aligned rows
-            return False
-        return TILE_M >= 64 and TILE_M * TILE_N <= 192 * 192 and (TILE_M < 256 or TILE_N in (32, 64, 128))
-
-    def ring_fits(MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:
-        ring_bytes = STAGES * (TILE_M + TILE_N) * TILE_K * itemsize
-        return ring_bytes <= (_HOPPER_RING_BYTES if hopper else _PLAIN_RING_BYTES) and (MATH == "mma" or STAGES > 2)
+    is_hopper = device.compute_capability == hopper.CAPABILITY
 
     def can_read(MATH: str, PACK: str) -> bool:
-        return ("x" in PACK or not x_across) and ("y" in PACK or not y_across or MATH == "mma")
+        x_must, y_must = x_across or (x_unaligned and MATH == "wgmma"), y_unaligned and MATH == "wgmma"
+        return ("x" in PACK or not x_must) and ("y" in PACK or not y_must)
 
-    packs = ["none", *["x"] * x_gains, *["y"] * y_gains, *["xy"] * (x_gains and y_gains)]
+    def can_turn(MATH: str, PACK: str, TURNED: bool) -> bool:
+        if MATH == "mma":
+            return not TURNED
+        return itemsize > 1 or (y_across and "y" not in PACK) == TURNED
+
+    def tile_exists(MATH: str, TURNED: bool, TILE_M: int, TILE_N: int) -> bool:
+        if MATH == "mma":
+            return TILE_M in (16, 32, 64, 128) and TILE_N in (32, 64, 128)
+        height, width = (TILE_N, TILE_M) if TURNED else (TILE_M, TILE_N)
+        return width <= _WIDEST.get(height, 0) - _WIDTH_OF_INT8_FRAGMENTS * (TURNED and itemsize == 1)
+
+    def ring_fits(MATH: str, TURNED: bool, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:
+        ring_bytes = STAGES * (TILE_M + TILE_N) * TILE_K * itemsize
+        if MATH == "mma":
+            return ring_bytes <= (hopper.LOCAL_BYTES if is_hopper else _PLAIN_RING_BYTES)
+        staging_bytes = 128 * (TILE_N if TURNED else TILE_M)  # a box of results for each warp
+        return TILE_K * itemsize >= 128 and ring_bytes + staging_bytes <= hopper.LOCAL_BYTES
+
+    x_gains, y_gains = x_padded or x_across, y_padded or y_across
+    sides = range(16, 257, 16) if is_hopper else (16, 32, 64, 128)
     return (
         wb.Space(
-            MATH=["wgmma", "mma"] if hopper else ["mma"],
-            TILE_M=[16, 32, 64, 128, 192, 256],
-            TILE_N=[32, 64, 96, 128, 160, 192, 256],
+            MATH=["wgmma", "mma"] if is_hopper else ["mma"],
+            PACK=["none", *["x"] * x_gains, *["y"] * y_gains, *["xy"] * (x_gains and y_gains)],
+            TURNED=[False, True] if is_hopper else [False],
+            TILE_M=sides,
+            TILE_N=sides,
             TILE_K=[size // itemsize for size in _STEP_BYTES],
-            STAGES=[2, 3, 4, 5, 6, 8],
+            STAGES=[2, 3, 4, 5, 6, 8, 12],
             SPLIT=[split for split in SPLITS if split >= fewest_splits],
-            PACK=packs,
         )
+        .where(can_read)
         .where(tile_exists)
         .where(ring_fits)
-        .where(can_read)
+        .where(can_turn)
+        .where(lambda MATH, SPLIT: MATH == "mma" or device.compute_units >= SPLIT)
     )
 
 
 def default_for(device: wb.Device, product: Product) -> wb.Config:
     """Returns the configuration with the lowest estimated time."""
+    return min(candidates(device, product), key=lambda config: estimate(device, product, config))
 
-    def time(config: wb.Config) -> float:
-        return tensor_time(device, product, config, group_size(config["MATH"], config["TILE_M"], config["TILE_N"]))
 
+def candidates(device: wb.Device, product: Product) -> list[wb.Config]:
+    """Lists the configurations that are worth estimating."""
     space = space_for(device, product)
-    tiles = _candidates(space, product.dtype.itemsize)
-    splits = {depth: product.splits(int(depth), space.values["SPLIT"]) for depth in space.values["TILE_K"]}
-    return min((tile | {"SPLIT": split} for tile in tiles for split in splits[tile["TILE_K"]]), key=time)
+    tiles = _tiles(space, product.dtype.itemsize)
+    return [
+        tile | {"SPLIT": split}
+        for tile in tiles
+        for split in product.splits(tile, space.values["SPLIT"], device.compute_units, 1 if hopper.runs(tile) else 3)
+    ]
 
 
-@lru_cache(maxsize=64)
-def _candidates(space: wb.Space, itemsize: int) -> list[wb.Config]:
-    """Lists each tile once. Where there is wgmma, mma.sync is only for few rows, and there is room for longer steps."""
+@lru_cache(maxsize=256)
+def _tiles(space: wb.Space, itemsize: int) -> list[wb.Config]:
+    """Lists each tile with the steps and stages that suit it."""
     fewest = space.values["SPLIT"][0]
-    space = space.where(lambda SPLIT: fewest == SPLIT)
-    if "wgmma" not in space.values["MATH"]:
-        return list(space)
-    return list(
-        space.where(lambda MATH, TILE_M, TILE_K: TILE_K * itemsize >= 128 and (MATH == "wgmma" or TILE_M <= 32))
-    )
+    is_hopper = "wgmma" in space.values["MATH"]
+
+    def suits(MATH: str, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:
+        if MATH == "wgmma":
+            return TILE_K * itemsize == (256 if TILE_M + TILE_N <= _SMALL_TILE_LINES else 128)
+        return not is_hopper or (TILE_K * itemsize >= 128 and STAGES in (2, 4))
+
+    tiles = list(space.where(lambda SPLIT: fewest == SPLIT).where(suits))
+    # The space lists STAGES in rising order, so this keeps each tile of wgmma with the most that fit.
+    deepest = {tuple((tile | {"STAGES": 0}).values()): tile for tile in tiles if hopper.runs(tile)}
+    return [*deepest.values(), *(tile for tile in tiles if not hopper.runs(tile))]

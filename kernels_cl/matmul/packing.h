@@ -1,6 +1,7 @@
-// First launches that copy an operand into a form that the tensor cores can take at full speed. Part of tensor.h.
+// First launches that copy an operand into a form that hopper.h or mma.h can take at full speed.
 //
-//   pad_rows        pads rows to a multiple of 16 bytes, which asynchronous copies need
+//   pad_rows        pads rows to a multiple of 16 bytes, which asynchronous copies need, and long ones to whole
+//                   cache lines, which halves the copy engine's requests
 //   transpose_int8  also turns int8 to lie along k, the only way that wgmma reads it
 #pragma once
 
@@ -11,28 +12,31 @@
 #define Y_PACKED 0  // 1: and that of y
 #endif
 
-#if INT8
-typedef uchar element_bits;
-#else
-typedef ushort element_bits;
-#endif
-
 #define PIECE_ELEMENTS (16 / ELEMENT_BYTES)
+#define LINE_ELEMENTS (128 / ELEMENT_BYTES)
 
-INLINE uint packed_pitch(uint length) { return (length + PIECE_ELEMENTS - 1) / PIECE_ELEMENTS * PIECE_ELEMENTS; }
+INLINE uint packed_pitch(uint length) {
+    uint unit = length > LINE_ELEMENTS ? LINE_ELEMENTS : PIECE_ELEMENTS;
+    return (length + unit - 1) & -unit;
+}
 
-// Four bytes from any address, of which the first `count` elements exist. The rest are zero.
-INLINE uint gather_word(__global const element *from, int count) {
-    uint word = 0;
-    UNROLL for (int i = 0; i < 4 / ELEMENT_BYTES; i++)
-        if (i < count) word |= (uint)((__global const element_bits *)from)[i] << 8 * ELEMENT_BYTES * i;
-    return word;
+// Reads `words` words from any address, by way of the aligned words that they overlap. Only the first `count` elements
+// exist, and the rest are zero.
+INLINE void gather_words(uint *to, int words, __global const element *from, int count) {
+    int bytes = clamp(count, 0, PIECE_ELEMENTS) * ELEMENT_BYTES, skipped = (size_t)from % 4;
+    __global const uint *aligned = (__global const uint *)((__global const char *)from - skipped);
+    uint low = load_word_or_zero(aligned, bytes > 0);
+    UNROLL for (int i = 0; i < words; i++) {
+        uint high = load_word_or_zero(aligned + i + 1, skipped + bytes > 4 * (i + 1));
+        to[i] = lowest_bytes(pick_bytes(low, high, 0x3210 + 0x1111 * skipped), max(bytes - 4 * i, 0));
+        low = high;
+    }
 }
 
 INLINE uint4 gather_piece(__global const element *from, int count) {
-    const int step = 4 / ELEMENT_BYTES;
-    return (uint4)(gather_word(from, count), gather_word(from + step, count - step),
-                   gather_word(from + 2 * step, count - 2 * step), gather_word(from + 3 * step, count - 3 * step));
+    uint words[4];
+    gather_words(words, 4, from, count);
+    return (uint4)(words[0], words[1], words[2], words[3]);
 }
 
 #if X_PACKED || Y_PACKED
@@ -58,7 +62,7 @@ __kernel void transpose_int8(__global uchar *restrict packed, __global const ele
     from += (matrix * k + first_k) * lines + line;
     uint words[16];
     UNROLL for (int i = 0; i < 16; i++, from += lines)
-        words[i] = first_k + i >= k ? 0 : lines % 4 ? gather_word(from, lines - line) : *(__global const uint *)from;
+        gather_words(words + i, 1, from, first_k + i < k ? min(lines - line, 4u) : 0);
     UNROLL for (int i = 0; i < 4; i++) {
         uint turned[4], both = 0x40 + 0x11 * i;
         UNROLL for (int j = 0; j < 4; j++)

@@ -1,6 +1,7 @@
 // Int4 fully-connected: y[m, n] = sum over k of x[m, k] * (w[n, k] - zero) * scale + bias[n], summed in f32.
 //
-//   quantize     with DYNAMIC_GROUP: turns each group of activations into int8 and a scale
+//   quantize     with DYNAMIC_GROUP: turns each group of activations into int8 and a scale. With FUSED,
+//                prefill does that itself
 //   decode       for few rows: weights go straight to registers, and the work-items of a group split K
 //   prefill      for many rows: a group multiplies tiles that it holds in local memory
 //   sum_splits   where several groups split K too: adds up what they found. wgmma does that in its own launch
@@ -11,7 +12,7 @@
 
 #include "fully_connected/tiles.h"
 
-#if DYNAMIC_GROUP
+#if DYNAMIC_GROUP && !FUSED
 #include "fully_connected/quantize.cl"
 #endif
 

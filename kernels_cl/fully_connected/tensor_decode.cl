@@ -6,9 +6,14 @@
 #ifndef TENSOR_CORES
 #define TENSOR_CORES 1
 #endif
+#ifndef RESIDENT
+#define RESIDENT 0  // on Hopper: the groups that a compute unit must hold at once. 0: the compiler chooses
+#endif
 
 #include "fragments.h"
 #include "tensor_stores.h"
+
+#include "../shared/hopper_memory.h"
 
 INLINE void load_rows(Activations *rows, Inputs in, uint first_row, uint at) {
     __global const run_bits *from =
@@ -45,6 +50,9 @@ INLINE void sum_layers(Totals *totals, __local float4 shared[LANE_QUADS][WG], ui
 
 MULTIPLY_KERNEL(decode) {
     __local float4 shared[LANE_QUADS][WG];
+#if RESIDENT
+    REQUIRE_RESIDENT(RESIDENT);
+#endif
     Inputs in = {x, x_scales, weights, scales, zeros, m, k, n};
     Output output = {y, partials, bias, m, n};
     Place place = find_place(m);

@@ -8,7 +8,7 @@
 //   layer 1    | tile 0, steps 1, 3 | tile 1, steps 1, 3 |    | rows 4..7 | rows 4..7 |
 //
 // Groups along the launch's second dimension take steps in turn as well. A tile that hangs over the edge reads
-// the last rows or channels again, and stores nothing for them.
+// the last rows or channels again, and stores nothing for them. warpgroup_prefill.cl divides the work in its own way.
 #pragma once
 
 #define VEC 8
@@ -27,6 +27,9 @@
 #ifndef WARPGROUPS
 #define WARPGROUPS 0  // 1: on tensor cores, prefill multiplies with wgmma
 #endif
+#ifndef FUSED
+#define FUSED 0  // 1: with wgmma, each group quantizes the f16 activations that it needs
+#endif
 #ifndef TILE_M
 #define TILE_M (TENSOR_CORES ? 8 : 1)  // rows in a tile
 #endif
@@ -40,7 +43,10 @@
 #define BLOCKS (TENSOR_CORES ? 1 : 8)  // tiles side by side in a group
 #endif
 #ifndef WG
-#define WG 64  // work-items in a group
+#define WG 64  // work-items in a group that multiply
+#endif
+#ifndef GROUP_ITEMS
+#define GROUP_ITEMS WG  // with wgmma there are more, which copy and quantize
 #endif
 
 #define UNIT_ITEMS (TENSOR_CORES ? 32 : 1)
@@ -52,7 +58,9 @@
 #define SPANS (TILE_K / SPAN)
 #define PARTS (INT8 ? 2 : 4)  // on tensor cores: 32-bit registers for 8 activations, or 8 unpacked weights
 
-#if INT8
+#if FUSED
+typedef half activation;
+#elif INT8
 typedef char activation;
 #elif DYNAMIC_GROUP
 typedef float activation;
@@ -60,13 +68,14 @@ typedef float activation;
 typedef element activation;
 #endif
 
-// x_scales is [k / DYNAMIC_GROUP][m]; partials is [split][m][n].
-#define MULTIPLY_KERNEL(name)                                                                                      \
-    __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void name(                                            \
-        __global element *restrict y, __global float *restrict partials, __global const activation *restrict x,    \
-        __global const float *restrict x_scales, __global const uchar *restrict weights,                           \
-        __global const float *restrict scales, __global const uchar *restrict zeros,                               \
-        __global const float *restrict bias, int m, int k, int n)
+// x_scales is [k / DYNAMIC_GROUP][m]; partials is [split][m][n]. wgmma orders both in its own way, and has a tensor map
+// for each group in `maps`.
+#define MULTIPLY_KERNEL(name)                                                                                   \
+    __kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void name(                                \
+        __global element *restrict y, __global float *restrict partials, __global const activation *restrict x, \
+        __global const float *restrict x_scales, __global const uchar *restrict weights,                        \
+        __global const float *restrict scales, __global const uchar *restrict zeros,                            \
+        __global const float *restrict bias, __global uchar *restrict maps, int m, int k, int n)
 
 typedef struct {
     uint row, channel;       // the group's corner

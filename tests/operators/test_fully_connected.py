@@ -21,6 +21,7 @@ from workbench.operators.fully_connected.problems import checked_kernel, make_ke
 from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.spaces import legal_space
 from workbench.operators.fully_connected.upstream import upstream_config
+from workbench.operators.fully_connected.warpgroups import legal_tiles
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
 # OpenVINO's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
@@ -107,9 +108,8 @@ TENSOR_CONFIGS = [
     tensor_config("decode", "mma", 8, 32, 2, layers=2),
     tensor_config("decode", "mma", 32, 128, 1, layers=4, split=2),
     tensor_config("prefill", "mma", 64, 128, 4, split=2),
-    tensor_config("prefill", "wgmma", 128, 128, 12),
-    tensor_config("prefill", "wgmma", 48, 128, 4, split=8),
-    tensor_config("prefill", "wgmma", 32, 128, 16, split=2),
+    tensor_config("prefill", "wgmma", 96, 128, 12),
+    tensor_config("prefill", "wgmma", 48, 128, 4, layers=2, split=8),
 ]
 
 
@@ -123,17 +123,59 @@ def test_every_kernel_of_a_gpu_reads_every_layout(gpu, mix, k, n):
     assert_none_fails(narrowed(kernel, legal, mix[:1]), gpu)
 
 
-@pytest.mark.parametrize("warps", [4, 8, 12, 16])
-@pytest.mark.parametrize(("group", "dynamic_group"), [(32, 0), (128, 0), (64, 64)])
-def test_every_wgmma_tile_over_many_steps(gpu, group, dynamic_group, warps):
-    """In groups of 32 or 64, the last step is short."""
-    kernel = make_kernel(gpu, 275, 1920 + group % 128, 479, "float16", group, dynamic_group, OSV64, everything=True)
-    if "wgmma" not in kernel.space.values["MATH"]:
+def wgmma_tiles(gpu, layout, m, k, n, group, dynamic_group, keep, *, signed=False):
+    """Returns a kernel over the tiles that `keep` accepts."""
+    if gpu.compute_capability != (9, 0):
         pytest.skip("wgmma needs Hopper")
-    tiles = kernel.where(
-        lambda MATH, BLOCKS, TILE_M, SPLIT: ("wgmma", warps, TILE_M % 5 % 3 + 1) == (MATH, BLOCKS, SPLIT)
-    )
-    assert_none_fails(tiles, gpu)
+    x, *parts = layer_data(m, k, n, signed=signed, dtype="float16", group=group)
+    weights = ops.Int4Weights(*parts, layout)
+    layer = layer_of(x, weights, dynamic_group, [layout])
+    kernel = checked_kernel(x, weights, layer, gpu, weights.with_layout)
+    return narrowed(kernel, [tile.config for tile in legal_tiles(layer) if keep(tile)], [layout])
+
+
+@pytest.mark.parametrize("layout", range(4))
+@pytest.mark.parametrize("step", [128, 256])
+@pytest.mark.parametrize("quantized", [False, True])
+def test_every_wgmma_tile_over_many_steps(gpu, quantized, step, layout):
+    """A tile's size picks its layout and its split. In groups of 32 or 64, the last step is short."""
+
+    def keep(tile):
+        in_layout = (tile.rows // 16 + tile.warps // 4 + tile.layers) % 4 == layout
+        return tile.step == step and in_layout and tile.split == tile.rows % 5 % 3 + 1
+
+    group = (128, 32, 64, 128)[(layout + step // 256) % 4]
+    sizes = (275, 2944 + group % 128, 479 - layout // 2, group, group * quantized)
+    assert_none_fails(wgmma_tiles(gpu, list(LAYOUTS)[layout], *sizes, keep, signed=step == 256), gpu)
+
+
+@pytest.mark.parametrize(("m", "dynamic_group"), [(3, 64), (291, 64), (291, 0)])
+def test_a_work_group_makes_one_tile_after_another(gpu, m, dynamic_group):
+    def keep(tile):
+        return (tile.step, tile.warps, tile.layers, tile.split) == (128, 4, 1, 1) and tile.rows in (16, 112)
+
+    n = 64 * (2 * gpu.compute_units + 3) - 5
+    assert_none_fails(wgmma_tiles(gpu, OSV64, m, 704, n, 64, dynamic_group, keep), gpu)
+
+
+@pytest.mark.parametrize("path", ["prefill", "fused"])
+def test_wgmma_rounds_half_to_even_and_nan_and_inf_spoil_only_their_rows(gpu, path):
+    if gpu.compute_capability != (9, 0):
+        pytest.skip("wgmma needs Hopper")
+    x = np.random.default_rng(0).integers(-254, 255, (21, 128)).astype(np.float16) / 2
+    x[:, 9], x[1] = 127, x[1] * 1e-6
+    x[2, 100], x[3, 5], x[12, 77] = np.nan, np.inf, -np.inf
+    y = ops.fully_connected(x, identity(), dynamic_group=128, device=gpu, config={"PATH": path, "MATH": "wgmma"})
+    finite = np.isfinite(x).all(axis=1)
+    assert np.array_equal(y[finite], model(x[finite], np.eye(128), 1, 0, 128).astype(np.float16))
+    assert not np.isfinite(y[~finite]).any()
+
+
+def test_zero_points_in_finer_groups_than_the_activations_on_a_gpu(gpu):
+    for m in (5, 300):
+        x, values, scales, zeros = layer_data(m, 2560, 37, dtype="float16", group=32)
+        y = ops.fully_connected(x, ops.Int4Weights(values, scales[:, :1], zeros), dynamic_group=128, device=gpu)
+        assert_close(y, model(x, values, scales[:, :1], zeros, 128))
 
 
 def assert_none_fails(kernel, device):
@@ -342,6 +384,17 @@ def test_every_gpu_has_a_legal_default_at_every_shape(device):
         assert rule in legal_space(device, layer)
 
     check()
+
+
+@pytest.mark.parametrize("dynamic_group", [0, 32])
+@pytest.mark.parametrize("m", [1, 40, 2000])
+def test_wgmmas_default_suits_the_sizes_that_a_config_names(m, dynamic_group):
+    layer = Layer(m=m, k=4096, n=1000, half=True, group=32, dynamic_group=dynamic_group, layouts=(OSV64,))
+    for rows in (32, 64, 128):
+        for wanted in ({"MATH": "wgmma", "TILE_M": rows}, {"PATH": "prefill", "TILE_M": rows, "BLOCKS": 4, "WG": 128}):
+            words = {name: str(value) for name, value in wanted.items()}
+            default = shortlist(replace(GPU, compute_capability=(9, 0)), layer, **words)[0]
+            assert default | wanted | {"MATH": "wgmma"} == default
 
 
 @pytest.mark.parametrize("name", ["decode", "prefill", "quantize"])

@@ -1,6 +1,7 @@
 """The operator as a tunable kernel."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,17 @@ from workbench.operators.building import bundled_source
 from workbench.operators.fully_connected import spaces, warpgroups
 from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS, padded
-from workbench.operators.fully_connected.shortlists import shortlist
+from workbench.operators.fully_connected.shortlists import resident_decoders, shortlist
+from workbench.operators.fully_connected.warpgroups import Tile
 from workbench.operators.fully_connected.weights import Int4Weights
 
 TYPES = ("float32", "float16")
+_TILE_PARAMETERS = ("PATH", "MATH", "TILE_M", "TILE_K", "BLOCKS", "WG", "SPLIT")
 # For the launches before and after the product.
 _GROUP_ITEMS = 128
 _SUM_ROWS = 4
+_TENSOR_MAP_BYTES = 128
+_SCALED_ROWS = 16  # as in rounding.h
 
 
 def padded_rows(x: np.ndarray, weights: Int4Weights) -> np.ndarray:
@@ -38,7 +43,7 @@ def kernel_for(
 ) -> wb.Kernel:
     """Makes the kernel over every legal configuration. `x` comes from `padded_rows`.
 
-    `relaid` returns the weights in a named layout. The default configuration suits the PATH and MATH in `wanted`.
+    `relaid` returns the weights in a named layout. The default configuration suits the parameters in `wanted`.
     """
     m, k, n = layer.m, layer.k, layer.n
     constants = {
@@ -58,11 +63,11 @@ def kernel_for(
         "BLOCK_WIDTH": lambda LAYOUT: LAYOUTS[LAYOUT].width,
         "WORD_LAYOUT": lambda LAYOUT: LAYOUT == WORDS,
     }
-    wanted = wanted or {}
+    wanted = {name: str(value) for name, value in (wanted or {}).items() if name in _TILE_PARAMETERS}
     common: dict[str, Any] = {
         "name": "fully_connected",
         "space": spaces.legal_space(device, layer),
-        "default": shortlist(device, layer, *(str(wanted.get(name, "")) or None for name in ("PATH", "MATH")))[0],
+        "default": shortlist(device, layer, **wanted)[0],
         "shape": {
             "m": m,
             "k": weights.shape[1],
@@ -83,16 +88,15 @@ def kernel_for(
         defines["SHARED_UNPACKING"] = device.vendor == "GenuineIntel"
         return wb.Kernel(source, "fully_connected", args=args, defines=defines, **common)
 
-    scratch, launches = _opencl_launches(layer)
+    scratch, launches = _opencl_launches(device, layer)
     defines |= {
-        "PREFILL": lambda PATH: PATH == "prefill",
+        "PREFILL": lambda PATH: PATH != "decode",
+        "FUSED": lambda PATH: PATH == "fused",
         "INT8": lambda MATH: layer.dynamic_group > 0 and MATH != "float",
         "TENSOR_CORES": lambda MATH: MATH in spaces.TENSOR_MATHS,
         "WARPGROUPS": lambda MATH: MATH == "wgmma",
-        "STAGES": lambda MATH, TILE_M, TILE_K, BLOCKS: (
-            warpgroups.stages(layer, TILE_M, TILE_K, BLOCKS) if MATH == "wgmma" else None
-        ),
-        "SPLITS_K": lambda MATH, SPLIT: MATH == "wgmma" and SPLIT > 1,
+        **{name: partial(_tile_define, device, layer, name) for name in warpgroups.DEFINES},
+        "RESIDENT": partial(_resident, device, layer),
         "WHOLE_STEPS": lambda TILE_K: k % TILE_K == 0,
         "DP4A": device.compute_capability >= (6, 1),
     }
@@ -103,19 +107,38 @@ def kernel_for(
     return wb.Kernel(source, args=args, launches=launches, defines=defines, flags=flags, **common)
 
 
-def _opencl_launches(layer: Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
+def _tile_define(device: wb.Device, layer: Layer, name: str, /, **config: Any) -> int | None:
+    """Returns a define that only wgmma has."""
+    return warpgroups.DEFINES[name](Tile.of(layer, config), device) if config["MATH"] == "wgmma" else None
+
+
+def _resident(device: wb.Device, layer: Layer, /, **config: Any) -> int | None:
+    if (config["PATH"], config["MATH"]) != ("decode", "mma"):
+        return None
+    groups = _groups(device, layer, config) * config["SPLIT"]
+    return resident_decoders(device, layer, config["TILE_M"], groups, config["WG"])
+
+
+def _groups(device: wb.Device, layer: Layer, config: dict[str, Any]) -> int:
+    """Counts the work-groups of each split."""
+    if config["MATH"] == "wgmma":
+        return Tile.of(layer, config).groups(device)
+    rows = spaces.group_rows(*(config[name] for name in ("PATH", "MATH", "TILE_M", "BLOCKS", "WG")))
+    return int(-(-layer.m // rows) * -(-layer.n // (config["BLOCKS"] * config["TILE_N"])))
+
+
+def _opencl_launches(device: wb.Device, layer: Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
     """Returns the scratch arguments that only OpenCL needs, and the launches."""
     m, k, n, quantized = layer.m, layer.k, layer.n, layer.dynamic_group > 0
 
-    def items(PATH: str, MATH: str, TILE_M: int, TILE_N: int, BLOCKS: int, WG: int, SPLIT: int) -> tuple[int, int]:
-        rows = spaces.group_rows(PATH, MATH, TILE_M, BLOCKS, WG)
-        return -(-m // rows) * -(-n // (BLOCKS * TILE_N)) * WG, SPLIT
+    def group(**config: Any) -> tuple[int, int]:
+        return Tile.of(layer, config).items if config["MATH"] == "wgmma" else config["WG"], 1
 
-    def group(WG: int) -> tuple[int, int]:
-        return WG, 1
+    def items(**config: Any) -> tuple[int, int]:
+        return _groups(device, layer, config) * group(**config)[0], config["SPLIT"]
 
-    def staged(MATH: str) -> wb.Scratch:
-        return wb.Scratch(m * k * (4 if MATH == "float" else 1) if quantized else 0)
+    def staged(PATH: str, MATH: str) -> wb.Scratch:
+        return wb.Scratch(m * k * (4 if MATH == "float" else 1) if quantized and PATH != "fused" else 0)
 
     def partials(MATH: str, TILE_M: int, TILE_N: int, BLOCKS: int, SPLIT: int) -> wb.Scratch:
         if SPLIT == 1:
@@ -125,14 +148,19 @@ def _opencl_launches(layer: Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
         tiles = -(-m // TILE_M) * -(-n // (BLOCKS * TILE_N))  # in split_k.h, each has a counter and every split's sums
         return wb.Scratch(tiles * (16 + 4 * SPLIT * TILE_M * BLOCKS * TILE_N))
 
+    def maps(**config: Any) -> wb.Scratch:
+        groups = _groups(device, layer, config) * config["SPLIT"]
+        return wb.Scratch(_TENSOR_MAP_BYTES * groups if config["MATH"] == "wgmma" else 0)
+
     def product(entry: str, rows: str, when: Callable[..., bool]) -> wb.Launch:
-        names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "m", "k", "n"]
+        names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "maps", "m", "k", "n"]
         return wb.Launch(entry, names, global_size=items, local_size=group, when=when)
 
     scratch = {
         "staged": staged,
-        "x_scales": wb.Scratch(4 * m * k // layer.dynamic_group if quantized else 0),
+        "x_scales": wb.Scratch(4 * padded(m, _SCALED_ROWS) * k // layer.dynamic_group if quantized else 0),
         "partials": partials,
+        "maps": maps,
         "splits": lambda SPLIT: np.int32(SPLIT),
     }
     rows = "staged" if quantized else "x"
@@ -142,7 +170,10 @@ def _opencl_launches(layer: Layer) -> tuple[dict[str, Any], list[wb.Launch]]:
     ]
     if quantized:
         names = ["staged", "x_scales", "x", "m", "k"]
-        launches.insert(0, wb.Launch("quantize", names, global_size=m * k // 8, local_size=_GROUP_ITEMS))
+        quantize = wb.Launch(
+            "quantize", names, global_size=m * k // 8, local_size=_GROUP_ITEMS, when=lambda PATH: PATH != "fused"
+        )
+        launches = [quantize, *launches, product("prefill", "x", lambda PATH: PATH == "fused")]
     sum_splits = wb.Launch(
         "sum_splits",
         ["y", "partials", "bias", "m", "n", "splits"],

@@ -1,5 +1,6 @@
 """Lists the configurations that are worth timing at a shape, most promising first. The first is the default."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -7,19 +8,22 @@ from functools import lru_cache, partial
 import workbench as wb
 from workbench.operators.building import instruction_sets
 from workbench.operators.fully_connected import warpgroups
+from workbench.operators.fully_connected.estimates import estimated_time
 from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import LAYOUTS, WORDS
 from workbench.operators.fully_connected.spaces import C_BLOCK_CHANNELS, TENSOR_MATHS, WARP, legal_space, maths
 
 # TILE_M for each instruction set, best first: the most rows that leave registers free for unpacking weights.
 _C_TILE_ROWS = {"avx512": (8, 6, 12), "avx2": (3, 4, 5), "neon": (4, 5, 3), "plain": (4, 2, 3)}
-_MOST_DECODE_ROWS = {"wgmma": 0, "mma": 32, "int": 16, "float": 16}
+# A compute unit has 96 registers for each of 640 work-items, and 64 for each of 1,024.
+_MOST_ROOMY_ITEMS, _MOST_RESIDENT_ITEMS = 640, 1024
+_MOST_DECODE_ROWS = {"mma": 32, "int": 16, "float": 16}
 
 
 @lru_cache(maxsize=256)
-def shortlist(device: wb.Device, layer: Layer, path: object = None, kind: object = None) -> tuple[wb.Config, ...]:
-    """Lists them for the layer's last layout. `path` and `kind` ask for a PATH and a MATH, where those are legal."""
-    proposed = _c_configs(device, layer) if device.language == "c" else _opencl_configs(device, layer, path, kind)
+def shortlist(device: wb.Device, layer: Layer, **wanted: str) -> tuple[wb.Config, ...]:
+    """Lists them for the layer's last layout. `wanted` asks for a PATH, a MATH and wgmma's sizes, where legal."""
+    proposed = _c_configs(device, layer) if device.language == "c" else _opencl_configs(device, layer, wanted)
     configs = [{"LAYOUT": layer.layouts[-1]} | config for config in proposed]
     distinct = {tuple(config.values()): config for config in configs if config in legal_space(device, layer)}
     return tuple(distinct.values()) or shortlist(device, layer)
@@ -38,29 +42,35 @@ def _c_configs(device: wb.Device, layer: Layer) -> Iterator[wb.Config]:
     return (first | change for change in [{}, *changes])
 
 
-def _opencl_configs(device: wb.Device, layer: Layer, path: object, kind: object) -> Iterator[wb.Config]:
+def _opencl_configs(device: wb.Device, layer: Layer, wanted: dict[str, str]) -> Iterator[wb.Config]:
+    path, kind = wanted.get("PATH"), wanted.get("MATH")
     kinds = [each for each in maths(device, layer) if kind in (None, each)]
     if path == "decode" or (not path and _decodes_faster_than_wgmma(layer)):
         kinds = [each for each in kinds if each != "wgmma"] or kinds
     # The second kind of arithmetic gets one try, in case this device differs from those that set the order.
-    lists = [list(_configs_of(device, layer, path, each)) for each in kinds[:2]]
+    lists = [list(_configs_of(device, layer, wanted, each)) for each in kinds[:2]]
     yield from (config for configs in lists[:1] for config in configs)
-    yield from (configs[0] for configs in lists[1:])
+    yield from (configs[0] for configs in lists[1:] if configs)
     if not path and not kind:  # fits any device
         yield from _cpu_decode(layer, "float")[: 1 if device.max_group_size < 256 else 0]
 
 
 def _decodes_faster_than_wgmma(layer: Layer) -> bool:
-    """Decode starts sooner, but only wgmma splits K cheaply among work-groups, which a long, narrow layer needs."""
-    if layer.m <= 8:
-        return layer.k < max(6 * layer.n, 8192)
-    return layer.m <= 16 and layer.k < 1.5 * layer.n
+    """Decode starts sooner, and wastes less on a few rows.
+
+    But only wgmma quantizes without a first launch, and splits K cheaply, as a long, narrow layer needs.
+    """
+    fuses = layer.dynamic_group and layer.half
+    longest = max(6 * layer.n, 8192) if layer.span == 128 else max(4 * layer.n, 4096)
+    return layer.m <= 8 and not fuses and layer.k < longest
 
 
-def _configs_of(device: wb.Device, layer: Layer, path: object, kind: str) -> list[wb.Config]:
-    on_gpu = device.kind == "gpu"
+def _configs_of(device: wb.Device, layer: Layer, wanted: dict[str, str], kind: str) -> list[wb.Config]:
+    path, on_gpu = wanted.get("PATH"), device.kind == "gpu"
+    if kind == "wgmma" and path != "decode":
+        return _warpgroup_prefill(device, layer, wanted)
     if path == "prefill" or (not path and on_gpu and layer.m > _MOST_DECODE_ROWS[kind]):
-        return {"wgmma": _warpgroup_prefill, "mma": _tensor_prefill}.get(kind, _portable_prefill)(device, layer, kind)
+        return (_tensor_prefill if kind == "mma" else _portable_prefill)(device, layer, kind)
     if kind in TENSOR_MATHS:
         return _tensor_decode(device, layer)
     return _portable_decode(device, layer, kind) if on_gpu else _cpu_decode(layer, kind)
@@ -86,6 +96,16 @@ def _split(device: wb.Device, layer: Layer, rows: int, channels: int, groups_per
     return max(split for split in (1, 2, 4, 8) if split <= max(1, most))
 
 
+def resident_decoders(device: wb.Device, layer: Layer, rows: int, groups: int, items: int) -> int:
+    """Counts the work-groups of tensor_decode.cl that a compute unit should hold. 0 lets the compiler choose.
+
+    With small groups of weights, its choice saves registers, and takes up to a third longer.
+    """
+    if device.compute_capability != (9, 0) or layer.span == 128 or layer.dynamic_group or rows > 8:
+        return 0
+    return min(math.ceil(groups / device.compute_units), _MOST_RESIDENT_ITEMS // items)
+
+
 def _tensor_decode(device: wb.Device, layer: Layer) -> list[wb.Config]:
     rows, step = _rows_for(layer.m, 8, 32), math.gcd(layer.k, 128)
     # `depth` warps split each tile's K, so that all tiles' warps about fill the device once.
@@ -94,7 +114,11 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[wb.Config]:
     words = layer.layouts[-1] == WORDS
     blocks = 2 if rows == 8 and depth <= (4 if words else 2) else 1
     other_step = max(32, step // 2)
-    if words and rows == 8 and depth == 2:  # tiles are plentiful, so use warps with fewer registers
+    # Where tiles are plentiful, a shorter step suits the fewer registers that each warp gets.
+    items = WARP * blocks * depth
+    resident = resident_decoders(device, layer, rows, -(-layer.n // (32 * blocks)), items)
+    crowded = resident * items > _MOST_ROOMY_ITEMS if resident else words and rows == 8 and depth == 2
+    if crowded:
         step, other_step = other_step, step
 
     def config(
@@ -117,8 +141,10 @@ def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Confi
     return [config(64, 4), config(128 if layer.m > 64 else 32, 4), config(64, 8)]
 
 
-def _warpgroup_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:
-    return sorted(warpgroups.configs(layer), key=partial(warpgroups.time, device, layer))[:4]
+def _warpgroup_prefill(device: wb.Device, layer: Layer, wanted: dict[str, str]) -> list[wb.Config]:
+    tiles = warpgroups.legal_tiles(layer)
+    tiles = [tile for tile in tiles if all(str(tile.config[name]) == value for name, value in wanted.items())]
+    return [tile.config for tile in heapq.nsmallest(4, tiles, key=partial(estimated_time, device))]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:

@@ -83,7 +83,8 @@ def _legal_space(device: wb.Device, layer: Layer) -> wb.Space:
     space = space.where(tile_exists).where(group_fits)
     if "wgmma" not in maths(device, layer):
         return space
-    more = [{"LAYOUT": layout} | config for layout in layer.layouts for config in warpgroups.configs(layer)]
+    configs = [tile.config for tile in warpgroups.legal_tiles(layer)]
+    more = [{"LAYOUT": layout} | config for layout in layer.layouts for config in configs]
     return space_of([*space, *more])
 
 

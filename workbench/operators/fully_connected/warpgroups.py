@@ -1,98 +1,145 @@
-"""The tiles of warpgroup_prefill.cl, and an estimate of each one's time."""
+"""The tiles of warpgroup_prefill.cl: what each needs of a compute unit, and which are legal."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import product
 
 import workbench as wb
 from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import padded
 
-_ROWS = (16, 32, 48, 64, 96, 128, 160, 192, 256)
+_ROWS = range(16, 257, 16)
 _STEPS = (128, 256)
-_WARPS = (4, 8, 12, 16)
+_WARPS = ((4, 1), (4, 2), (8, 1), (8, 2), (12, 1), (16, 1))  # side by side, and their layers
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 12)
-_WARP_CHANNELS = 16
-# What a compute unit holds. The driver keeps 1 KiB of local memory for each work-group, and the kernel some more.
-_REGISTERS, _LOCAL_BYTES, _RESERVED_BYTES = 65536, 228 << 10, 3 << 10
-_MOST_ITEM_REGISTERS = 255
-# Of a work-item, besides its sums: the fewest with which it doesn't spill much, and what it takes where it may.
-_FEWEST_OTHER_REGISTERS, _USUAL_OTHER_REGISTERS = {"f16": 56, "int8": 40}, 80
+_WARP, _WARPGROUP, _WARP_CHANNELS = 32, 128, 16
+# What a compute unit holds, less the local memory that the driver and the kernel keep for themselves.
+_REGISTERS, _LOCAL_BYTES = 65536, 225 << 10
+# Registers of a work-item: the most, a copier's, those besides the sums, and more that help the compiler.
+_MOST_REGISTERS, _COPIER_REGISTERS, _OTHER_REGISTERS, _SPARE_REGISTERS = 255, 32, 64, 16
 _FEWEST_STAGES, _MOST_STAGES = 3, 8
-
-# Nanoseconds of one compute unit, fitted to sweeps on an H200. Only their ratios matter.
-_STEP, _UNPACKED_K = 32, 0.69  # a warpgroup's work in each step, and for each k
-_ROW_K = {"f16": 0.0083, "int8": 0.0041}  # its products, for each row and k
-_ROW_SPAN = {"f16": 0.49, "int8": 1.2}  # its scaling, for each row and span
-_COPIED_BYTE = 0.0061
-_STEP_WAIT, _SPAN_WAIT = 130, 30  # what a warpgroup waits, during which others can work
-_WAVE, _STORED_SUM = 340, 0.071
-_JOIN, _JOINED_SUM = 2600, 0.045  # splitting K at all, and each sum of each part
+# The copy engine starts half a microsecond late. With this many rows, and this much k in a work-group, it catches up.
+_ENGINE_ROWS, _ENGINE_K = 96, 2560
 
 
-def configs(layer: Layer) -> list[wb.Config]:
-    """Lists the legal configurations: those whose sums fit in registers, and three of whose stages in local memory."""
+@dataclass(frozen=True)
+class Tile:
+    """What a work-group makes at a time: `rows` by 16 channels for each of `warps`, in steps of `step` k."""
 
-    def fits(rows: int, step: int, warps: int) -> bool:
-        registers = _sum_registers(layer, rows) + _FEWEST_OTHER_REGISTERS[_kind(layer)]
-        in_registers = registers <= min(_MOST_ITEM_REGISTERS, _REGISTERS // (32 * warps))
-        return in_registers and _least_bytes(layer, rows, step, warps) <= _LOCAL_BYTES
+    layer: Layer
+    fused: bool
+    rows: int
+    step: int
+    warps: int
+    layers: int
+    split: int
 
+    @classmethod
+    def of(cls, layer: Layer, config: wb.Config) -> "Tile":
+        rows, step, warps, items, split = (int(config[name]) for name in ("TILE_M", "TILE_K", "BLOCKS", "WG", "SPLIT"))
+        return cls(layer, config["PATH"] == "fused", rows, step, warps, items // _WARP // warps, split)
+
+    @property
+    def config(self) -> wb.Config:
+        sizes = {"TILE_M": self.rows, "TILE_N": _WARP_CHANNELS, "TILE_K": self.step, "BLOCKS": self.warps}
+        path = "fused" if self.fused else "prefill"
+        return {"PATH": path, "MATH": "wgmma", **sizes, "WG": self.multipliers, "SPLIT": self.split}
+
+    @property
+    def channels(self) -> int:
+        return self.warps * _WARP_CHANNELS
+
+    @property
+    def count(self) -> int:
+        """How many tiles cover the output."""
+        return -(-self.layer.m // self.rows) * -(-self.layer.n // self.channels)
+
+    @property
+    def spans(self) -> int:
+        """How often scales change in a step."""
+        return self.step // math.gcd(self.layer.group, self.layer.dynamic_group, 128)
+
+    @property
+    def multipliers(self) -> int:
+        return _WARP * self.warps * self.layers
+
+    @property
+    def items(self) -> int:
+        """Adds a warpgroup of copiers and, if fused, two of quantizers where the registers allow, or else one."""
+        items = self.multipliers + _WARPGROUP
+        if not self.fused:
+            return items
+        return items + _WARPGROUP * (2 if self.registers <= _share(_REGISTERS, items + 2 * _WARPGROUP) else 1)
+
+    @property
+    def registers(self) -> int:
+        """What a multiplier needs. int8 has both sums and totals."""
+        return (self.rows if self.layer.dynamic_group else self.rows // 2) + _OTHER_REGISTERS
+
+    @property
+    def lends_registers(self) -> bool:
+        """Whether the copiers hand registers to the multipliers."""
+        tight = self.registers + _SPARE_REGISTERS > _share(_REGISTERS, self.items)
+        return tight and not self.fused and self.multipliers > _WARPGROUP
+
+    @property
+    def stage_bytes(self) -> int:
+        """As in stages.h."""
+        row_bytes = 2 * self.step
+        if self.layer.dynamic_group:
+            row_bytes = (3 if self.fused else 1) * self.step + 4 * self.spans
+        return padded(self.rows * row_bytes + self.channels * (self.step // 2 + 5 * self.spans), 1024)
+
+    @property
+    def stages(self) -> int:
+        return min(_MOST_STAGES, _LOCAL_BYTES // self.stage_bytes) // self.layers * self.layers
+
+    @property
+    def fits(self) -> bool:
+        registers = _share(_REGISTERS, self.items)
+        if self.lends_registers:
+            registers = _share(registers * self.items - _COPIER_REGISTERS * _WARPGROUP, self.multipliers)
+        return self.registers <= min(registers, _MOST_REGISTERS) and self.stages >= _FEWEST_STAGES
+
+    def groups(self, device: wb.Device) -> int:
+        """Counts the work-groups of each split. One that adds up no sums with others makes one tile after another."""
+        return min(self.count, device.compute_units) if self.split == self.layers == 1 else self.count
+
+    def uses_copy_engine(self, device: wb.Device) -> bool:
+        own_k = self.layer.k * self.count / self.groups(device) / self.split
+        large = self.rows >= _ENGINE_ROWS and own_k >= _ENGINE_K and self.layer.k >= self.step
+        return large and not self.layer.dynamic_group
+
+    @property
+    def slice_k(self) -> int:
+        """Unpacking a whole span of 128 at once hides more latency, where there are registers for it."""
+        roomy = self.step == 256 and self.multipliers <= 2 * _WARPGROUP and not self.layer.dynamic_group
+        return min(self.step // self.spans, 128 if roomy else 64)
+
+
+DEFINES: dict[str, Callable[[Tile, wb.Device], int]] = {
+    "GROUP_ITEMS": lambda tile, _: tile.items,
+    "STAGES": lambda tile, _: tile.stages,
+    "LANE_SUMS": lambda tile, _: tile.rows // 2,
+    "SLICE_K": lambda tile, _: tile.slice_k,
+    "ODD_N": lambda tile, _: tile.layer.n % 2,
+    "SPLITS_K": lambda tile, _: tile.split > 1,
+    "LENDS_REGISTERS": lambda tile, _: tile.lends_registers,
+    "COPY_ENGINE": Tile.uses_copy_engine,
+}
+
+
+def legal_tiles(layer: Layer) -> list[Tile]:
+    """Lists those whose sums fit in registers, and three of whose stages in local memory."""
+    fusions = (False, True) if layer.dynamic_group and layer.half else (False,)
     return [
-        {"PATH": "prefill", "MATH": "wgmma", "TILE_M": rows, "TILE_N": _WARP_CHANNELS, "TILE_K": step}
-        | {"BLOCKS": warps, "WG": 32 * warps, "SPLIT": split}
-        for rows, step, warps in product(_ROWS, _STEPS, _WARPS)
-        if fits(rows, step, warps)
+        Tile(layer, fused, rows, step, *warps, split)
+        for fused, rows, step, warps in product(fusions, _ROWS, _STEPS, _WARPS)
+        if Tile(layer, fused, rows, step, *warps, 1).fits
         for split in _SPLITS
     ]
 
 
-def resident_groups(layer: Layer, rows: int, step: int, warps: int) -> int:
-    """Counts the work-groups that a compute unit runs at once."""
-    by_registers = _REGISTERS // (32 * warps * (_sum_registers(layer, rows) + _USUAL_OTHER_REGISTERS))
-    return max(1, min(by_registers, _LOCAL_BYTES // _least_bytes(layer, rows, step, warps), max(_WARPS) // warps))
-
-
-def stages(layer: Layer, rows: int, step: int, warps: int) -> int:
-    """Counts the stages that fit in a work-group's share of local memory."""
-    room = _LOCAL_BYTES // resident_groups(layer, rows, step, warps) - _RESERVED_BYTES
-    return min(_MOST_STAGES, room // _stage_bytes(layer, rows, step, warps))
-
-
-def time(device: wb.Device, layer: Layer, config: wb.Config) -> float:
-    """Estimates the time. A step takes as long as all the resident warpgroups' work, or as one's work and waits."""
-    rows, step, warps, split = (int(config[name]) for name in ("TILE_M", "TILE_K", "BLOCKS", "SPLIT"))
-    channels, spans, kind = warps * _WARP_CHANNELS, _spans(layer, step), _kind(layer)
-    groups = math.ceil(-(-layer.m // rows) * -(-layer.n // channels) * split / device.compute_units)
-    waves = math.ceil(groups / resident_groups(layer, rows, step, warps))
-
-    work = _STEP + step * _UNPACKED_K + rows * (step * _ROW_K[kind] + spans * _ROW_SPAN[kind])
-    busy = groups * (warps / 4 * work + _COPIED_BYTE * _stage_bytes(layer, rows, step, warps))
-    alone = waves * (work + _STEP_WAIT + spans * _SPAN_WAIT)
-    sums = min(layer.m, rows) * channels
-    joining = _JOIN + _JOINED_SUM * split * sums if split > 1 else 0
-    ending = waves * (_WAVE + joining) + groups * _STORED_SUM * sums
-    return math.ceil(layer.k / step / split) * math.hypot(busy, alone) + ending
-
-
-def _kind(layer: Layer) -> str:
-    return "int8" if layer.dynamic_group else "f16"
-
-
-def _sum_registers(layer: Layer, rows: int) -> int:
-    """int8 has both sums and totals."""
-    return rows if layer.dynamic_group else rows // 2
-
-
-def _spans(layer: Layer, step: int) -> int:
-    return step // math.gcd(layer.group, layer.dynamic_group, 128)
-
-
-def _stage_bytes(layer: Layer, rows: int, step: int, warps: int) -> int:
-    """As in stages.h."""
-    spans = _spans(layer, step)
-    row_bytes = step + 4 * spans if layer.dynamic_group else 2 * step
-    return padded(rows * row_bytes + warps * _WARP_CHANNELS * (step // 2 + 5 * spans), 1024)
-
-
-def _least_bytes(layer: Layer, rows: int, step: int, warps: int) -> int:
-    return _FEWEST_STAGES * _stage_bytes(layer, rows, step, warps) + _RESERVED_BYTES
+def _share(registers: int, items: int) -> int:
+    return registers // items // 8 * 8

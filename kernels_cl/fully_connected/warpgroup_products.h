@@ -51,18 +51,16 @@ INLINE uint await_operands(Work work, Cursor at) {
 INLINE void multiply_tile(float *totals, Work work, Cursor *at) {
     Sums sums = {{0}};
     Slice slices[2];
-    Cursor before = *at;
     uint stage = await_operands(work, *at);
     load_slice(&slices[0], stage, 0);
     unpack_slice(&slices[0]);
     begin_span(&sums, slices[0].scales, stage, 0);
     pin_sums(sums.running);
-    FOR_STEPS(step, work, LAYERS)
+    FOR_STEPS(step, work, LAYERS) {
+        Cursor current = *at;
         UNROLL for (int i = 0; i < SLICES; i++) {
             multiply_slice(&sums, &slices[i % 2], stage, i * SLICE_K);
-            if (i == 0 && step > work.first_step) end_reading(&before);
             if (i == SLICES - 1) {  // after the last step, its first slice is unpacked again and not used
-                before = *at;
                 UNROLL for (int layer = 0; layer < LAYERS; layer++) advance(at);
                 if (step + LAYERS < work.end_step) stage = await_operands(work, *at);
             }
@@ -72,6 +70,8 @@ INLINE void multiply_tile(float *totals, Work work, Cursor *at) {
             unpack_slice(next);
             if (k % SPAN == 0) change_span(&sums, next->scales, stage, k / SPAN);
         }
-    end_reading(&before);
+        // A step ends with a span, so its products have finished. Freeing the stage any later starves a short ring.
+        end_reading(&current);
+    }
     UNROLL for (int i = 0; i < LANE_SUMS; i++) totals[i] = total_of(&sums, i);
 }

@@ -7,12 +7,14 @@
 //   scratch   | a counter for each warp of each tile | tile 0, warp 0: quad 0 of each split, quad 1 of each ... | ...
 //
 // The wait ends, since a GPU starts work-groups in order, and has room for a whole wave of tiles with all their splits.
+// If another process holds compute units for seconds, the launch fails, and doesn't hang the GPU.
 #pragma once
 
 #define STAGING_BYTES 0
 #define QUADS (LANE_SUMS / 4)
 #define COUNTER_BYTES 128
 #define LOADS_AT_ONCE 16
+#define MOST_LOOKS (1 << 24)  // at the counter: some seconds
 
 // One warp's part in its tile's exchange.
 typedef struct {
@@ -45,9 +47,12 @@ INLINE void arrive(Exchange exchange) {
 }
 
 INLINE void await_others(Exchange exchange) {
-    ulong seen;
-    do asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(exchange.counter) : "memory");
-    while (seen != COUNTER_MARK);
+    _Pragma("unroll 1") for (uint looks = 0;; looks++) {
+        ulong seen;
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(exchange.counter) : "memory");
+        if (seen == COUNTER_MARK) break;
+        if (looks == MOST_LOOKS) asm volatile("trap;");
+    }
     meet_in_warp();
 }
 

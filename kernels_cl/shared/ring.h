@@ -37,13 +37,6 @@ INLINE Cursor prepare_ring(uint barriers, uint writers, uint readers) {
     return (Cursor){barriers, 0, 0};
 }
 
-// A ring that every work-item both fills and reads.
-INLINE Cursor open_ring(uint barriers, uint group_size) {
-    Cursor start = prepare_ring(barriers, group_size, group_size / 32);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return start;
-}
-
 // A writer starts its asynchronous copies between these two. In the first lap, no stage needs waiting for.
 INLINE void begin_filling(Cursor at) { await_flip(empty_barrier(at), at.lap ^ 1); }
 INLINE void end_filling(Cursor *at) {

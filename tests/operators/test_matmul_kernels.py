@@ -226,3 +226,18 @@ def test_a_held_directive_moves_to_its_own_kernels_heading():
     ptx = b".target sm_90\n.entry a()\n{\nret;\n}\n.entry b()\n%s{\n\t%s\nret;\n}\n"
     expected = ptx.replace(b"sm_90", b"sm_90a") % (b".minnctapersm 2\n", b"")
     assert released(ptx % (b"", b"//sm_90a .minnctapersm 2")) == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "wanted"),
+    [
+        ("float32", {"TILE_K": 16}),
+        ("float32", {"TILE_M": 64, "TILE_N": 64, "TILE_K": 8, "ITEM_M": 4, "ITEM_N": 4, "VEC": 1, "PAD": False}),
+        ("float32", {"TILE_M": 96}),
+        ("float16", {"MATH": "mma"}),
+        ("int8", {"TILE_N": 48}),
+    ],
+)
+def test_hoppers_default_suits_the_values_that_a_config_names(dtype, wanted):
+    gpu, product = nvidia_gpu((9, 0)), Product(m=2000, n=3000, k=1024, dtype=np.dtype(dtype))
+    assert spaces.default_for(gpu, product, wanted) | wanted in spaces.space_for(gpu, product)

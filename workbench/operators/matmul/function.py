@@ -69,7 +69,7 @@ def matmul(
         m, x_batch, y_batch = m * math.prod(x_batch), (), ()
     product = Product(m=m, n=n, k=k, dtype=dtype, trans_x=trans_x, trans_y=trans_y, x_batch=x_batch, y_batch=y_batch)
     weights = y if isinstance(y, wb.Constant) else right
-    out = call(_kernel, product, x, weights, scales, float(alpha), device=found, store=store, config=config)
+    out = call(_kernel, product, x, weights, scales, float(alpha), config, device=found, store=store, config=config)
     return out.reshape(shape)
 
 
@@ -79,10 +79,11 @@ def _kernel(
     y: np.ndarray | wb.Constant,
     scale: np.ndarray | None,
     alpha: float,
+    wanted: Mapping[str, Any] | None,
     device: wb.Device,
 ) -> wb.Kernel:
     out = wb.Out(shape=product.batch * product.m * product.n, dtype=product.result_type)
-    return kernel_for(product, out, x, y, scale=scale, alpha=alpha, device=device)
+    return kernel_for(product, out, x, y, scale=scale, alpha=alpha, device=device, wanted=wanted)
 
 
 def _common_type(x: np.ndarray, y: np.ndarray) -> np.dtype:

@@ -1,7 +1,7 @@
 """A matrix product as a tunable kernel."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,9 @@ def kernel_for(
     scale: np.ndarray | None,
     alpha: float,
     device: wb.Device,
+    wanted: Mapping[str, Any] | None = None,
 ) -> wb.Kernel:
-    """Makes the kernel for these operands. `scale` has n values."""
+    """Makes the kernel for these operands. `scale` has n values. On a GPU, the default suits the values in `wanted`."""
     m, n, k, batch = product.m, product.n, product.k, product.batch
     pairs = _ONE_PAIR if batch == 1 else product.pairs()
     scales = _NO_SCALE if scale is None else scale
@@ -89,7 +90,7 @@ def kernel_for(
     y_bytes = math.prod(product.y_batch) * k * n * x.itemsize
     common: dict[str, Any] = {
         "space": spaces.space_for(device, product),
-        "default": spaces.default_for(device, product),
+        "default": spaces.default_for(device, product, wanted),
         "shape": {"m": m, "n": n, "k": k, "batch": batch, "dtype": product.dtype.name}
         | {"trans_x": product.trans_x, "trans_y": product.trans_y},
         "flops": 2 * batch * m * n * k,

@@ -1,6 +1,8 @@
 """Matmul's parameters on each kind of device, each with a good default."""
 
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import workbench as wb
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
@@ -75,14 +77,19 @@ def space_for(device: wb.Device, product: Product) -> wb.Space:
     return _opencl_space(device, hopper.takes_f32(device, product), product.trans_x)
 
 
-def default_for(device: wb.Device, product: Product) -> wb.Config:
+def default_for(device: wb.Device, product: Product, wanted: Mapping[str, Any] | None = None) -> wb.Config:
+    """On a GPU, it is the candidate with the lowest estimated time, of those that are legal with `wanted`."""
     if device.language == "c":
         return _c_default(device, product)
     if is_vector(device, product):
         return _opencl_vector_default(device, product)
-    return (tensor_cores.default_for if tensor_cores.can_multiply(device, product) else _opencl_default)(
-        device, product
-    )
+    if device.kind != "gpu":
+        return _serial_default(device, product)
+    listed = gpu_candidates(device, product)
+    if wanted:
+        space = space_for(device, product)
+        listed = [each for each in listed if {**each, **wanted} in space] or listed
+    return min(listed, key=lambda config: estimate(device, product, config))
 
 
 def is_vector(device: wb.Device, product: Product) -> bool:
@@ -287,17 +294,17 @@ def default_tiles(device: wb.Device) -> list[wb.Config]:
     return [config for config in configs if config in _opencl_space(device)]
 
 
-def _opencl_default(device: wb.Device, product: Product) -> wb.Config:
-    """Chooses a GPU's lowest estimated time, or the largest tile that gives each CPU core several."""
+def _serial_default(device: wb.Device, product: Product) -> wb.Config:
+    """Chooses the largest tile that gives each CPU core several."""
     choices = default_tiles(device)
-    if device.kind != "gpu":
-        enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
-        return next(enough, choices[-1])
-    return min(gpu_candidates(device, product), key=lambda config: estimate(device, product, config))
+    enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
+    return next(enough, choices[-1])
 
 
 def gpu_candidates(device: wb.Device, product: Product) -> list[wb.Config]:
     """Lists the configurations that are worth estimating."""
+    if tensor_cores.can_multiply(device, product):
+        return tensor_cores.candidates(device, product)
     tiles = default_tiles(device)
     if product.has_long_sums or not device.compute_capability[0]:  # then there are no registers for 128 sums
         tiles = [each for each in tiles if each["ITEM_M"] * each["ITEM_N"] < _MOST_SUMS_PER_ITEM]

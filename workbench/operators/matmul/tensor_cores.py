@@ -4,7 +4,6 @@ from functools import lru_cache
 
 import workbench as wb
 from workbench.operators.matmul import hopper
-from workbench.operators.matmul.estimates import estimate
 from workbench.operators.matmul.product import LONGEST_PLAIN_SUM, SPLITS, Product, packed_pitch
 
 _PLAIN_RING_BYTES = 47 << 10
@@ -89,11 +88,6 @@ def _space(
         .where(can_turn)
         .where(lambda MATH, SPLIT: MATH == "mma" or device.compute_units >= SPLIT)
     )
-
-
-def default_for(device: wb.Device, product: Product) -> wb.Config:
-    """Returns the configuration with the lowest estimated time."""
-    return min(candidates(device, product), key=lambda config: estimate(device, product, config))
 
 
 def candidates(device: wb.Device, product: Product) -> list[wb.Config]:

@@ -150,6 +150,8 @@ def _lines(product: Product, config: wb.Config, kind: str, operand: str, packed:
     if kind in _COPYING:
         alignment = 16 if packed else product.alignment(operand.upper())
         return (own + existing) / 2 * _COPYING[kind][alignment], existing * requests
+    if kind == "wgmma" and not packed and row_bytes % 32:  # such rows split memory sectors too
+        requests += 1
     if product.lies_across_k(operand) and not (packed and product.is_int8):
         requests += CACHE_LINE / math.gcd(own * size, CACHE_LINE) - 1
     return min(own, every) * requests, existing * requests

@@ -12,7 +12,7 @@ from workbench import ops
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import hopper, spaces, tensor_cores
+from workbench.operators.matmul import hopper, spaces
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.product import Product
 
@@ -111,9 +111,8 @@ def test_splits_of_k_even_into_empty_parts(gpu, check, dtype, engine):
     if engine and gpu.compute_capability != hopper.CAPABILITY:
         pytest.skip("needs a Hopper GPU")
     kernel = make_kernel(gpu, 137, 80, 1104, dtype=dtype)
-    tiles = spaces.gpu_candidates if dtype == "float32" else tensor_cores.candidates
     product = Product(m=137, n=80, k=1104, dtype=np.dtype(dtype))
-    tile = next(each for each in tiles(gpu, product) if hopper.runs(each) == engine)
+    tile = next(each for each in spaces.gpu_candidates(gpu, product) if hopper.runs(each) == engine)
     check(kernel, [tile | {"SPLIT": split} for split in (2, 5, 13, 32, 64)])
 
 

@@ -17,7 +17,6 @@
 #define PREFILL 1
 #define WARPGROUPS 1
 #define TILE_M 64
-#define LANE_SUMS 32  // TILE_M / 2, as a plain number
 #define TILE_N 16
 #define TILE_K 128
 #define BLOCKS 4

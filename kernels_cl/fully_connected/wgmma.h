@@ -8,9 +8,11 @@
 
 #include "stages.h"
 
+#define WIDTH TILE_M
 #include "../shared/wgmma.h"
 
-// Of a lane's LANE_SUMS, sum i is of channel i / 2 % 2, and of row i % 2 in the (i / 4)th eight.
+// A lane's sum i is of channel i / 2 % 2, and of row i % 2 in the (i / 4)th eight.
+#define LANE_SUMS (TILE_M / 2)
 #define OF_CHANNEL(pair, i) ((i) / 2 % 2 ? (pair).y : (pair).x)
 #define PRODUCT_K (32 / OPERAND_BYTES)
 #define WARP_CHANNEL ((uint)get_local_id(0) % LAYER_ITEMS / 32 * 16)  // within the group
@@ -21,13 +23,6 @@
 #else
 #define WGMMA_SIGNS ", 1, 1, 0"
 #endif
-
-// The asm lists the most sums that there can be, so that its other operands keep their numbers. Those that its text
-// doesn't name take no register.
-#define MOST_SUMS 128
-#define ALL_SUMS(sums) SUMS_64(sums, 0), SUMS_64(sums, 64)
-#define NAMED_SUMS(count) PASTED_OPERANDS(count)
-#define PASTED_OPERANDS(count) OPERANDS_##count
 
 // One product's weights: the two channels in the first half of its k, then in the second.
 typedef struct {
@@ -93,10 +88,9 @@ INLINE void start_product(accumulator *sums, Fragment weights, uint stage, uint 
     ulong rows = 1ul << 62 | 64ul << 32 | ((stage & 0x3FFFF) / 16 + offset / 16);
     const uint *parts = weights.parts;
     asm volatile("//sm_90a {.reg .pred adding; setp.ne.b32 adding, %134, 0; "
-                 "wgmma.mma_async.sync.aligned.m64n%128" WGMMA_TYPES " {" NAMED_SUMS(LANE_SUMS) "}, "
-                 "{%129, %130, %131, %132}, %133, adding" WGMMA_SIGNS ";}"
+                 WGMMA "{%129, %130, %131, %132}, %133, adding" WGMMA_SIGNS ";}"
                  : ALL_SUMS(sums)
-                 : "n"(TILE_M), "r"(parts[0]), "r"(parts[1]), "r"(parts[2]), "r"(parts[3]), "l"(rows), "r"(adding)
+                 : "n"(WIDTH), "r"(parts[0]), "r"(parts[1]), "r"(parts[2]), "r"(parts[3]), "l"(rows), "r"(adding)
                  : "memory");
 }
 

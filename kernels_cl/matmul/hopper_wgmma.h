@@ -7,8 +7,6 @@
 // local memory, and takes only its first operand from registers.
 #pragma once
 
-#include "../shared/wgmma.h"
-
 #if INT8 && TURNED == Y_ALONG_K
 #error unsupported: int8 is turned exactly if y lies across k
 #endif
@@ -19,44 +17,7 @@
 #define FIRST (TURNED ? Y_SLICE : X_SLICE)
 #define SECOND (TURNED ? X_SLICE : Y_SLICE)
 
-// A lane has 4 sums for each 8 of the WIDTH lines. The asm always lists the most that there can be, so that its other
-// operands keep their numbers. Those that its text doesn't name take no register.
-#define MOST_SUMS 128
-#define ALL_SUMS(sums) SUMS_64(sums, 0), SUMS_64(sums, 64)
-#if WIDTH == 16
-#define NAMED_SUMS OPERANDS_8
-#elif WIDTH == 32
-#define NAMED_SUMS OPERANDS_16
-#elif WIDTH == 48
-#define NAMED_SUMS OPERANDS_24
-#elif WIDTH == 64
-#define NAMED_SUMS OPERANDS_32
-#elif WIDTH == 80
-#define NAMED_SUMS OPERANDS_40
-#elif WIDTH == 96
-#define NAMED_SUMS OPERANDS_48
-#elif WIDTH == 112
-#define NAMED_SUMS OPERANDS_56
-#elif WIDTH == 128
-#define NAMED_SUMS OPERANDS_64
-#elif WIDTH == 144
-#define NAMED_SUMS OPERANDS_72
-#elif WIDTH == 160
-#define NAMED_SUMS OPERANDS_80
-#elif WIDTH == 176
-#define NAMED_SUMS OPERANDS_88
-#elif WIDTH == 192
-#define NAMED_SUMS OPERANDS_96
-#elif WIDTH == 208
-#define NAMED_SUMS OPERANDS_104
-#elif WIDTH == 224
-#define NAMED_SUMS OPERANDS_112
-#elif WIDTH == 240
-#define NAMED_SUMS OPERANDS_120
-#elif WIDTH == 256
-#define NAMED_SUMS OPERANDS_128
-#endif
-#define WGMMA "//sm_90a wgmma.mma_async.sync.aligned.m64n%128" WGMMA_TYPES " {" NAMED_SUMS "}, "
+#include "../shared/wgmma.h"
 
 // From the top: the swizzle; then, in units of 16 bytes, the distance between groups of 8 rows, the distance between
 // panels, and the address.
@@ -78,7 +39,7 @@ INLINE void start_step(sum *sums, uint stage, uint warp) {
     open_products();
     UNROLL for (int k = 0; k < TILE_K; k += INSTRUCTION_K) {
         const uint *own = columns[k / INSTRUCTION_K];
-        asm volatile(WGMMA "{%129, %130, %131, %132}, %133, 1;"
+        asm volatile("//sm_90a " WGMMA "{%129, %130, %131, %132}, %133, 1;"
                      : ALL_SUMS(sums)
                      : "n"(WIDTH), "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3]),
                        "l"(rows + offset_of(X_SLICE, 0, k) / 16)
@@ -104,7 +65,7 @@ INLINE void start_step(sum *sums, uint stage, uint warp) {
     ulong second = describe(SECOND, stage + !TURNED * X_BYTES);
     open_products();
     UNROLL for (int k = 0; k < TILE_K; k += INSTRUCTION_K)
-        asm volatile(WGMMA "%129, %130, 1" LAYOUTS ";"
+        asm volatile("//sm_90a " WGMMA "%129, %130, 1" LAYOUTS ";"
                      : ALL_SUMS(sums)
                      : "n"(WIDTH), "l"(first + offset_of(FIRST, 0, k) / 16), "l"(second + offset_of(SECOND, 0, k) / 16),
                        "n"(!(TURNED ? Y_ALONG_K : X_ALONG_K)), "n"(!(TURNED ? X_ALONG_K : Y_ALONG_K))

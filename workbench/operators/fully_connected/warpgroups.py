@@ -121,7 +121,6 @@ class Tile:
 DEFINES: dict[str, Callable[[Tile, wb.Device], int]] = {
     "GROUP_ITEMS": lambda tile, _: tile.items,
     "STAGES": lambda tile, _: tile.stages,
-    "LANE_SUMS": lambda tile, _: tile.rows // 2,
     "SLICE_K": lambda tile, _: tile.slice_k,
     "ODD_N": lambda tile, _: tile.layer.n % 2,
     "SPLITS_K": lambda tile, _: tile.split > 1,

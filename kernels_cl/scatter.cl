@@ -2,7 +2,7 @@
 // axis replaced by its index. Every tensor has its own padding, and so its own offsets. There are these ways:
 //
 //   scatter_by_columns   a work-item owns whole columns, as in C (scatter/columns.h)
-//   scatter_by_tiles     a work-group owns whole columns, in local memory (scatter/tiles.h)
+//   scatter_by_tiles     a work-group owns whole columns or bands of them, in local memory (scatter/tiles.h)
 //
 // or, for any shape, a work-item for every few elements, in up to three launches (scatter/reduction.h says which):
 //
@@ -10,12 +10,10 @@
 //   scatter_update       applies the updates, atomically unless the indices are declared unique
 //   scatter_finish       turns the totals into y
 //
-// or, on NVIDIA's GPUs, in two launches that keep totals only for the elements that are updated:
+// or in two launches that keep totals only for the elements that are updated (scatter/targets.h),
+// or that move whole rows as vectors (scatter/cells.h).
 //
-//   scatter_open_targets    y = data, and those totals begin
-//   scatter_into_targets    applies each update to its total, and writes what that comes to
-//
-// In both, a work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
+// A work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
 //
 //   elements   x x x x x x x x | x x ...
 //   item       0 1 2 3 0 1 2 3 | 0 1
@@ -51,7 +49,6 @@ __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
 
 #include "scatter/loads.h"
 #include "scatter/tiles.h"
-#include "shared/fence.h"
 
 __kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) {
     const Tensors tensors = TENSORS;
@@ -115,9 +112,15 @@ __kernel void scatter_start(ARGUMENTS) {
 }
 
 typedef struct {
-    int target, offset;  // in y if IN_PLACE, else in the totals, or -1 for none; and in the updates
+    int target, offset;  // target_offset's, or -1 for none; and in the updates
     element value;
 } Update;
+
+// Where the update with the coordinates `at` goes: an offset in y if IN_PLACE, else in the totals.
+INLINE int target_offset(const Geometry *g, int at[WB_MAX_RANK], int index) {
+    UNROLL for (int axis = FIRST_AXIS; axis <= LAST_AXIS; axis++) at[axis] = axis == g->axis ? index : at[axis];
+    return IN_PLACE ? wb_offset(g->y, at) : wb_offset(g->totals, at);
+}
 
 INLINE void load_updates(Update *own, Tensors tensors, const Geometry *g, bool last_reading) {
     index_number targets[ITEMS];
@@ -131,22 +134,17 @@ INLINE void load_updates(Update *own, Tensors tensors, const Geometry *g, bool l
     }
     FOR_ITEMS(k, number) {
         bool wanted = resolve(&targets[k], g->axis_size) & (number < g->update_count);
-        UNROLL for (int axis = FIRST_AXIS; axis <= LAST_AXIS; axis++)
-            at[k][axis] = axis == g->axis ? targets[k] : at[k][axis];
-        own[k].target = !wanted ? -1 : IN_PLACE ? wb_offset(g->y, at[k]) : wb_offset(g->totals, at[k]);
+        own[k].target = wanted ? target_offset(g, at[k], targets[k]) : -1;
     }
 }
 
-INLINE void apply_updates(Update *own, Tensors tensors, const Geometry *g) {
-    load_updates(own, tensors, g, true);
-    UNROLL for (int k = 0; k < ITEMS; k++)
-        if (own[k].target >= 0) apply(tensors, g->data_count, own[k].target, own[k].value, own[k].offset);
-}
-
 __kernel void scatter_update(ARGUMENTS) {
+    const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
     Update own[ITEMS];
-    apply_updates(own, (Tensors)TENSORS, &g);
+    load_updates(own, tensors, &g, true);
+    UNROLL for (int k = 0; k < ITEMS; k++)
+        if (own[k].target >= 0) apply(tensors, g.data_count, own[k].target, own[k].value, own[k].offset);
 }
 
 __kernel void scatter_finish(ARGUMENTS) {
@@ -155,43 +153,9 @@ __kernel void scatter_finish(ARGUMENTS) {
     if (!IN_PLACE) write_y(tensors, &g);
 }
 
-// For these two, y and the data have no padding, so an element has the same offset there as in the totals.
 #if !IN_PLACE && !COUNTED && !LONG_TOTAL
-
-__kernel void scatter_open_targets(ARGUMENTS) {
-    const Geometry g = GEOMETRY(geometry);
-    copy_word((Tensors)TENSORS, &g);
-    if (get_group_id(0) * get_local_size(0) * ITEMS >= g.update_count) return;
-    Update own[ITEMS];
-    load_updates(own, (Tensors)TENSORS, &g, false);
-    UNROLL for (int k = 0; k < ITEMS; k++) own[k].value = data[max(own[k].target, 0)];
-    UNROLL for (int k = 0; k < ITEMS; k++)
-        if (own[k].target >= 0) start_total(totals, g.data_count, own[k].target, own[k].value);
-}
-
-// Duplicates race to write y. So after a write has landed, its work-item looks at the total again, and writes again if
-// that has changed. A still later change is followed by a still later write, and so the last write has the final total.
-__kernel void scatter_into_targets(ARGUMENTS) {
-    const Geometry g = GEOMETRY(geometry);
-    volatile __global const int *total_bits = (__global const int *)totals;
-    Update own[ITEMS];
-    apply_updates(own, (Tensors)TENSORS, &g);
-    int written[ITEMS], now[ITEMS];
-    for (bool first = true;; first = false) {
-        bool settled = true;
-        UNROLL for (int k = 0; k < ITEMS; k++) now[k] = own[k].target >= 0 ? total_bits[own[k].target] : 0;
-        UNROLL for (int k = 0; k < ITEMS; k++) {
-            if (own[k].target < 0 || (!first && now[k] == written[k])) continue;
-            element value = FLOAT_TOTAL ? narrow(as_float(now[k])) : narrow(now[k]);
-            if (REDUCTION == REDUCE_NONE) value = now[k] == own[k].offset ? own[k].value : updates[now[k]];
-            ((volatile __global element *)y)[own[k].target] = value;
-            written[k] = now[k];
-            settled = false;
-        }
-        if (settled) return;
-        fence_for_the_device();
-    }
-}
-
+#include "scatter/cells.h"
+#include "scatter/targets.h"
 #endif
+
 #endif

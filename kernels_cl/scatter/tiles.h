@@ -7,6 +7,9 @@
 //   axis | 0 1 2 3         or, if the axis is the last:  0 1 0 1 ...
 //        | 4 5 6 7                                       2 3 2 3 ...
 //        v 0 1 2 3                                       -----> axis
+//
+// Columns that are too long for local memory, or too few to fill the device, are cut into bands: one for each
+// work-group along the launch's second dimension. Each band reads all the indices of its columns, and picks out its own.
 #pragma once
 
 #include "geometry.h"
@@ -37,8 +40,11 @@ INLINE void scatter_tile(Tensors tensors, const Geometry *g, __local total *tota
     uint first_row = along_axis ? item & (team - 1) : item >> (31 - clz(tile));
     uint number = get_group_id(0) * tile + lane;
     Column column = column_at(g, min(number, g->columns - 1u));
-    int rows = number < g->columns ? g->axis_size : 0, count = tile * g->axis_size;
-    int first_total = along_axis ? lane * g->axis_size : lane, pitch = along_axis ? 1 : tile;
+    int height = (g->axis_size - 1) / (int)get_num_groups(1) + 1, top = get_group_id(1) * height, count = tile * height;
+    int rows = number < g->columns ? clamp(g->axis_size - top, 0, height) : 0;
+    int first_total = along_axis ? lane * height : lane, pitch = along_axis ? 1 : tile;
+    column.start.data += rows ? top * g->axis_pitch.data : 0;
+    column.start.y += rows ? top * g->axis_pitch.y : 0;
     element values[ITEMS];
     index_number targets[ITEMS];
 
@@ -51,8 +57,8 @@ INLINE void scatter_tile(Tensors tensors, const Geometry *g, __local total *tota
         FOR_LOADS targets[k] = tensors.indices[OFFSET_IN(indices, g, column, row)];
         FOR_LOADS values[k] = tensors.updates[OFFSET_IN(updates, g, column, row)];
         FOR_STORES {
-            if (!resolve(&targets[k], g->axis_size)) continue;
-            uint at = first_total + (int)targets[k] * pitch;
+            if (!resolve(&targets[k], g->axis_size) || (uint)(targets[k] - top) >= rows) continue;
+            uint at = first_total + ((int)targets[k] - top) * pitch;
             add_to_local_total(totals, count, at, values[k], OFFSET_IN(updates, g, column, row));
         }
     }

@@ -160,6 +160,7 @@ def test_the_vector_kernel_splits_k_and_takes_a_few_rows(gpu, check, swaps):
     ("dtype", "reduction"),
     [
         ("int32", "none"),
+        ("int64", "none"),
         ("float16", "none"),
         ("float16", "sum"),
         ("float16", "prod"),
@@ -169,7 +170,14 @@ def test_the_vector_kernel_splits_k_and_takes_a_few_rows(gpu, check, swaps):
 )
 def test_scatters_duplicates_settle_on_the_final_total(gpu, check, dtype, reduction):
     """From a few updates for each target to thousands, which are spread over many work-groups."""
-    for shape, count, targets in [((1031, 259), 2500, None), ((5003, 3), 200_000, 7), ((70_001, 67), 99, None)]:
-        problem = {"count": count, "targets": targets, "reduction": reduction, "pattern": "random", "dtype": dtype}
+    for shape, count, targets, pattern, paths in [
+        ((1031, 259), 2500, None, "random", ["targets", "tiles", "elements", "dense"]),
+        ((5003, 3), 200_000, 7, "random", ["targets"]),
+        ((20_001, 67), 99, None, "random", ["targets", "tiles"]),
+        ((1031, 260), 2500, None, "random", ["cells"]),
+        ((5003, 72), 1500, 1000, "slices", ["cells", "tiles"]),
+        ((5003, 8), 30_000, 7, "slices", ["cells"]),
+    ]:
+        problem = {"count": count, "targets": targets, "reduction": reduction, "pattern": pattern, "dtype": dtype}
         kernel = find_operator("scatter").make_kernel(gpu, shape, **problem)
-        check(kernel, [{"PATH": "targets", "BLOCK": 1}] * 3)
+        check(kernel, [{"PATH": path, "BLOCK": 4 if path == "tiles" else 1} for path in paths] * 2)

@@ -70,7 +70,7 @@ def variant_on(device, path, *arguments, **options):
     """A CPU poses as a GPU for the paths that only those have."""
     kernel = scatter_kernel(*arguments, device=device if path == "columns" else replace(device, kind="gpu"), **options)
     if path != "tiles":
-        return kernel.variant(PATH=path, **{"BLOCK": 1, "WG": 128} if path == "elements" else {}).on(device)
+        return kernel.variant(PATH=path, **{"BLOCK": 1, "WG": 128} if path != "columns" else {}).on(device)
     return kernel.variant(PATH=path, BLOCK=4, WG=128).on(device)
 
 
@@ -123,12 +123,49 @@ def test_tall_narrow_data_whose_rows_the_threads_share(dtype, reduction):
     assert_sequential(wb.find_device("native"), "columns", (data, indices, updates), 1, reduction, True)
 
 
+def rows_of_every_kind(dtype, shape=(3, 41, 12)):
+    """Rows of one index, alone or with duplicates, and rows that differ from that in one place or everywhere."""
+    data, indices, updates = tensors(shape, (2, 30, shape[2] - 4), 1, dtype)
+    indices[:, :27] = indices[:, :27, :1]
+    indices[:, 22:27, 5] = 3
+    return data, indices, updates
+
+
 @pytest.mark.parametrize(
-    ("count", "pattern", "path"), [(900, "slices", "targets"), (900, "random", "elements"), (90, "random", "targets")]
+    ("dtype", "reduction"),
+    [("float16", "sum"), ("float16", "max"), ("int8", "sum"), ("int64", "none"), ("float32", "none")],
 )
-def test_an_nvidia_gpu_follows_targets_only_if_they_are_few_or_whole_rows(count, pattern, path):
-    gpu = replace(wb.find_device("cpu"), kind="gpu", compute_units=132, compute_capability=(9, 0))
-    assert make_kernel(gpu, (9000, 200), count, pattern=pattern, dtype="int8").default["PATH"] == path
+@pytest.mark.parametrize("path", ["targets", "dense", "cells", "elements"])
+def test_totals_for_the_targets_alone(path, dtype, reduction):
+    assert_sequential(wb.find_device("cpu"), path, rows_of_every_kind(dtype), 1, reduction)
+
+
+@pytest.mark.parametrize("stale", [0x5CA77E40, 0x5CA77E41], ids=["alone", "shared"])
+def test_stale_claims_on_cells_change_nothing(stale):
+    arrays = rows_of_every_kind("float16")
+    variant = variant_on(wb.find_device("cpu"), "cells", *arrays, 1, "sum")
+    variant.kernel.args["totals"] = wb.InOut(np.full(2 * arrays[0].size, stale, np.int32))
+    np.testing.assert_array_equal(wb.execute(variant)["y"], sequential(*arrays, 1, "sum"))
+
+
+@pytest.mark.parametrize(("shape", "index_shape", "axis"), [((4099, 5), (700, 4), 0), ((3, 9001), (2, 700), 1)])
+def test_tiles_cut_long_columns_into_bands(shape, index_shape, axis):
+    assert_sequential(wb.find_device("cpu"), "tiles", tensors(shape, index_shape, axis), axis)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "pattern", "path"),
+    [
+        ((2000, 120), 250, "slices", "tiles"),
+        ((90_000, 40), 20_000, "slices", "cells"),
+        ((90_000, 41), 5000, "slices", "targets"),
+        ((90_000, 40), 20_000, "random", "elements"),
+        ((90_000, 40), 90, "random", "targets"),
+    ],
+)
+def test_a_gpus_default_path_follows_the_shape_and_the_indices(shape, count, pattern, path):
+    gpu = replace(wb.find_device("cpu"), kind="gpu", compute_units=132)
+    assert make_kernel(gpu, shape, count, pattern=pattern, dtype="int8").default["PATH"] == path
 
 
 def test_the_specifications_example(each_device):
@@ -214,8 +251,8 @@ def test_a_dynamic_build_serves_all_shapes_of_a_rank(each_backend, monkeypatch):
 
 def test_a_gpus_default_changes_its_launches_with_the_shape_but_not_its_build():
     gpu = replace(wb.find_device("cpu"), kind="gpu", compute_units=132)
-    defaults = [make_kernel(gpu, shape, axis=axis).variant() for shape in ((3, 5), (90, 2000)) for axis in (0, 1)]
-    assert {each.config["PATH"] for each in defaults} == {"tiles", "elements"}
+    defaults = [make_kernel(gpu, shape, axis=axis).variant() for shape in ((3, 5), (90_000, 20)) for axis in (0, 1)]
+    assert {each.config["PATH"] for each in defaults} == {"tiles", "cells"}
     assert len({Planner().job(each).build.key for each in defaults}) == 1
 
 

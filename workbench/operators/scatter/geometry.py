@@ -39,6 +39,8 @@ class Geometry:
     words: np.ndarray
     along_rows: bool
     """Whether the axis is the contiguous one."""
+    last_sizes: tuple[int, int]
+    """Of the data and the indices, once axes are joined."""
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +72,8 @@ def geometry_of(request: Request) -> Geometry:
             [math.prod(request.shape), math.prod(request.index_shape)],
         ]
     )
-    return Geometry(words.astype(np.int32), along_rows=unused + axis == wb.Padding.MAX_RANK - 1)
+    along_rows = unused + axis == wb.Padding.MAX_RANK - 1
+    return Geometry(words.astype(np.int32), along_rows, (tensors[1].shape[-1], tensors[2].shape[-1]))
 
 
 def _divisor(size: int) -> tuple[int, int]:

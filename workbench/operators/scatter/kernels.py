@@ -11,7 +11,7 @@ from workbench.operators.building import bundled_source, struct_argument
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.reference import scattered
 from workbench.operators.scatter.request import Paddings, Request, checked_request
-from workbench.operators.scatter.spaces import can_follow_targets, space_and_default, tile_bytes
+from workbench.operators.scatter.spaces import bands, paths_for, space_and_default, tile_bytes
 
 _C_TYPES = {
     "f4": "float",
@@ -68,14 +68,14 @@ def kernel_for(
         "data": _laid_out(data, paddings.data, _FILLER),
         "indices": _laid_out(indices, paddings.indices, _INDEX_FILLER),
         "updates": _laid_out(updates, paddings.updates, _FILLER),
-        "totals": lambda PATH: wb.Scratch(
-            0 if PATH == "tiles" or request.in_place(atomic=PATH != "columns") else request.scratch_bytes * data.size
-        ),
+        "totals": lambda PATH: wb.Scratch(_totals_bytes(request, PATH)),
         "geometry": struct_argument(geometry.words, device),
         "columns_per_piece": lambda BLOCK: np.int32(_columns_per_piece(request, device, BLOCK)),
     }
     if device.kind == "gpu":
-        args["tile_totals"] = lambda BLOCK: wb.Local(tile_bytes(request, BLOCK))
+        args["tile_totals"] = lambda BLOCK: wb.Local(tile_bytes(device, request, BLOCK))
+        if "cells" in paths_for(request):
+            args["written"] = lambda WG: wb.Local(4 * WG)
     return wb.Kernel(
         bundled_source("scatter", device.language),
         args=args,
@@ -100,6 +100,14 @@ def kernel_for(
         shape=_labels(request),
         bytes_moved=2 * data.nbytes + indices.nbytes + 2 * updates.nbytes,
     )
+
+
+def _totals_bytes(request: Request, path: str) -> int:
+    if path == "tiles" or request.in_place(atomic=path != "columns"):
+        return 0
+    data_count, update_count = math.prod(request.shape), math.prod(request.index_shape)
+    # Each cell of at least 4 elements has a 4-byte claim or destination.
+    return request.scratch_bytes * data_count + (data_count + update_count) * (path == "cells")
 
 
 def _laid_out(array: np.ndarray, padding: wb.Padding | None, filler: int) -> np.ndarray:
@@ -142,36 +150,47 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
     def group(WG: int) -> int:
         return WG
 
-    def over(entry: str, count: int, *, one_each: bool = False, path: str = "elements") -> wb.Launch:
+    def over(entry: str, count: int, path: str = "elements", *more: str, one_each: bool = False) -> wb.Launch:
         def items(PATH: str, ITEMS: int) -> int:
             return -(-count // (1 if one_each else ITEMS)) if path == PATH else 0
 
-        return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
+        return wb.Launch(entry, [*_TENSORS, *more], global_size=items, local_size=group)
 
     def pieces(PATH: str, BLOCK: int) -> int:
         return -(-request.columns // _columns_per_piece(request, device, BLOCK)) if PATH == "columns" else 0
 
-    def tile_items(PATH: str, BLOCK: int, WG: int) -> int:
-        return -(-request.columns // BLOCK) * WG if PATH == "tiles" else 0
+    def tile_items(PATH: str, BLOCK: int, WG: int) -> tuple[int, int]:
+        return (-(-request.columns // BLOCK) * WG, bands(device, request, BLOCK)) if PATH == "tiles" else (0, 1)
 
-    def opening_items(PATH: str, ITEMS: int) -> int:
-        return max(words, -(-update_count // ITEMS)) if PATH == "targets" else 0
+    def opening(entry: str, path: str) -> wb.Launch:
+        def items(PATH: str, ITEMS: int) -> int:
+            return max(words, -(-update_count // ITEMS)) if path == PATH else 0
+
+        return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
 
     by_columns = wb.Launch("scatter_by_columns", [*_TENSORS, "columns_per_piece"], global_size=pieces, local_size=group)
     by_tiles = wb.Launch(
-        "scatter_by_tiles", [*_TENSORS, "tile_totals", "columns_per_piece"], global_size=tile_items, local_size=group
+        "scatter_by_tiles",
+        [*_TENSORS, "tile_totals", "columns_per_piece"],
+        global_size=tile_items,
+        local_size=lambda WG: (WG, 1),
     )
-    by_targets = [
-        wb.Launch("scatter_open_targets", _TENSORS, global_size=opening_items, local_size=group),
-        over("scatter_into_targets", update_count, path="targets"),
-    ]
+    in_two_launches = {
+        "targets": [opening("scatter_open_targets", "targets"), over("scatter_into_targets", update_count, "targets")],
+        "dense": [over("scatter_open_all", data_count, "dense"), over("scatter_into_targets", update_count, "dense")],
+        "cells": [
+            opening("scatter_claim_cells", "cells"),
+            over("scatter_into_cells", update_count, "cells", "written"),
+        ],
+    }
     if device.kind != "gpu":
         return [by_columns]
+    in_cells = "_cells" if "targets" in paths_for(request) else ""
     return [
         by_columns,
         by_tiles,
-        over("scatter_copy", words, one_each=True) if copies_words else over("scatter_start", data_count),
+        over("scatter_copy", words, one_each=True) if copies_words else over(f"scatter_start{in_cells}", data_count),
         over("scatter_update", update_count),
-        over("scatter_finish", 0 if request.in_place(atomic=True) else data_count),
-        *(by_targets if can_follow_targets(device, request) else []),
+        over(f"scatter_finish{in_cells}", 0 if request.in_place(atomic=True) else data_count),
+        *(launch for path in paths_for(request) for launch in in_two_launches.get(path, ())),
     ]

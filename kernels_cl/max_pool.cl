@@ -3,6 +3,7 @@
 //   max_pool, GENERAL   a work-item loops over one window, of any size
 //   max_pool            for small windows: a work-item makes a tile of ROWS x VEC outputs in registers
 //   max_pool_staged     for odd widths: a work-group passes whole rows through local memory (max_pool/staged.h)
+//   max_pool_planes     for a window as large as the plane: a team of work-items takes each (max_pool/planes.h)
 //   max_pool_serial     for CPUs: a work-item takes bands of rows, as in C (max_pool/bands.h)
 //
 // Neighbouring work-items have neighbouring tiles, and load aligned vectors, so the margins come from the cache.
@@ -43,6 +44,9 @@ __kernel void max_pool_serial(__global bits *y, __global const bits *x, Sizes si
 #ifndef STAGED
 #define STAGED 0  // 1: build max_pool_staged too
 #endif
+#ifndef PLANE_TEAM
+#define PLANE_TEAM 0  // not 0: build max_pool_planes too. So many work-items share a plane: a power of two
+#endif
 #ifndef MAX_KEEPS_NAN
 #define MAX_KEEPS_NAN 0  // 1: the device has PTX's max.NaN, as NVIDIA's do from sm_80
 #endif
@@ -56,6 +60,10 @@ INLINE float maximum(float a, float b) {
     return a > b || a != a ? a : b;
 #endif
 }
+
+#if PLANE_TEAM
+#include "max_pool/planes.h"
+#endif
 
 #if GENERAL
 

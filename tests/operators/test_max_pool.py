@@ -76,6 +76,8 @@ TILES = [
     ((11, 13), tile("staged", 4, 1)),
     ((3, 1, "float16"), tile("staged", 2, 1)),
     ((22, 37, "float16", RESNET), tile("staged", 5, 1)),
+    ((7, 9, "float16", Window.of((7, 9), 1, 0, False)), tile("planes", 1, 1)),
+    ((29, 31, "float32", Window.of((29, 31), 1, 0, False)), tile("planes", 1, 1)),
 ]
 BANDS = [
     ((21, 3), {"PATH": "direct", "ROWS": 8}),

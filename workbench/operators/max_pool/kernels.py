@@ -77,9 +77,10 @@ def kernel_for(x: np.ndarray, y: wb.Out, pooling: Pooling, device: wb.Device) ->
             **dict(zip(_WINDOW_DEFINES, (*window.size, *window.stride, *window.padding[:2]), strict=True)),
             "HALF": x.itemsize == 2,
             "SPPF": pooling.sppf,
-            "GENERAL": lambda PATH: PATH == "general",
+            "GENERAL": lambda PATH: PATH in ("general", "planes"),
             "SEPARABLE": lambda PATH: PATH == "separable",
             "STAGED": lambda PATH: PATH == "staged",
+            "PLANE_TEAM": (lambda PATH, WG: pooling.team(WG) * (PATH == "planes")) if device.kind == "gpu" else None,
             "ASYNC_COPIES": device.compute_capability >= (8, 0),
             "MAX_KEEPS_NAN": device.compute_capability >= (8, 0),
         },
@@ -102,10 +103,13 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
     out_width = pooling.out_size[1]
 
     def tiles(PATH: str, SERIAL: bool, ROWS: int, VEC: int) -> int:
-        return 0 if SERIAL or PATH == "staged" else pooling.strips(ROWS) * (out_width // VEC)
+        return 0 if SERIAL or PATH in ("staged", "planes") else pooling.strips(ROWS) * (out_width // VEC)
 
     def staged_items(PATH: str, ROWS: int, WG: int) -> int:
         return -(-pooling.strips(ROWS) // (WG // out_width)) * WG if PATH == "staged" else 0
+
+    def team_items(PATH: str, WG: int) -> int:
+        return pooling.planes * pooling.team(WG) if PATH == "planes" else 0
 
     def serial_items(SERIAL: bool, ROWS: int) -> int:
         return _workers(pooling, device, ROWS) if SERIAL else 0
@@ -114,7 +118,8 @@ def _launches(pooling: Pooling, device: wb.Device, step: int) -> list[wb.Launch]
     if device.kind != "gpu":
         return [tiled, launch("max_pool_serial", [*args, "scratch"], global_size=serial_items, local_size=1)]
     staged = launch("max_pool_staged", [*args, "staged"], global_size=staged_items, local_size=lambda WG: WG)
-    return [tiled] if pooling.sppf else [tiled, staged]
+    planes = launch("max_pool_planes", args, global_size=team_items, local_size=lambda WG: WG)
+    return [tiled] if pooling.sppf else [tiled, staged, planes]
 
 
 def _workers(pooling: Pooling, device: wb.Device, rows: int) -> int:

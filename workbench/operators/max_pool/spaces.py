@@ -17,7 +17,10 @@ _MOST_TILE_INPUTS = 400
 _LARGEST_TILED_WINDOW = 13
 _LARGEST_TILED_STRIDE = 4
 _FUSED_MARGIN = 8
+_TILES_TO_FILL_A_UNIT = 192
 _WORD_BYTES = 16
+_SECTOR_BYTES = 32
+_ELEMENTS_PER_TEAM_ITEM = 8
 _BAND_BYTES = 12 << 10
 
 
@@ -41,6 +44,16 @@ class Pooling:
     @property
     def planes(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def is_global(self) -> bool:
+        """Whether the one window is the whole plane."""
+        return self.window.size == self.shape[2:] and self.out_size == (1, 1) and not any(self.window.padding[:2])
+
+    def team(self, group: int) -> int:
+        """Counts the work-items that share a plane in global pooling: a power of two, up to the work-group."""
+        wanted = max(self.shape[2] * self.shape[3] // _ELEMENTS_PER_TEAM_ITEM, _SECTOR_BYTES // self.itemsize // 2)
+        return min(1 << wanted.bit_length() - 1, group & -group)
 
     def strips(self, rows: int) -> int:
         """Counts the runs of this many output rows, over all planes."""
@@ -74,12 +87,14 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb
         def sensible(PATH: str, FUSED: bool, SERIAL: bool, ROWS: int, VEC: int, WG: int) -> bool:
             if SERIAL:
                 return (VEC, WG) == (1, 1) and _bands_fit(pooling, PATH, ROWS)
+            if PATH == "planes":
+                return (ROWS, VEC) == (1, 1) and WG in groups and pooling.is_global
             if PATH == "staged":
                 return VEC == 1 and _staged_fits(device, pooling, ROWS, WG)
             return WG in groups and _tile_fits(pooling, PATH, FUSED, ROWS, VEC)
 
         space = wb.Space(
-            PATH=[*paths, "staged"] if device.kind == "gpu" and not pooling.sppf else paths,
+            PATH=[*paths, "staged", "planes"] if device.kind == "gpu" and not pooling.sppf else paths,
             FUSED=fused,
             SERIAL=[True, False] if device.kind == "cpu" else [False],
             ROWS={*_STAGED_ROWS, *_BAND_ROWS},
@@ -88,9 +103,11 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb
         ).where(sensible)
         if device.kind == "cpu":
             default = _band_default(pooling) | {"SERIAL": True, "VEC": 1, "WG": 1}
+        elif pooling.is_global and device.kind == "gpu":
+            default = {"PATH": "planes", "FUSED": False, "SERIAL": False, "ROWS": 1, "VEC": 1, "WG": groups[-1]}
         else:
-            default = _tile_default(pooling) | {"SERIAL": False, "WG": groups[0]}
-            if default["VEC"] == 1:
+            default = _tile_default(device, pooling) | {"SERIAL": False, "WG": groups[0]}
+            if default["VEC"] == 1 and pooling.window.stride[1] == 1:  # with a stride, there is little to write
                 default |= _staged_default(device, pooling)
     return space.where(lambda PATH, FUSED: PATH == "separable" or not FUSED), default
 
@@ -129,12 +146,19 @@ def _rows_loaded(pooling: Pooling, rows: int) -> int:
     return -(-pooling.out_size[0] // rows) * ((rows - 1) * pooling.window.stride[0] + pooling.window.size[0])
 
 
-def _tile_default(pooling: Pooling) -> wb.Config:
-    for vector in (4, 2, 1) if pooling.sppf else (8, 4, 2, 1):
+def _tile_default(device: wb.Device, pooling: Pooling) -> wb.Config:
+    """Chooses the widest tile, and the height that loads the fewest rows again while tiles still fill the device."""
+
+    def suits(rows: int, vector: int) -> bool:
+        fills = pooling.strips(rows) * (pooling.out_size[1] // vector) >= _TILES_TO_FILL_A_UNIT * device.compute_units
+        fits = _tile_fits(pooling, "separable", pooling.sppf, rows, vector)
         # Only narrow tiles need many rows to keep enough loads in flight.
-        heights = (rows for rows in _TILE_ROWS if rows <= (5 if vector == 8 else 4) or vector == 1)
-        if fitting := [rows for rows in heights if _tile_fits(pooling, "separable", pooling.sppf, rows, vector)]:
-            rows = min(fitting, key=partial(_rows_loaded, pooling))
+        return fits and rows <= {1: 8, 8: 5}.get(vector, 4) and (fills or rows == 1 or pooling.sppf)
+
+    for vector in (4, 2, 1) if pooling.sppf else (8, 4, 2, 1):
+        if heights := [rows for rows in _TILE_ROWS if suits(rows, vector)]:
+            tall = [rows for rows in heights if rows >= 4 and vector == 1]
+            rows = min(tall or heights, key=partial(_rows_loaded, pooling))
             return {"PATH": "separable", "FUSED": pooling.sppf, "ROWS": rows, "VEC": vector}
     return {"PATH": "general", "FUSED": False, "ROWS": 1, "VEC": 1}
 

@@ -74,7 +74,7 @@ def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb
     """Chooses a configuration that takes the row length at run time, so that growing rows compile only a few times."""
     group = min(128, _largest_group(device))
     vector = 16 // itemsize if cols >= 256 else 4 if cols >= 32 else 1
-    team = max(power_of_two_from(cols / 24), power_of_two_from(2 * (vector - 1)))
+    team = max(power_of_two_from(cols / (32 if vector == 8 else 24)), power_of_two_from(2 * (vector - 1)))
     # A second launch pays only where rows are too long for one work-group and too few to fill the device.
     split = cols > _MOST_PER_ITEM * min(512, _largest_group(device)) or (
         cols * itemsize > _LONGEST_UNSPLIT_BYTES and 2 * rows < device.compute_units

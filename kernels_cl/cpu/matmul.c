@@ -12,8 +12,9 @@
 //      [       ]        [    |    |    ]    Between blocks of k the sums wait in the thread's scratch,
 //          x                  out           so out is written once.
 //
-// Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed,
-// or for f32 read where it lies. A small output with a long k is instead cut along k, and a last pass adds the parts.
+// Where several tasks share rows of x, all of x is packed first. Otherwise each panel is packed as it is needed.
+// f32 is mostly read where it lies, and so is a narrow y. A small output with a long k is cut along k, and a last
+// pass adds the parts. A product with few rows or one column packs nothing: see matmul/c_vector.h.
 
 #include "../matmul/c_pack.h"  // ISA, MR, NV
 #include "../matmul/c_vector.h"
@@ -33,11 +34,13 @@
 #endif
 
 #define PRODUCTS_PER_THREAD 65536  // with fewer, handing the work over takes longer than doing it
-#define EVEN_TASKS_PER_THREAD 8    // with this many, an uneven division costs little
+#define PACKING_ROWS 16            // packing a block of y takes as long as multiplying it by this many rows
+#define READING_COLUMNS 8          // and reading x takes as long as multiplying it by this many columns
 #define PANELS_AT_ONCE (TRANS_X ? 16 : 4)  // of x: across k, it takes many to use whole cache lines
 #define OWN_PANELS (TRANS_X ? PANELS_AT_ONCE : 1)
-#define LEAST_K_PER_VECTOR (INT8 ? 64 : 32)  // with less, gathering the sums costs more than packing y does
+#define LEAST_K_PER_VECTOR ((INT8 ? 8 : 4) << TRANS_Y)  // with less, gathering the sums costs more than packing y
 #define READS_X_IN_PLACE (!INT8 && !HALF && !BF16 && !TRANS_X && !ISA_IS(sve))
+#define NARROW_Y 128  // columns: a block of such a y is nearly a panel already
 
 typedef struct {
     result *out;
@@ -49,6 +52,7 @@ typedef struct {
     size_t row_tiles, column_tiles, row_blocks, column_blocks;
     size_t depth, k_blocks, x_pitch, y_pitch;  // the pitches are between panels
     size_t k_parts;                            // tasks that share a block of the output
+    bool x_in_place, y_in_place;               // f32 may be read where it lies
     unit *packed_x;                            // [matrix][k block][row tile][x_pitch], or null
     char *scratch;
     size_t thread_bytes;
@@ -131,49 +135,96 @@ INLINE Task task_of(const Job *job, size_t number, size_t thread) {
     return task;
 }
 
+// A task's block of y, for one block of k, and where its sums stand.
+typedef struct {
+    const Job *job;
+    const Task *task;
+    Block y;
+    size_t k_block;
+    bool first, last;  // of the task's blocks of k; the last writes the output
+} Pass;
+
+INLINE sum *waiting_sums(const Task *task, size_t row_tile, size_t index) {
+    return task->waiting + ((row_tile - task->rows.first) * task->columns.count + index) * MR * NR;
+}
+
+// One row of tiles, from a packed panel of x.
+INLINE void multiply_panel(Pass pass, size_t row_tile, const unit *x_panel) {
+    const Job *job = pass.job;
+    const Task *task = pass.task;
+    size_t row = row_tile * MR, height = smaller(MR, job->m - row);
+    size_t next_x_bytes = job->packed_x ? pieces_of(job->x_pitch * sizeof(unit), task->columns.count) : 0;
+    result *out = job->out + (task->batch * job->m + row) * job->n;
+    for (size_t index = 0; index < task->columns.count; index++) {
+        size_t column = (task->columns.first + index) * NR;
+        sum *sums = waiting_sums(task, row_tile, index);
+        prefetch((const char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
+        if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
+        for (size_t each = 0; pass.last && each < height; each++)
+            prefetch(out + each * job->n + column, NR * sizeof(result));
+        multiply_tile(pass.last ? task->tile : sums, pass.first ? NULL : sums, x_panel,
+                      task->packed_y + index * job->y_pitch, steps_of(pass.y.depth), job->n - column);
+        if (pass.last) finish_tile(job, out, height, column, task->tile);
+    }
+}
+
+#if READS_X_IN_PLACE
+
+// One row of tiles, from x where it lies. The last moves up to end with x, and makes some rows again.
+INLINE void multiply_in_place(Pass pass, size_t row_tile) {
+    const Job *job = pass.job;
+    const Task *task = pass.task;
+    size_t row = smaller(row_tile * MR, job->m - MR), again = row_tile * MR - row;
+    const element *x = job->x + (job->pairs[task->batch][0] * job->m + row) * job->k + pass.k_block * job->depth;
+    result *out = job->out + (task->batch * job->m + row) * job->n;
+    for (size_t index = 0; index < task->columns.count; index++) {
+        size_t column = (task->columns.first + index) * NR, width = smaller(NR, job->n - column);
+        sum *sums = waiting_sums(task, row_tile, index);
+        if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
+        // A narrow tile is bound by its loads, and has none to spare.
+        for (size_t each = index; NV > 2 && each < MR; each += task->columns.count)
+            prefetch(x + (MR + each) * job->k, pass.y.depth * sizeof(element));
+        Tile tile = {pass.last ? task->tile : sums, pass.first ? NULL : sums, x, task->packed_y + index * job->y_pitch,
+                     .to_pitch = NR, .row_pitch = job->k, .y_pitch = job->n};
+        if (job->y_in_place) tile.y = pass.y.first + index * NR;
+        // Sums that need no scaling go straight to the output.
+        bool direct = pass.last && !again && job->alpha == 1 && (job->y_in_place || width % COLUMNS_AT_ONCE == 0);
+        if (direct) tile.to = out + column, tile.to_pitch = job->n;
+        (job->y_in_place ? multiply_unpacked : multiply_rows)(&tile, pass.y.depth, width);
+        if (pass.last && !direct) finish_tile(job, out + again * job->n, MR - again, column, task->tile + again * NR);
+    }
+}
+
+#endif
+
 static void multiply_block(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
     Task task = task_of(job, number, thread);
     Range rows = task.rows, columns = task.columns;
-    size_t batch = task.batch, x_matrix = job->pairs[batch][0];
-    const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
-
-    unit *packed_y = task.packed_y;
+    size_t x_matrix = job->pairs[task.batch][0];
+    const element *y = job->y + job->pairs[task.batch][1] * job->k * job->n;
     unit *own_x = (unit *)(task.waiting + (job->k_blocks > 1) * rows.count * columns.count * MR * NR);
-    size_t next_x_bytes = pieces_of(job->x_pitch * sizeof(unit), columns.count);
 
     for (size_t k_block = task.k_blocks.first; k_block < task.k_blocks.first + task.k_blocks.count; k_block++) {
-        bool first = k_block == task.k_blocks.first, last = job->k_parts == 1 && k_block + 1 == job->k_blocks;
         Block block = block_of(job, y, job->n, TRANS_Y, columns.first * NR, columns.count * NR, k_block, Y_BIAS);
-        pack(packed_y, job->y_pitch, NR, block);
-        size_t steps = steps_of(block.depth);
+        bool first = k_block == task.k_blocks.first, last = job->k_parts == 1 && k_block + 1 == job->k_blocks;
+        Pass pass = {job, &task, block, k_block, first, last};
+        if (!job->y_in_place) pack(task.packed_y, job->y_pitch, NR, block);
         for (size_t index = 0; index < columns.count; index++)
-            start_sums(packed_y + index * job->y_pitch, NR, steps, false);
-        sum *sums = task.waiting;
+            start_sums(task.packed_y + index * job->y_pitch, NR, steps_of(block.depth), false);
         for (size_t row_tile = rows.first; row_tile < rows.first + rows.count; row_tile++) {
+#if READS_X_IN_PLACE
+            if (job->x_in_place) {
+                multiply_in_place(pass, row_tile);
+                continue;
+            }
+#endif
             size_t own_number = (row_tile - rows.first) % OWN_PANELS;
             unit *x_panel =
                 job->packed_x ? packed_x_panel(job, x_matrix, k_block, row_tile) : own_x + own_number * job->x_pitch;
-            size_t row = row_tile * MR, height = smaller(MR, job->m - row);
-            bool in_place = READS_X_IN_PLACE && !job->packed_x && height == MR;
             Range next_tiles = {row_tile, smaller(OWN_PANELS, rows.first + rows.count - row_tile)};
-            if (!job->packed_x && !in_place && own_number == 0) pack_x(job, x_panel, x_matrix, k_block, next_tiles);
-            result *out = job->out + (batch * job->m + row) * job->n;
-            for (size_t index = 0; index < columns.count; index++, sums += MR * NR) {
-                const unit *y_panel = packed_y + index * job->y_pitch;
-                size_t column = (columns.first + index) * NR;
-                if (job->packed_x) prefetch((char *)(x_panel + job->x_pitch) + index * next_x_bytes, next_x_bytes);
-                if (job->k_blocks > 1) prefetch(sums, MR * NR * sizeof(sum));
-                for (size_t each = 0; last && each < height; each++)
-                    prefetch(out + each * job->n + column, NR * sizeof(result));
-                sum *tile = last ? task.tile : sums, *carried = first ? NULL : sums;
-#if READS_X_IN_PLACE
-                const element *x = job->x + (x_matrix * job->m + row) * job->k + k_block * job->depth;
-                if (in_place) multiply_rows(tile, carried, x, job->k, y_panel, steps, job->n - column);
-#endif
-                if (!in_place) multiply_tile(tile, carried, x_panel, y_panel, steps, job->n - column);
-                if (last) finish_tile(job, out, height, column, tile);
-            }
+            if (!job->packed_x && own_number == 0) pack_x(job, x_panel, x_matrix, k_block, next_tiles);
+            multiply_panel(pass, row_tile, x_panel);
         }
     }
 }
@@ -185,6 +236,7 @@ static void add_parts(void *context, size_t number, size_t end, int thread) {
     Task task = task_of(job, number / most_rows * job->k_parts, 0);
     if (row_tile >= task.rows.count) return;
     size_t count = task.columns.count * MR * NR, row = (task.rows.first + row_tile) * MR;
+    size_t again = job->x_in_place ? row - smaller(row, job->m - MR) : 0;  // as in multiply_in_place
     sum *restrict totals = task.waiting + row_tile * count;
     for (size_t part = 1; part < job->k_parts; part++) {
         const sum *restrict more = (const sum *)((const char *)totals + part * job->thread_bytes);
@@ -192,55 +244,84 @@ static void add_parts(void *context, size_t number, size_t end, int thread) {
     }
     for (size_t index = 0; index < task.columns.count; index++)
         finish_tile(job, job->out + (task.batch * job->m + row) * job->n, smaller(MR, job->m - row),
-                    (task.columns.first + index) * NR, totals + index * MR * NR);
+                    (task.columns.first + index) * NR, totals + (index * MR + again) * NR);
 }
 
-// Cuts the blocks smaller until the tasks divide evenly among the threads. Cutting rows costs more: y is packed again.
+// Estimates the time for each value of k, in multiply-adds, as if every block were the largest.
+INLINE double time_of_blocks(const Job *job, size_t batches, size_t threads, size_t row_blocks, size_t column_blocks) {
+    double rows = pieces_of(job->row_tiles, row_blocks) * MR;
+    double columns = smaller(job->n, pieces_of(job->column_tiles, column_blocks) * NR);
+    size_t rounds = pieces_of(batches * row_blocks * column_blocks, threads);
+    return rounds * (rows + PACKING_ROWS) * (columns + READING_COLUMNS);
+}
+
+// Cuts the blocks smaller than they need be, if that divides the work more evenly among the threads.
 static void choose_blocks(Job *job, size_t batches, size_t threads) {
-    job->row_blocks = pieces_of(job->row_tiles, pieces_of(MC, MR));
-    job->column_blocks = pieces_of(job->column_tiles, pieces_of(NC, NR));
+    size_t fewest_rows = pieces_of(job->row_tiles, pieces_of(MC, MR));
+    size_t fewest_columns = pieces_of(job->column_tiles, pieces_of(NC, NR));
+    job->row_blocks = fewest_rows, job->column_blocks = fewest_columns;
     // Cutting k packs nothing twice, but each part's sums are moved once more. That pays if k is the longest side.
-    size_t parts = threads / (batches * job->row_blocks * job->column_blocks);
+    size_t parts = threads / (batches * fewest_rows * fewest_columns);
     bool deep = job->k >= 4 * job->m && job->k >= 4 * job->n && job->k_blocks >= 2 * parts;
     job->k_parts = deep && parts > 1 ? parts : 1;
-    while (job->k_parts == 1) {
-        size_t tasks = batches * job->row_blocks * job->column_blocks;
-        if (tasks % threads == 0 || tasks >= EVEN_TASKS_PER_THREAD * threads) return;
-        bool wide = 4 * job->n / job->column_blocks >= job->m / job->row_blocks;
-        bool more_rows = job->row_blocks < job->row_tiles, more_columns = job->column_blocks < job->column_tiles;
-        if (more_columns && (wide || !more_rows)) job->column_blocks++;
-        else if (more_rows) job->row_blocks++;
-        else return;
-    }
+    if (job->k_parts > 1) return;
+    double least = time_of_blocks(job, batches, threads, fewest_rows, fewest_columns);
+    for (size_t columns = fewest_columns; columns < smaller(fewest_columns + threads, job->column_tiles + 1); columns++)
+        for (size_t more = 0; more < 2; more++) {
+            size_t rounds = pieces_of(batches * fewest_rows * columns, threads) + more;
+            size_t rows = smaller(job->row_tiles, rounds * threads / (batches * columns));
+            double time = time_of_blocks(job, batches, threads, rows, columns);
+            if (time < least) least = time, job->row_blocks = rows, job->column_blocks = columns;
+        }
 }
 
-// One task's lines times all the vectors, `count` at a time. The last is taken again to fill up a set.
-INLINE void multiply_lines(const Job *job, size_t task, int count, bool of_y, bool along_k) {
-    size_t batch = task / job->column_blocks, all_lines = of_y ? job->n : job->m, vectors = count > 1 ? job->m : 1;
-    Range steps = share(pieces_of(all_lines, STEP), task % job->column_blocks, job->column_blocks);
-    size_t first = steps.first * STEP, lines = smaller(steps.count * STEP, all_lines - first);
+// Writes `lines` outputs of one vector, from the line `first` on.
+INLINE void finish_lines(const Job *job, size_t vector, size_t first, size_t lines, const wrapping_sum *totals) {
+    result *out = job->out + vector * (job->n > 1 ? job->n : job->m) + first;
+    if (job->n > 1) write_tile(out, 0, (const sum *)totals, 1, lines, job->scale + INT8 * first, job->alpha);
+    else for (size_t line = 0; line < lines; line++) out[line] = scaled(totals[line], job->scale, job->alpha);
+}
+
+// One task's lines of the matrix, times all the vectors. Where k is cut, the parts' sums go to scratch as [m][part][n].
+static void multiply_lines(void *context, size_t number, size_t end, int thread) {
+    const Job *job = context;
+    bool of_y = job->m == 1 || job->n > 1, along_k = job->m * job->n == 1 || (of_y ? TRANS_Y : !TRANS_X);
+    size_t block = number / job->column_blocks, batch = block / job->k_parts, part = block % job->k_parts;
+    size_t all_lines = of_y ? job->n : job->m, vectors = of_y ? job->m : 1, grain = along_k ? MOST_ROWS_AT_ONCE : STEP;
+    Range grains = share(pieces_of(all_lines, grain), number % job->column_blocks, job->column_blocks);
+    Range passes = share(pieces_of(job->k, ROWS_IN_A_PASS), part, job->k_parts);
+    size_t first = grains.first * grain, lines = smaller(grains.count * grain, all_lines - first);
+    size_t k = passes.first * ROWS_IN_A_PASS, depth = smaller(passes.count * ROWS_IN_A_PASS, job->k - k);
     const element *x = job->x + job->pairs[batch][0] * job->m * job->k;
     const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
-    const element *matrix = (of_y ? y : x) + first * (along_k ? job->k : 1), *starts[MOST_VECTORS];
-    Operands from = {matrix, starts, along_k ? job->k : all_lines, lines, job->k, count * pieces_of(vectors, count)};
-    for (size_t i = 0; i < from.all_vectors; i++) starts[i] = (of_y ? x : y) + smaller(i, vectors - 1) * job->k;
+    const element *matrix = (of_y ? y : x) + (along_k ? first * job->k + k : k * all_lines + first);
+    Operands from = {matrix, (of_y ? x : y) + k, along_k ? job->k : all_lines, job->k, lines, depth, vectors};
     wrapping_sum totals[MOST_SUMS];
-    multiply_vectors(totals, from, count, along_k);
+    multiply_vectors(totals, from, along_k);
     for (size_t i = 0; i < vectors; i++) {
-        result *out = job->out + (batch * vectors + i) * all_lines + first;
-        for (size_t line = 0; line < lines; line++)
-            out[line] = scaled(totals[i * lines + line], job->scale + INT8 * of_y * (first + line), job->alpha);
+        wrapping_sum *waiting = (wrapping_sum *)job->scratch + (i * job->k_parts + part) * all_lines + first;
+        if (job->k_parts > 1) __builtin_memcpy(waiting, totals + i * lines, lines * sizeof(sum));
+        else finish_lines(job, batch * vectors + i, first, lines, totals + i * lines);
     }
 }
 
-static void multiply_by_one_vector(void *context, size_t task, size_t end, int thread) {
+static void add_parts_of_row(void *context, size_t row, size_t end, int thread) {
     const Job *job = context;
-    bool of_y = job->m == 1;
-    multiply_lines(job, task, 1, of_y, job->m * job->n == 1 || (of_y ? TRANS_Y : !TRANS_X));
+    wrapping_sum *totals = (wrapping_sum *)job->scratch + row * job->k_parts * job->n;
+    for (size_t part = 1; part < job->k_parts; part++)
+        for (size_t column = 0; column < job->n; column++) totals[column] += totals[part * job->n + column];
+    finish_lines(job, row, 0, job->n, totals);
 }
 
-static void multiply_few_rows(void *context, size_t task, size_t end, int thread) {
-    multiply_lines(context, task, VECTORS_AT_ONCE, true, TRANS_Y);
+// For one vector, or a few rows of x. Where k is long, threads share it out, and so read whole rows of y. Their sums
+// then take no more scratch than packing x would.
+static void multiply_without_packing(Job *job, size_t batches, size_t threads) {
+    size_t vectors = job->n > 1 ? job->m : 1, steps = pieces_of(job->n > 1 ? job->n : job->m, STEP);
+    job->k_parts = vectors > 1 && !TRANS_Y && batches == 1 && job->k >= threads * job->n ? threads : 1;
+    size_t sharers = pieces_of(threads, batches * job->k_parts), most_steps = MOST_SUMS / STEP / vectors;
+    job->column_blocks = smaller(steps, sharers * pieces_of(steps, sharers * most_steps));
+    wb_parallel_for(threads, batches * job->k_parts * job->column_blocks, 1, multiply_lines, job);
+    if (job->k_parts > 1) wb_parallel_for(threads, job->m, 1, add_parts_of_row, job);
 }
 
 // `scale` has n values, and is read for int8 only. `scratch` has `thread_bytes` for each thread, then room for
@@ -250,14 +331,11 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     Job job = {out, x, y, scale, pairs, m, n, k, alpha, .scratch = scratch, .thread_bytes = thread_bytes};
     size_t most_threads = THREADS ? THREADS : wb_cores();
     size_t threads = smaller(most_threads, 1 + (double)batches * m * n * k / PRODUCTS_PER_THREAD);
-    bool one_vector = m == 1 || n == 1;
-    bool few_rows = m <= MOST_VECTORS && !TRANS_X && n >= 4 * STEP && k >= LEAST_K_PER_VECTOR * m;
-    if (one_vector || few_rows) {
-        size_t steps = pieces_of(n == 1 ? m : n, STEP), parts = pieces_of(threads, batches);
-        size_t most_steps = MOST_SUMS / STEP / (one_vector ? 1 : VECTORS_AT_ONCE * pieces_of(m, VECTORS_AT_ONCE));
-        job.column_blocks = smaller(steps, parts * pieces_of(steps, parts * most_steps));
-        wb_body body = one_vector ? multiply_by_one_vector : multiply_few_rows;
-        wb_parallel_for(threads, batches * job.column_blocks, 1, body, &job);
+    // Across the lines, the last step repeats some columns, which must cost less than packing.
+    bool whole_steps = TRANS_Y || (n >= STEP && m * (-n & (STEP - 1)) <= PACKING_ROWS / 2 * (size_t)n);
+    bool few_rows = m <= MOST_VECTORS && !TRANS_X && n >= RUN_LANES && whole_steps && k >= LEAST_K_PER_VECTOR * m;
+    if (m == 1 || n == 1 || few_rows) {
+        multiply_without_packing(&job, batches, threads);
         return;
     }
 
@@ -269,7 +347,13 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     job.x_pitch = (job.depth / KU + 1) * MR;
     job.y_pitch = (job.depth / KU + 1) * NR;
     choose_blocks(&job, batches, threads);
-    if (job.column_blocks > 1) {
+#if READS_X_IN_PLACE
+    job.x_in_place = m >= MR && (X_IN_ROWS || job.column_blocks == 1);
+    // Rows of y that straddle cache lines slow every tile a little, which with many rows of x outweighs packing.
+    bool pays = n <= NARROW_Y && (n % LANES == 0 || m <= 8 * PACKING_ROWS);
+    job.y_in_place = job.x_in_place && !TRANS_Y && pays && (n - 1) % NR + 1 >= COLUMNS_AT_ONCE;
+#endif
+    if (job.column_blocks > 1 && !job.x_in_place) {
         job.packed_x = (unit *)(scratch + most_threads * thread_bytes);
         size_t x_matrices = job.pairs[batches - 1][0] + 1;  // the last product has the last of them
         wb_parallel_for(threads, x_matrices * pieces_of(job.row_tiles, PANELS_AT_ONCE) * job.k_blocks, 1,

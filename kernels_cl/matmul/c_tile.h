@@ -114,9 +114,20 @@ INLINE vector add_step(vector sums, const unit *x, const unit *y) {
 #endif
 }
 
-// The pitches are those of x, in units.
-INLINE void multiply_panels(sum *tile, const sum *carried, const unit *x, size_t row_pitch, size_t step_pitch,
-                            const unit *y, size_t steps, int vectors) {
+// Pitches are in units.
+typedef struct {
+    sum *to;
+    const sum *carried;  // [MR][NR] sums to add, or null
+    const unit *x, *y;
+    size_t to_pitch, row_pitch, step_pitch, y_pitch;  // between: rows of `to`; rows and steps of x; steps of y
+    size_t overlap;  // columns by which the last vector moves back, to end with the tile
+} Tile;
+
+#define COLUMN_OF(v) ((v) * LANES - ((v) == vectors - 1 ? tile.overlap : 0))
+
+INLINE void multiply_panels(Tile tile, size_t steps, int vectors) {
+    const unit *x = tile.x, *y = tile.y;
+    size_t row_pitch = tile.row_pitch, step_pitch = tile.step_pitch;
     vector sums[MR][NV];
     UNROLL for (int row = 0; row < MR; row++)
         UNROLL for (int v = 0; v < vectors; v++) {
@@ -127,37 +138,46 @@ INLINE void multiply_panels(sum *tile, const sum *carried, const unit *x, size_t
     UNROLL_STEPS for (const unit *end = x + steps * step_pitch; x < end;) {
         UNROLL for (int row = 0; row < MR; row++)
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[row][v] = add_step(sums[row][v], x + row * row_pitch, y + v * LANES);
+                sums[row][v] = add_step(sums[row][v], x + row * row_pitch, y + COLUMN_OF(v));
         x += STEPS_AT_ONCE * step_pitch;
-        y += STEPS_AT_ONCE * NR;
+        y += STEPS_AT_ONCE * tile.y_pitch;
     }
 
-    if (carried) {
+    if (tile.carried) {
         UNROLL for (int row = 0; row < MR; row++)
-            UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += vector_at(carried + row * NR + v * LANES);
+            UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += vector_at(tile.carried + row * NR + COLUMN_OF(v));
     }
     UNROLL for (int row = 0; row < MR; row++)
-        UNROLL for (int v = 0; v < vectors; v++) *(vector_in_memory *)(tile + row * NR + v * LANES) = sums[row][v];
+        UNROLL for (int v = 0; v < vectors; v++)
+            *(vector_in_memory *)(tile.to + row * tile.to_pitch + COLUMN_OF(v)) = sums[row][v];
 }
 
 // A tile that hangs over the last column leaves out the vectors that lie wholly past it.
-INLINE void multiply_columns(sum *tile, const sum *carried, const unit *x, size_t row_pitch, size_t step_pitch,
-                             const unit *y, size_t steps, size_t columns) {
-    if (ISA_IS(plain) || columns > NR - LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV);
-    else if (columns <= LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, 1);
-    else if (columns <= 2 * LANES) multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV > 2 ? 2 : NV);
-    else multiply_panels(tile, carried, x, row_pitch, step_pitch, y, steps, NV > 3 ? 3 : NV);
+INLINE void multiply_columns(Tile tile, size_t steps, size_t columns) {
+    if (ISA_IS(plain) || columns > NR - LANES) multiply_panels(tile, steps, NV);
+    else if (columns <= LANES) multiply_panels(tile, steps, 1);
+    else if (columns <= 2 * LANES) multiply_panels(tile, steps, NV > 2 ? 2 : NV);
+    else multiply_panels(tile, steps, NV > 3 ? 3 : NV);
 }
 
-// For MR rows of x that are `stride` apart, packed or as f32 is stored.
-static __attribute__((noinline, unused)) void multiply_rows(sum *tile, const sum *carried, const unit *x, size_t stride,
-                                                            const unit *y, size_t steps, size_t columns) {
-    multiply_columns(tile, carried, x, stride, 1, y, steps, columns);
+#define COLUMNS_AT_ONCE (ISA_IS(plain) ? NR : LANES)  // that a tile reads and writes together
+
+// For f32 whose x is read where it lies.
+static __attribute__((noinline, unused)) void multiply_rows(const Tile *tile, size_t steps, size_t columns) {
+    Tile known = {tile->to, tile->carried, tile->x, tile->y, tile->to_pitch, tile->row_pitch, 1, NR};
+    multiply_columns(known, steps, columns);
+}
+
+// The same where y is too. It touches no column past the tile, which must have COLUMNS_AT_ONCE.
+static __attribute__((noinline, unused)) void multiply_unpacked(const Tile *tile, size_t steps, size_t columns) {
+    Tile known = *tile;
+    known.step_pitch = 1, known.overlap = -columns % LANES;
+    multiply_columns(known, steps, columns);
 }
 
 // tile[MR][NR] = the product of a panel of x and a panel of y, plus `carried` if that isn't null.
 static __attribute__((noinline)) void multiply_tile(sum *tile, const sum *carried, const unit *x, const unit *y,
                                                     size_t steps, size_t columns) {
-    if (X_IN_ROWS) multiply_rows(tile, carried, x, steps + 1, y, steps, columns);
-    else multiply_columns(tile, carried, x, 1, MR, y, steps, columns);
+    Tile known = {tile, carried, x, y, NR, X_IN_ROWS ? steps + 1 : 1, X_IN_ROWS ? 1 : MR, NR};
+    multiply_columns(known, steps, columns);
 }

@@ -85,15 +85,22 @@ INLINE run_sums widened_run(const element *from) {
 #endif
 }
 
-INLINE wrapping_sum sum_of_lanes(run_sums run) {
-    typedef wrapping_sum four_sums __attribute__((vector_size(4 * sizeof(sum))));
+typedef wrapping_sum four_sums __attribute__((vector_size(4 * sizeof(sum)), aligned(4), may_alias));
+
+// Adds up a run's groups of four lanes.
+INLINE four_sums sum_of_fours(run_sums run) {
     union {
         run_sums whole;
-        four_sums quarters[RUN_LANES / 4];
+        four_sums fours[RUN_LANES / 4];
     } parts = {run};
     UNROLL for (int left = RUN_LANES / 8; left > 0; left /= 2)
-        UNROLL for (int i = 0; i < left; i++) parts.quarters[i] += parts.quarters[i + left];
-    return parts.quarters[0][0] + parts.quarters[0][2] + (parts.quarters[0][1] + parts.quarters[0][3]);
+        UNROLL for (int i = 0; i < left; i++) parts.fours[i] += parts.fours[i + left];
+    return parts.fours[0];
+}
+
+INLINE wrapping_sum sum_of_lanes(run_sums run) {
+    four_sums four = sum_of_fours(run);
+    return four[0] + four[2] + (four[1] + four[3]);
 }
 
 INLINE result scaled(sum total, const float *scale, float alpha) {

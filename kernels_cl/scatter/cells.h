@@ -4,8 +4,8 @@
 //   scatter_start_cells, scatter_finish_cells   do what scatter_start and scatter_finish do
 //   scatter_open_all                            replaces scatter_open_targets where updates are many
 //
-// Where whole rows move, most updates need no total. If a cell of updates has equal indices, and no other update goes to
-// the same cell of y, its work-item simply writes that cell. This takes two launches, and is right for any indices:
+// Where whole rows move, most updates need no total. If a cell of updates has equal indices, and no other update goes
+// to the same cell of y, its work-item simply writes that cell. This takes two launches, and is right for any indices:
 //
 //   scatter_claim_cells   y = data; finds out which cells of y are shared, and begins the totals of those alone
 //   scatter_into_cells    writes the cells that aren't shared, and takes the rest through their totals

@@ -9,7 +9,7 @@
 //        v 0 1 2 3                                       -----> axis
 //
 // Columns that are too long for local memory, or too few to fill the device, are cut into bands: one for each
-// work-group along the launch's second dimension. Each band reads all the indices of its columns, and picks out its own.
+// work-group along the launch's second dimension. Each band reads all the indices of its columns, and picks its own.
 #pragma once
 
 #include "geometry.h"

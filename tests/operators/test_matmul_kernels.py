@@ -55,12 +55,23 @@ def test_a_long_k_is_shared_among_threads(dtype):
 @pytest.mark.parametrize("trans_y", [False, True])
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 def test_few_rows_and_the_last_columns_of_a_tile(dtype, trans_y):
-    """Up to 8 or 16 rows read y where it lies. Past that, the last tile has each number of vectors in turn."""
-    few = [(1, 8211, 261, 1), (2, 257, 6211, 1), (7, 2075, 1091, 2), (16, 1031, 453, 1)]
-    packed = [(19, 83, 64 + columns, 1) for columns in (3, 16, 17, 40, 49)]
+    """Up to 64 rows read y where it lies. Past that, the last tile has each number of vectors in turn."""
+    few = [(1, 8211, 261, 1), (2, 257, 6211, 1), (7, 2075, 1091, 2), (16, 1031, 453, 1), (23, 2101, 127, 1)]
+    few += [(64, 523, 513, 1), (1, 77, 65, 1)]
+    packed = [(67, 83, 64 + columns, 1) for columns in (3, 16, 17, 40, 49)]
     device = wb.find_device("native")
     config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], dtype == "int8")
     check(device, few + packed, config, dtype=dtype, trans_y=trans_y)
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_f32_read_in_place_and_written_directly(threads):
+    """The last row of tiles overlaps the one before: in one block of k, in several, and where threads share k."""
+    device = replace(wb.find_device("native"), compute_units=threads)
+    config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], False)
+    with closing(DeviceSession(wb.find_device("native"))) as session:
+        for m, k, n in [(67, 24, 85), (67, 600, 32), (71, 4099, 49), (197, 72, 312), (67, 300, 583), (9, 2063, 128)]:
+            session.check(Planner().job(make_kernel(device, m, n, k).variant(**config).on("native")))
 
 
 def test_the_systems_compiler_and_the_smallest_blocks(monkeypatch):

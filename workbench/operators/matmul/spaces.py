@@ -14,9 +14,10 @@ _VECTOR_REGISTERS = {"avx512": 32, "avx2": 16, "sve": 32, "neon": 32}
 # (MR, NV) with as many sums as leave registers for the operands.
 _DEFAULT_TILES = {"avx512": (6, 4), "avx2": (6, 2), "sve": (8, 3), "neon": (8, 3), "plain": (4, 4)}
 # Others to consider, for an output that the default tile covers badly.
-_NARROW_TILES = {"avx512": [(8, 3), (8, 2), (8, 1), (4, 4)], "avx2": [(4, 3), (8, 1)], "neon": [(8, 2), (4, 4)]}
+_NARROW_TILES = {"avx512": [(12, 1), (8, 2), (8, 3), (4, 4)], "avx2": [(4, 3), (8, 1)], "neon": [(8, 2), (4, 4)]}
 _LANES = {"avx512": 16, "avx2": 8, "neon": 4}
 _SUMS_IN_FLIGHT = 8
+_TILE_OVERHEAD = 64  # in multiply-adds of vectors
 _FEW_C_ROWS = 128
 # Without these, int8 is widened to 16 bits and takes twice the registers for its operands.
 _VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
@@ -158,21 +159,31 @@ def _c_default(device: wb.Device, product: Product) -> wb.Config:
         blocks |= _c_tile(product, _LANES[isa], [(blocks["MR"], blocks["NV"]), *_NARROW_TILES[isa]])
     if blocks and product.m < _FEW_C_ROWS and not product.trans_y:  # packing y is much of the work, and likes long rows
         blocks["KC"] = min(blocks["KC"], 256)
+    if blocks and blocks["NC"] == 256 and (256 < product.n <= 512 or 2 * product.k <= blocks["KC"]):
+        # A block twice as wide and half as deep takes the same room, and x is read only half as often.
+        blocks |= {"NC": 512, "KC": max(blocks["KC"] // 2, 256 if product.is_int8 else 128)}
+    elif blocks and blocks["KC"] == 256 < product.k <= 512 and product.n > 512 and not product.is_int8:
+        blocks |= {"NC": 128, "KC": 512}  # all of k at once, so that no sums wait in memory
     return {"ISA": isa, **blocks, "THREADS": device.compute_units}
 
 
 def _c_tile(product: Product, lanes: int, tiles: list[tuple[int, int]]) -> wb.Config:
-    """Chooses the register tile with the least work, counting what hangs over the edges. The first wins a near tie."""
+    """Chooses the register tile with the least work, counting what hangs over the edges.
+
+    The first wins a near tie, unless the output is at most two vectors wide.
+    """
 
     def work(tile: tuple[int, int]) -> float:
         rows, vectors = tile
         whole, rest = divmod(-(-product.n // lanes), vectors)
         across = whole * step(rows, vectors) + (step(rows, rest) if rest else 0)
-        return -(-product.m // rows) * across * (1 if tile == tiles[0] else 1.1)
+        overhead = (whole + bool(rest)) * _TILE_OVERHEAD / product.k
+        narrow = product.n <= 2 * lanes
+        return -(-product.m // rows) * (across + overhead) * (1 if tile == tiles[0] or narrow else 1.1)
 
     def step(rows: int, vectors: int) -> int:
         """A step is bound by its multiply-adds, by its loads, or by a multiply-add's latency."""
-        return max(rows * vectors, rows + vectors + 1, _SUMS_IN_FLIGHT)
+        return max(rows * vectors, rows + vectors, _SUMS_IN_FLIGHT)
 
     return dict(zip(("MR", "NV"), min(tiles, key=work), strict=True))
 

@@ -10,7 +10,8 @@
 //
 // The fused SPPF block stages six rows more on each side, and each level leaves its keys for the next.
 //
-// Any other window: the maximum down the window goes to a scratch row, and the maximum across that to y.
+// Any other window: the maximum down the window goes to a scratch row, and the maximum across that to y. With AVX-512,
+// short rows need no scratch (narrow.h).
 #pragma once
 
 #include "order_keys.h"  // HALF
@@ -36,6 +37,19 @@ typedef struct {
     for (int next = 0, at = 0; next < (width); next += LANES, at = smaller(next, (width) - (lanes)))
 
 INLINE int bands_in_a_plane(Sizes sizes) { return (sizes.out_height - 1) / ROWS + 1; }
+
+// Bands [begin, end), counted through all planes. Each is the output rows [first, last) of a plane.
+#define FOR_BANDS(plane, first, last, begin, end)                                           \
+    for (int left = end - begin, plane = begin / bands_in_a_plane(sizes),                   \
+             first = begin % bands_in_a_plane(sizes) * ROWS, last;                          \
+         last = smaller(first + ROWS, sizes.out_height), left > 0;                          \
+         left--, first = last < sizes.out_height ? last : 0, plane += first == 0)
+
+#define SMALL_WINDOW (WINDOW_H <= 16 && WINDOW_W <= 16 && STRIDE_H <= 4 && STRIDE_W <= 4)
+#define HAS_NARROW_PATH (KEYS_BYTES == 64 && GENERAL && !SPPF && SMALL_WINDOW)
+#if HAS_NARROW_PATH
+#include "narrow.h"
+#endif
 
 INLINE keys max_across(GLOBAL const bits *from) {
     keys top = load_keys(from);
@@ -166,13 +180,18 @@ INLINE void pool_whole_planes(Pooling job, size_t begin, size_t end) {
     }
 }
 
-// Bands [begin, end), counted through all planes.
 INLINE void pool_bands(Pooling job, size_t begin, size_t end, size_t thread) {
     Sizes sizes = job.sizes;
 #if GENERAL && !PAD_TOP && !PAD_LEFT && WINDOW_H * WINDOW_W <= 1 << 30
     bool whole = sizes.height == WINDOW_H && sizes.width == WINDOW_W && sizes.out_height * sizes.out_width == 1;
     if (whole && WINDOW_H * WINDOW_W >= LANES) {
         pool_whole_planes(job, begin, end);
+        return;
+    }
+#endif
+#if HAS_NARROW_PATH
+    if (is_narrow(sizes)) {
+        pool_narrow_bands(job, begin, end);
         return;
     }
 #endif
@@ -184,14 +203,10 @@ INLINE void pool_bands(Pooling job, size_t begin, size_t end, size_t thread) {
     }
     // A vector may reach past the last row. Those lanes are dropped, but should not be uninitialized.
     for (int at = 0; at < SCRATCH_SLACK; at++) job.scratch[(size_t)sizes.scratch_rows * sizes.pitch + at] = LOWEST_KEY;
-    int plane = begin / bands_in_a_plane(sizes), first = begin % bands_in_a_plane(sizes) * ROWS;
-    for (size_t band = begin; band < end; band++) {
-        int last = smaller(first + ROWS, sizes.out_height);
+    FOR_BANDS(plane, first, last, begin, end) {
         if (copies_input(sizes)) copy_band(job, plane, first, last);
         // The constant removes the code for narrow rows.
         if (sizes.width >= LANES) pool_band(job, plane, first, last, LANES);
         else pool_band(job, plane, first, last, sizes.width);
-        first = last < sizes.out_height ? last : 0;
-        plane += first == 0;
     }
 }

@@ -119,6 +119,7 @@ def assert_right_at_each_width(device, isa, widths, **problem):
 
 
 PROBLEMS = [{"sppf": True}, {"dtype": "float16", "window": RESNET}, {"dtype": "float16"}, {"window": RESNET}]
+PROBLEMS += [{"window": Window.of((4, 3), 1, (3, 2, 1, 2), False)}]  # its output is wider than its input
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)

@@ -22,6 +22,7 @@ _WORD_BYTES = 16
 _SECTOR_BYTES = 32
 _ELEMENTS_PER_TEAM_ITEM = 8
 _BAND_BYTES = 12 << 10
+_NARROW_ROW_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb
             THREADS=thread_counts(device),
         ).where(lambda PATH, ROWS: _bands_fit(pooling, PATH, ROWS))
         default = _band_default(pooling) | {name: space.values[name][0] for name in ("ISA", "THREADS")}
+        if default["ISA"] == "avx512" and not pooling.sppf and pooling.shape[3] * pooling.itemsize <= _NARROW_ROW_BYTES:
+            default["PATH"] = "general"  # see max_pool/narrow.h
     else:
         groups = [size for size in (64, 128, 256) if size <= device.max_group_size] or [device.max_group_size]
 

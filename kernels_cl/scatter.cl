@@ -42,7 +42,8 @@ __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
     size_t first = get_global_id(0) * columns_per_piece, columns = g.columns;
-    if (first < columns) scatter_columns(tensors, &g, all_work(&g), first, min(first + columns_per_piece, columns));
+    size_t end = min(first + columns_per_piece, columns);
+    if (first < columns) scatter_columns(tensors, &g, all_work(&g), first, end, first);
 }
 
 #else

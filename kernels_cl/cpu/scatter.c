@@ -19,12 +19,14 @@ typedef struct {
     Tensors tensors;
     const Geometry *geometry;
     Work work;
+    size_t columns_per_piece;
 } Job;
 
 static void work_on_columns(void *context, size_t begin, size_t end, int thread) {
     const Job *job = context;
     const Geometry geometry = GEOMETRY(*job->geometry);
-    scatter_columns(job->tensors, &geometry, job->work, begin, end);
+    // There are no more threads than pieces, so each can sit at the start of one.
+    scatter_columns(job->tensors, &geometry, job->work, begin, end, thread * job->columns_per_piece);
 }
 
 static void work_on_rows(void *context, size_t begin, size_t end, int thread) {
@@ -35,7 +37,7 @@ static void work_on_rows(void *context, size_t begin, size_t end, int thread) {
 
 void scatter(element *y, const element *data, const index_number *indices, const element *updates, total *totals,
              const Geometry *geometry, int columns_per_piece) {
-    Job job = {{y, data, indices, updates, totals}, geometry, all_work(geometry)};
+    Job job = {{y, data, indices, updates, totals}, geometry, all_work(geometry), columns_per_piece};
     size_t columns = geometry->columns, rows_per_piece = ELEMENTS_PER_PIECE / columns + 1;
     bool narrow = geometry->axis != LAST_AXIS && columns * sizeof(element) <= NARROW_BYTES;
     if (narrow) {

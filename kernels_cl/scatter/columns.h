@@ -48,6 +48,19 @@ INLINE bool all_equal(GLOBAL const index_number *indices, size_t length) {
     return !differences;
 }
 
+// x86 compilers load a single half into part of a used register, so that each update would wait for the one before.
+INLINE element in_a_fresh_register(element value) {
+#if FLOAT_TOTAL && ELEMENT_BYTES == 2 && defined(__x86_64__) && !defined(__OPENCL_VERSION__)
+    typedef int words __attribute__((vector_size(16)));
+    typedef _Float16 halves __attribute__((vector_size(16)));
+    words fresh = {value};
+    __asm__("" : "+x"(fresh));
+    return (half_bits){.value = ((halves)fresh)[0]}.bits;
+#else
+    return value;
+#endif
+}
+
 INLINE void update_run(Tensors tensors, const Geometry *g, Run run, int row, bool along_axis) {
     int update_at = OFFSET_IN(updates, g, run.first, row), axis_size = g->axis_size, count = g->data_count;
     GLOBAL const index_number *indices = tensors.indices + OFFSET_IN(indices, g, run.first, row);
@@ -73,7 +86,8 @@ INLINE void update_run(Tensors tensors, const Geometry *g, Run run, int row, boo
     for (size_t i = 0; i < length; i++) {
         index_number index = indices[i];
         if (!resolve(&index, axis_size)) continue;
-        apply(tensors, count, first + (along_axis ? index : i + index * pitch), updates[i], update_at + i);
+        size_t at = first + (along_axis ? index : i + index * pitch);
+        apply(tensors, count, at, in_a_fresh_register(updates[i]), update_at + i);
     }
 }
 
@@ -107,10 +121,13 @@ INLINE void scatter_runs(Tensors tensors, const Geometry *g, Work work, const Ru
     else FOR_RUNS(work.first_row, work.end_row) finish_run(tensors, g, runs[i], row);
 }
 
-INLINE void scatter_columns(Tensors tensors, const Geometry *g, Work work, int column, int end) {
+// Contiguous columns take turns with the totals of the column `seat`, which so stay in the cache. No other thread may
+// have the same seat meanwhile.
+INLINE void scatter_columns(Tensors tensors, const Geometry *g, Work work, int column, int end, int seat) {
     if (g->axis == LAST_AXIS) {
         for (; column < end; column++) {
             Run run = run_from(g, column, 0x7FFFFFFF);
+            run.first.start.totals = seat * g->axis_size;
             scatter_runs(tensors, g, all_work(g), &run, 1, true);
         }
         return;

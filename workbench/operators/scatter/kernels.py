@@ -25,6 +25,7 @@ _TENSORS = ("y", "data", "indices", "updates", "totals", "geometry")
 _COPY_WORD_BYTES = 16
 _ELEMENTS_PER_PIECE = 16384
 _CACHE_LINE_BYTES = 64
+_FEWEST_LINES, _NARROW_PIECE_MULTIPLE = 4, 4
 # Fills the inputs' padding, so that a stray read changes the output. As an index it is in range, so it is used.
 _FILLER, _INDEX_FILLER = 99, -1
 
@@ -134,10 +135,11 @@ def _columns_per_piece(request: Request, device: wb.Device, block: int) -> int:
     worth_a_thread = -(-_ELEMENTS_PER_PIECE // (request.shape[request.axis] + request.index_shape[request.axis]))
     if geometry_of(request).along_rows:
         return worth_a_thread
-    # Pieces come out even, the same number for each thread, and don't share cache lines.
+    # Pieces come out even, the same number for each thread, and don't share cache lines unless those are few.
     pieces = device.compute_units * -(-request.columns // (block * device.compute_units))
     columns = max(-(-request.columns // pieces), worth_a_thread)
-    return columns + -columns % (_CACHE_LINE_BYTES // request.dtype.itemsize)
+    line = _CACHE_LINE_BYTES // request.dtype.itemsize
+    return columns + -columns % (line if columns >= _FEWEST_LINES * line else _NARROW_PIECE_MULTIPLE)
 
 
 def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:

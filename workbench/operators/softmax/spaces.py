@@ -12,6 +12,7 @@ _LONGEST_UNSPLIT_BYTES = 160 << 10
 SHORTEST_SPLIT_ROW = 4096
 # Beyond this, an item's own running sum would lose accuracy and most of the device would be idle.
 _MOST_PER_ITEM = 1024
+_LINE_FLOATS, _LONG_STREAMED_ROW = 16, 16384
 _PLAIN_BUILD = {"FIXED_GROUP": True, "STATIC": False, "REQD": False}
 
 
@@ -102,5 +103,7 @@ def c_space(device: wb.Device, half: bool) -> wb.Space:
 
 def c_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb.Config:
     beyond_cache = 2 * rows * cols * itemsize > (device.cache_bytes or 32 << 20)
-    stream = beyond_cache and itemsize == 4 and cols >= 256
+    # A cache line that two rows share is written through the cache, which stalls the streaming stores beside it.
+    whole_lines = cols % _LINE_FLOATS == 0 or cols >= _LONG_STREAMED_ROW
+    stream = beyond_cache and itemsize == 4 and cols >= 256 and whole_lines
     return {"ISA": instruction_sets(device)[0], "THREADS": device.compute_units, "STREAM": stream}

@@ -23,6 +23,7 @@ class Device:
         local_bytes: The local memory that a work-group may use.
         cache_bytes: The cache size that the driver reports, or the CPU's last level.
         max_buffer_bytes: The largest argument.
+        vector_bytes: The width of the vectors that an OpenCL device computes with, as its driver reports it.
         features: OpenCL extensions, or the CPU's flags as Linux names them.
         compute_capability: An NVIDIA GPU's, which says what PTX it takes.
         address: How the back end finds it again, such as OpenCL's platform and device numbers.
@@ -45,6 +46,7 @@ class Device:
     address: tuple[int, ...] = field(default=(), repr=False)
     uuid: str = field(default="", repr=False)
     variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    vector_bytes: int = field(default=0, repr=False)
 
     @property
     def is_gpu(self) -> bool:

@@ -83,6 +83,7 @@ def describe_device(device: cl.Device, address: tuple[int, int]) -> Device:
         local_bytes=device.local_mem_size,
         cache_bytes=device.global_mem_cache_size,
         max_buffer_bytes=device.max_mem_alloc_size,
+        vector_bytes=4 * device.native_vector_width_float,
         features=features,
         compute_capability=(device.compute_capability_major_nv, device.compute_capability_minor_nv)
         if "cl_nv_device_attribute_query" in features

@@ -54,6 +54,8 @@ _GPU_DEFAULTS = tuple(
 _CPU_DEFAULTS = tuple(
     (*tile, 6, 16, 8, False, False, 1) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
 )
+_AVX512_PIECE = {"ITEM_M": 8, "ITEM_N": 32, "VEC": 16}
+_FEWEST_WIDE_ROWS = 24  # with fewer, copying y is most of the time, and that piece is slower
 _VECTOR_GROUPS = (16, 64, 256, 1024)
 _VECTOR_SLICES = (1, 4, 16, 32, 64, 128, 256)
 # Up to here, reading y again for each row costs a GPU less than splitting K among tiles.
@@ -309,7 +311,8 @@ def _serial_default(device: wb.Device, product: Product) -> wb.Config:
     """Chooses the largest tile that gives each CPU core several."""
     choices = default_tiles(device)
     enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
-    return next(enough, choices[-1])
+    tile = next(enough, choices[-1])
+    return tile | _AVX512_PIECE if device.vector_bytes >= 64 and product.m >= _FEWEST_WIDE_ROWS else tile
 
 
 def gpu_candidates(device: wb.Device, product: Product) -> list[wb.Config]:

@@ -7,37 +7,59 @@
 
 #include "../shared/cpu.h"
 
-#define LANES 8
+#ifndef LANES
+#define LANES 8  // or 16
+#endif
 #define SUM_BLOCK 4096  // added to the total this often, so that the terms of a long sum stay similar in size
 
+#define JOINED(name, lanes) name##lanes
+#define WITH_LANES(name, lanes) JOINED(name, lanes)
+#define WIDE(name) WITH_LANES(name, LANES)
+#define floats WIDE(float)
+
 #if HALF
-#define floats float8
-#define from_halves(from) vloada_half8(0, from)
-#define to_halves(to, values) vstorea_half8(values, 0, to)
+#define from_halves(from) WIDE(vloada_half)(0, from)
+#define to_halves(to, values) WIDE(vstorea_half)(values, 0, to)
 #include "../shared/halves.h"
-#define load8 load_halves
-#define store8 store_halves
+#define load_lanes load_halves
+#define store_lanes store_halves
 #else
-#define load8(from) vload8(0, from)
-#define store8(to, values) vstore8(values, 0, to)
+#define load_lanes(from) WIDE(vload)(0, from)
+#define store_lanes(to, values) WIDE(vstore)(values, 0, to)
 #endif
 
-#define vf32 float8
-#define vu32 uint8
-#define vf_splat (float8)
+#if LANES == 16
+#define LANE_NUMBERS (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#define IN_EIGHT(combine, v) combine(half_of(v, 0), half_of(v, 1))
+// Not .lo and .hi, which Oclgrind takes for uninitialized at this width.
+INLINE float8 half_of(float16 v, int which) {
+    float lanes[16];
+    vstore16(v, 0, lanes);
+    return vload8(which, lanes);
+}
+#else
+#define LANE_NUMBERS (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+#define IN_EIGHT(combine, v) (v)
+#endif
+
+#define vf32 floats
+#define vu32 WIDE(uint)
+#define vf_splat (floats)
+#define vf_add(a, b) ((a) + (b))
 #define vf_fma(a, b, c) ((a) * (b) + (c))
 #define vf_max(a, b) ((a) > (b) ? (a) : (b))  // one instruction, unlike fmax; it keeps a NaN in b
 #include "power_of_e.h"
 
 INLINE float row_maximum(__global const element *x, int cols) {
-    float8 even = load8(x + cols - LANES), odd = even;
+    floats even = load_lanes(x + cols - LANES), odd = even;
     int at = 0;
     for (; at + 2 * LANES <= cols; at += 2 * LANES) {
-        even = vf_max(even, load8(x + at));
-        odd = vf_max(odd, load8(x + at + LANES));
+        even = vf_max(even, load_lanes(x + at));
+        odd = vf_max(odd, load_lanes(x + at + LANES));
     }
-    if (at + LANES <= cols) even = vf_max(even, load8(x + at));
-    float8 eight = vf_max(even, odd);
+    if (at + LANES <= cols) even = vf_max(even, load_lanes(x + at));
+    floats both = vf_max(even, odd);
+    float8 eight = IN_EIGHT(vf_max, both);
     float4 four = vf_max(eight.lo, eight.hi);
     float2 two = vf_max(four.lo, four.hi);
     return vf_max(two.x, two.y);
@@ -53,24 +75,25 @@ INLINE void narrow_row(__global element *y, __global const element *x, int cols)
 INLINE void wide_row(__global element *y, __global const element *x, int cols) {
     int last = cols - LANES, body = (cols - 1) / LANES * LANES;
     float top = row_maximum(x, cols);
-    float8 tail = power_of_e(load8(x + last) - top);
-    float8 sums = last + (int8)(0, 1, 2, 3, 4, 5, 6, 7) >= body ? tail : 0;
+    floats tail = power_of_e(load_lanes(x + last) - top);
+    floats sums = last + LANE_NUMBERS >= body ? tail : 0;
     // f32 exponentials wait in y; f16 would round them twice, so there they are computed again.
     for (int block = 0; block < body; block += SUM_BLOCK) {
-        float8 block_sums = 0;
+        floats block_sums = 0;
         _Pragma("unroll 2") for (size_t at = block, end = min(block + SUM_BLOCK, body); at < end; at += LANES) {
             fetch_line(x + cols + at);
-            float8 power = power_of_e(load8(x + at) - top);
-            if (!HALF) store8(y + at, power);
+            floats power = power_of_e(load_lanes(x + at) - top);
+            if (!HALF) store_lanes(y + at, power);
             block_sums += power;
         }
         sums += block_sums;
     }
-    float4 four = sums.lo + sums.hi;
+    float8 eight = IN_EIGHT(vf_add, sums);
+    float4 four = eight.lo + eight.hi;
     float scale = 1 / (four.x + four.y + (four.z + four.w));
     for (size_t at = 0; at < body; at += LANES)
-        store8(y + at, (HALF ? power_of_e(load8(x + at) - top) : load8(y + at)) * scale);
-    store8(y + last, tail * scale);
+        store_lanes(y + at, (HALF ? power_of_e(load_lanes(x + at) - top) : load_lanes(y + at)) * scale);
+    store_lanes(y + last, tail * scale);
 }
 
 __kernel void softmax_serial(__global element *restrict y, __global const element *restrict x, int rows, int cols) {

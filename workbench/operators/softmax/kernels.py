@@ -15,6 +15,7 @@ MAX_COLS = 1 << 30
 _ELEMENTS_PER_SPLIT_ITEM = 16
 _ELEMENTS_PER_NARROW_ITEM = 16  # as in narrow.h
 _ELEMENTS_PER_SERIAL_ITEM = 16384
+_SHORTEST_WIDE_ROW = 32  # that the serial kernel takes in vectors of 16
 _SCRATCH_ALIGNMENT = 32
 _REFERENCE_BLOCK_ELEMENTS = 1 << 18
 
@@ -115,6 +116,7 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
         defines={
             "HALF": half,
             "SERIAL": lambda PATH: PATH == "serial",
+            "LANES": 16 if device.kind == "cpu" and device.vector_bytes >= 64 and cols >= _SHORTEST_WIDE_ROW else None,
             "NARROW": lambda PATH: spaces.power_of_two_from(cols) if PATH == "narrow" else 0,
             "STATIC_COLS": lambda STATIC: cols if STATIC else 0,
         },

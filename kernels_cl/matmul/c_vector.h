@@ -70,8 +70,11 @@ INLINE size_t place_of_line(size_t line) { return line; }
 
 #endif
 
-// With more rows of x than this, packing y pays. It pays soonest for bytes that have to be widened.
-#define MOST_VECTORS (INT8 && LANE_ELEMENTS == 1 ? 4 : !ISA_IS(avx512) ? 16 : TRANS_Y ? 32 : 64)
+// With more rows of x than this, packing y pays. It pays soonest for bytes that have to be widened, and latest for f32,
+// whose packing waits longest for memory.
+#define MOST_VECTORS \
+    (INT8 && LANE_ELEMENTS == 1 ? 4 : !ISA_IS(avx512) ? 16 : TRANS_Y ? 32 : sizeof(element) < 4 ? 64 : 144)
+#define VECTORS_IN_A_TASK 64
 #define RUN (LANE_ELEMENTS * RUN_LANES)  // elements of a stored row in one operand
 
 typedef struct {

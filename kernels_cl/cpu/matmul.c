@@ -247,14 +247,12 @@ static void add_parts(void *context, size_t number, size_t end, int thread) {
                     (task.columns.first + index) * NR, totals + (index * MR + again) * NR);
 }
 
-INLINE double time_of_block(double rows, double columns) { return (rows + PACKING_ROWS) * (columns + READING_COLUMNS); }
-
-// Estimates a thread's time for each value of k, in multiply-adds. One of its blocks is the largest.
+// Estimates the time for each value of k, in multiply-adds, as if every block were the largest.
 INLINE double time_of_blocks(const Job *job, size_t batches, size_t threads, size_t row_blocks, size_t column_blocks) {
-    double usual = time_of_block((double)job->row_tiles * MR / row_blocks, (double)job->n / column_blocks);
-    double largest = time_of_block(pieces_of(job->row_tiles, row_blocks) * MR,
-                                   smaller(job->n, pieces_of(job->column_tiles, column_blocks) * NR));
-    return (pieces_of(batches * row_blocks * column_blocks, threads) - 1) * usual + largest;
+    double rows = pieces_of(job->row_tiles, row_blocks) * MR;
+    double columns = smaller(job->n, pieces_of(job->column_tiles, column_blocks) * NR);
+    size_t rounds = pieces_of(batches * row_blocks * column_blocks, threads);
+    return rounds * (rows + PACKING_ROWS) * (columns + READING_COLUMNS);
 }
 
 // Cuts the blocks smaller than they need be, if that divides the work more evenly among the threads.
@@ -284,29 +282,26 @@ INLINE void finish_lines(const Job *job, size_t vector, size_t first, size_t lin
     else for (size_t line = 0; line < lines; line++) out[line] = scaled(totals[line], job->scale, job->alpha);
 }
 
-// One task's lines of the matrix, times its share of the vectors.
-// Where k is cut, the parts' sums go to scratch as [m][part][n].
+// One task's lines of the matrix, times all the vectors. Where k is cut, the parts' sums go to scratch as [m][part][n].
 static void multiply_lines(void *context, size_t number, size_t end, int thread) {
     const Job *job = context;
     bool of_y = job->m == 1 || job->n > 1, along_k = job->m * job->n == 1 || (of_y ? TRANS_Y : !TRANS_X);
-    Range vectors = share(of_y ? job->m : 1, number % job->row_blocks, job->row_blocks);
-    number /= job->row_blocks;
     size_t block = number / job->column_blocks, batch = block / job->k_parts, part = block % job->k_parts;
-    size_t all_lines = of_y ? job->n : job->m, grain = along_k ? MOST_ROWS_AT_ONCE : STEP;
+    size_t all_lines = of_y ? job->n : job->m, vectors = of_y ? job->m : 1, grain = along_k ? MOST_ROWS_AT_ONCE : STEP;
     Range grains = share(pieces_of(all_lines, grain), number % job->column_blocks, job->column_blocks);
     Range passes = share(pieces_of(job->k, ROWS_IN_A_PASS), part, job->k_parts);
     size_t first = grains.first * grain, lines = smaller(grains.count * grain, all_lines - first);
     size_t k = passes.first * ROWS_IN_A_PASS, depth = smaller(passes.count * ROWS_IN_A_PASS, job->k - k);
-    const element *x = job->x + (job->pairs[batch][0] * job->m + vectors.first) * job->k;
+    const element *x = job->x + job->pairs[batch][0] * job->m * job->k;
     const element *y = job->y + job->pairs[batch][1] * job->k * job->n;
     const element *matrix = (of_y ? y : x) + (along_k ? first * job->k + k : k * all_lines + first);
-    Operands from = {matrix, (of_y ? x : y) + k, along_k ? job->k : all_lines, job->k, lines, depth, vectors.count};
+    Operands from = {matrix, (of_y ? x : y) + k, along_k ? job->k : all_lines, job->k, lines, depth, vectors};
     wrapping_sum totals[MOST_SUMS];
     multiply_vectors(totals, from, along_k);
-    for (size_t i = 0, row = vectors.first; i < vectors.count; i++, row++) {
-        wrapping_sum *waiting = (wrapping_sum *)job->scratch + (row * job->k_parts + part) * all_lines + first;
+    for (size_t i = 0; i < vectors; i++) {
+        wrapping_sum *waiting = (wrapping_sum *)job->scratch + (i * job->k_parts + part) * all_lines + first;
         if (job->k_parts > 1) __builtin_memcpy(waiting, totals + i * lines, lines * sizeof(sum));
-        else finish_lines(job, batch * (of_y ? job->m : 1) + row, first, lines, totals + i * lines);
+        else finish_lines(job, batch * vectors + i, first, lines, totals + i * lines);
     }
 }
 
@@ -323,11 +318,9 @@ static void add_parts_of_row(void *context, size_t row, size_t end, int thread) 
 static void multiply_without_packing(Job *job, size_t batches, size_t threads) {
     size_t vectors = job->n > 1 ? job->m : 1, steps = pieces_of(job->n > 1 ? job->n : job->m, STEP);
     job->k_parts = vectors > 1 && !TRANS_Y && batches == 1 && job->k >= threads * job->n ? threads : 1;
-    job->row_blocks = pieces_of(vectors, VECTORS_IN_A_TASK);
-    size_t sharers = pieces_of(threads, batches * job->k_parts);
-    size_t most_steps = MOST_SUMS / STEP / pieces_of(vectors, job->row_blocks);
+    size_t sharers = pieces_of(threads, batches * job->k_parts), most_steps = MOST_SUMS / STEP / vectors;
     job->column_blocks = smaller(steps, sharers * pieces_of(steps, sharers * most_steps));
-    wb_parallel_for(threads, batches * job->k_parts * job->column_blocks * job->row_blocks, 1, multiply_lines, job);
+    wb_parallel_for(threads, batches * job->k_parts * job->column_blocks, 1, multiply_lines, job);
     if (job->k_parts > 1) wb_parallel_for(threads, job->m, 1, add_parts_of_row, job);
 }
 
@@ -341,7 +334,6 @@ void matmul(result *out, const element *x, const element *y, const float *scale,
     // Across the lines, the last step repeats some columns, which must cost less than packing.
     bool whole_steps = TRANS_Y || (n >= STEP && m * (-n & (STEP - 1)) <= PACKING_ROWS / 2 * (size_t)n);
     bool few_rows = m <= MOST_VECTORS && !TRANS_X && n >= RUN_LANES && whole_steps && k >= LEAST_K_PER_VECTOR * m;
-    few_rows &= m <= VECTORS_IN_A_TASK || n > NC;  // a y of one block is packed cheaply enough
     if (m == 1 || n == 1 || few_rows) {
         multiply_without_packing(&job, batches, threads);
         return;

@@ -70,11 +70,8 @@ INLINE size_t place_of_line(size_t line) { return line; }
 
 #endif
 
-// With more rows of x than this, packing y pays. It pays soonest for bytes that have to be widened, and latest for f32,
-// whose packing waits longest for memory.
-#define MOST_VECTORS \
-    (INT8 && LANE_ELEMENTS == 1 ? 4 : !ISA_IS(avx512) ? 16 : TRANS_Y ? 32 : sizeof(element) < 4 ? 64 : 144)
-#define VECTORS_IN_A_TASK 64
+// With more rows of x than this, packing y pays. It pays soonest for bytes that have to be widened.
+#define MOST_VECTORS (INT8 && LANE_ELEMENTS == 1 ? 4 : !ISA_IS(avx512) ? 16 : TRANS_Y ? 32 : 64)
 #define RUN (LANE_ELEMENTS * RUN_LANES)  // elements of a stored row in one operand
 
 typedef struct {
@@ -168,6 +165,7 @@ INLINE void multiply_along(wrapping_sum *totals, Operands from) {
 #define TERMS (MANY_REGISTERS ? 4 : 3)
 #define PARTS_AT_ONCE (MANY_REGISTERS ? 4 : 2)
 #define ROWS_IN_A_PASS (TERMS * LANE_ELEMENTS)
+#define ROWS_AHEAD 32  // for prefetching: with many vectors a task's rows are short, and one pass ahead is too late
 #define ROWS_FOR_ONE_VECTOR (LANE_ELEMENTS == 4 ? 16 : 8)
 
 // The stored rows run across the lines. Adds ROWS_IN_A_PASS of them from `k` on, for one step of lines. They stay in
@@ -177,7 +175,7 @@ INLINE void add_rows(run_sums *restrict sums, Operands from, ptrdiff_t line, siz
     operand lines[TERMS][PARTS];
     UNROLL for (int row = 0; row < ROWS_IN_A_PASS; row++)
         UNROLL for (int at = 0; at < STEP; at += CACHE_LINE / sizeof(element))
-            __builtin_prefetch(matrix + (ROWS_IN_A_PASS + row) * from.stride + at, 0, 2);
+            __builtin_prefetch(matrix + (ROWS_AHEAD + row) * from.stride + at, 0, 2);
     UNROLL for (int term = 0; term < TERMS; term++)
         lines_in_lanes(lines[term], matrix + term * LANE_ELEMENTS * from.stride, from.stride);
     _Pragma("GCC unroll 1") for (size_t i = 0; i < from.count; i++, factors += from.pitch)

@@ -70,15 +70,7 @@ def test_f32_read_in_place_and_written_directly(threads):
     device = replace(wb.find_device("native"), compute_units=threads)
     config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], False)
     with closing(DeviceSession(wb.find_device("native"))) as session:
-        for m, k, n in [
-            (67, 24, 85),
-            (67, 600, 32),
-            (71, 4099, 49),
-            (197, 72, 312),
-            (67, 300, 583),
-            (9, 2063, 128),
-            (131, 1203, 320),
-        ]:
+        for m, k, n in [(67, 24, 85), (67, 600, 32), (71, 4099, 49), (197, 72, 312), (67, 300, 583), (9, 2063, 128)]:
             session.check(Planner().job(make_kernel(device, m, n, k).variant(**config).on("native")))
 
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-_QUICK_LOOK = 256
+_QUICK_LOOK, _PIECE = 256, 1 << 16
 
 
 @cache
@@ -25,8 +25,11 @@ def widened(array: np.ndarray) -> np.ndarray:
 @np.errstate(invalid="ignore")
 def is_whole(array: np.ndarray) -> np.ndarray:
     """Which elements are whole numbers or not finite: values that may be indices, counts, masks or markers."""
-    wide = widened(array)
-    return (wide == np.rint(wide)) | np.isnan(wide)
+    flat, whole = array.reshape(-1), np.empty(array.size, bool)
+    for start in range(0, array.size, _PIECE):  # in pieces, since a large temporary array costs more than the test
+        wide = widened(flat[start : start + _PIECE])
+        whole[start : start + _PIECE] = (wide == np.rint(wide)) | np.isnan(wide)
+    return whole.reshape(array.shape)
 
 
 def is_real_valued(array: np.ndarray) -> bool:

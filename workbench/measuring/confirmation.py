@@ -23,6 +23,9 @@ CPU_LIMIT_S, GPU_LIMIT_S = 1.0, 0.25
 _UNRESOLVED_LIMITS, _TRAILING_LIMITS = 2, 30
 # Of a field that is too large to resolve in time, this many go on for the win.
 _CONTENDERS = 8
+# The leader of a crowd is partly lucky, which makes the others seem slower. There, a tie gets the longest limit only
+# if it is this far behind.
+_CROWD, _FAR_BEHIND = 16, 1.35
 _MOST_OBJECTIVE_ROUNDS = 40
 
 Sampler = Callable[[str], float]
@@ -68,7 +71,9 @@ def _all_ties_fit(standings: Standings, samples: Samples, elapsed: float, per_sa
 
 def _still_running(standings: Standings, rounds: int, elapsed: float) -> list[str]:
     """Who is timed once the time is up: the contenders until they have had the fewest rounds, and ties that trail."""
-    trailing = [each for each, gap in standings.gaps.items() if gap > math.log(CLOSE) and elapsed < _TRAILING_LIMITS]
+    crowded = len(standings.gaps) > _CROWD and elapsed > _UNRESOLVED_LIMITS
+    least_gap = math.log(_FAR_BEHIND if crowded else CLOSE)
+    trailing = [each for each, gap in standings.gaps.items() if gap > least_gap and elapsed < _TRAILING_LIMITS]
     # Those that trail are set against the contenders, and more of these show more in a round.
     contenders = _CONTENDERS if rounds < FEWEST_ROUNDS else max(1, min(len(trailing), _CONTENDERS))
     return list(dict.fromkeys([*standings.always_ran[:contenders], *trailing]))

@@ -12,6 +12,7 @@ import workbench as wb
 from workbench import ops
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
+from workbench.operators.catalog import find_operator
 from workbench.operators.scatter.exhibits import replay_faults
 from workbench.operators.scatter.kernels import scatter_kernel
 from workbench.operators.scatter.problems import make_kernel
@@ -334,3 +335,10 @@ def test_extra_memory_is_a_few_bytes_for_each_output():
     for dtype, reduction in itertools.product(TYPES, REDUCTIONS):
         kernel = make_kernel(gpu, (5, 2), count=1000, reduction=reduction, dtype=dtype)
         assert kernel.evaluate(kernel.args["totals"], {"PATH": "elements"}, "totals").nbytes <= 20 * 10
+
+
+@pytest.mark.parametrize(("dtype", "reduction"), [("float16", "sum"), ("float16", "none"), ("float32", "sum")])
+def test_onnx_runtime_is_not_asked_for_the_f16_sum_that_it_lacks(dtype, reduction):
+    operator, device = find_operator("scatter"), wb.find_device("native")
+    baselines = operator.baselines(operator.make_kernel(device, (9, 8), reduction=reduction, dtype=dtype), device)
+    assert ("ONNX Runtime" in baselines) == ((dtype, reduction) != ("float16", "sum"))

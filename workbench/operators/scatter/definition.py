@@ -30,11 +30,12 @@ def _baselines(kernel: wb.Kernel, device: wb.Device) -> wb.Baselines:
         node = make_node("ScatterElements", list(inputs), ["y"], axis=axis, reduction="add" if adds else "none")
         return wb.baselines.onnx_model([node], inputs, inputs["data"].dtype)
 
-    return (
-        wb.baselines.torch_baselines(with_torch, *inputs.values())
-        if device.kind == "gpu"
-        else wb.baselines.onnx_baselines(model, inputs, device)
-    )
+    if device.kind == "gpu":
+        return wb.baselines.torch_baselines(with_torch, *inputs.values())
+    found = wb.baselines.onnx_baselines(model, inputs, device)
+    if adds and inputs["data"].dtype == np.float16:
+        del found["ONNX Runtime"]  # It has no f16 sum, and finds that out in its threads, which can crash the process.
+    return found
 
 
 def _drawn(dtype: str, random: np.random.Generator, device: wb.Device) -> dict[str, Any]:

@@ -146,8 +146,12 @@ def test_a_short_kernel_that_trails_far_still_gets_a_few_rounds():
 
 def test_a_clear_loser_gets_fewer_samples():
     assert screened_enough([0.9] * 3, leader_ms=0.1) and screened_enough([9000.0], leader_ms=1000.0)
-    assert not screened_enough([0.9] * 3, leader_ms=0.8) and not screened_enough([9000.0], leader_ms=8000.0)
+    assert not screened_enough([0.9] * 3, leader_ms=0.8) and not screened_enough([9000.0], leader_ms=6000.0)
     assert not screened_enough([50.0], leader_ms=1.0)  # it may have stalled
+
+
+def test_a_long_kernel_close_behind_the_leader_is_left_to_the_confirmation():
+    assert [screened_enough([time_ms], leader_ms=10.0) for time_ms in (9.0, 11.0, 14.0)] == [False, True, False]
 
 
 def test_a_short_kernel_gets_more_samples_only_while_it_is_noisy():

@@ -30,13 +30,15 @@ def is_long(samples_ms: Sequence[float]) -> bool:
 def screened_enough(samples_ms: Sequence[float], leader_ms: float | None) -> bool:
     """Whether to go on to the last check, whose launch is one more sample if the kernel `is_long`.
 
-    That makes 3 samples of a long kernel, 2 of a very long one that is hopeless, and 3 to 15 of a short one.
+    That makes 3 to 15 samples of a short kernel, and 3 of a long one. It makes 2 of a long one that is close behind the
+    leader, since the confirmation times it again, and of a very long one that is hopeless.
     """
     if not (count := len(samples_ms)):
         return False
     hopeless = leader_ms is not None and min(samples_ms) > HOPELESS * leader_ms
     if is_long(samples_ms):
-        return count >= _FEWEST - 1 or (hopeless and samples_ms[0] > _COSTLY_MS)
+        close_behind = leader_ms is not None and leader_ms <= min(samples_ms) <= CLOSE * leader_ms
+        return count >= _FEWEST - 1 or close_behind or (hopeless and samples_ms[0] > _COSTLY_MS)
     if hopeless or sum(samples_ms) > _CHEAP_MS:
         return count >= _FEWEST
     return count >= (_USUAL if statistics.median(samples_ms) <= _STEADY * min(samples_ms) else _MOST)

@@ -142,7 +142,11 @@ def test_the_output_and_the_status_are_the_applications(how, status, launches, a
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_capture_survives_when_all_is_stopped(stop, application, wait_for):
-    process = subprocess.Popen([*WORKBENCH, "capture", "--", *application("endings", "wait")], start_new_session=True)
+    process = subprocess.Popen(
+        [*WORKBENCH, "capture", "--", *application("endings", "wait")],
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    )
     try:
         wait_for(Path("waiting").exists)
         with pytest.raises(wb.WorkbenchError, match="Another capture"):

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "hopper_memory.h"
+#include "tma.h"
 
 #define RING_BARRIER_BYTES (16 * STAGES)
 
@@ -53,13 +54,13 @@ INLINE void expect_bytes(Cursor at, uint count) {
 // Enough for a stage that only the copy engine fills.
 INLINE void await_stage(Cursor at) { await_flip(full_barrier(at), at.lap); }
 
-// The fence is for wgmma, which reads local memory by another route than the one by which copies write it.
+// For a stage that work-items' copies fill, and wgmma reads.
 INLINE void begin_reading(Cursor at) {
     await_stage(at);
-    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
+    publish_local_writes();
 }
 INLINE void end_reading(Cursor *at) {
-    asm volatile("bar.warp.sync 0xffffffff;" : : : "memory");
+    meet_in_warp();
     if (get_local_id(0) % 32 == 0)
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(empty_barrier(*at)) : "memory");
     advance(at);

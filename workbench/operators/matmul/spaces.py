@@ -223,7 +223,8 @@ def _opencl_space(device: wb.Device, engine: bool = False, trans_x: bool = False
         COPY_ENGINE: bool = False,
     ) -> bool:
         if COPY_ENGINE:
-            return (TILE_K, VEC, PAD, DOUBLE) == (32, 4, False, True) and not (trans_x and ITEM_M < 4)
+            fixed = {"TILE_K": TILE_K, "VEC": VEC, "PAD": PAD, "DOUBLE": DOUBLE}
+            return fixed.items() <= hopper.F32_FIXED.items() and not (trans_x and ITEM_M < 4)
         if SERIAL:
             return TILE_K > _DEEPEST_SHARED_SLICE and VEC > 1 and not PAD and not DOUBLE
         return TILE_K <= _DEEPEST_SHARED_SLICE and ITEM_M % 4 == 0 and ITEM_M <= TILE_M

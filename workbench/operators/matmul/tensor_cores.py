@@ -1,4 +1,4 @@
-"""Matmul's parameters on NVIDIA's tensor cores, and the estimate that chooses their default."""
+"""Matmul's parameters on NVIDIA's tensor cores, and the candidates for their default."""
 
 from functools import lru_cache
 

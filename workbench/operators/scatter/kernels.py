@@ -171,6 +171,8 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
         return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
 
     by_columns = wb.Launch("scatter_by_columns", [*_TENSORS, "columns_per_piece"], global_size=pieces, local_size=group)
+    if device.kind != "gpu":
+        return [by_columns]
     by_tiles = wb.Launch(
         "scatter_by_tiles",
         [*_TENSORS, "tile_totals", "columns_per_piece"],
@@ -185,14 +187,13 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
             over("scatter_into_cells", update_count, "cells", "written"),
         ],
     }
-    if device.kind != "gpu":
-        return [by_columns]
-    in_cells = "_cells" if "targets" in paths_for(request) else ""
+    paths = paths_for(request)
+    in_cells = "_cells" if "targets" in paths else ""
     return [
         by_columns,
         by_tiles,
         over("scatter_copy", words, one_each=True) if copies_words else over(f"scatter_start{in_cells}", data_count),
         over("scatter_update", update_count),
         over(f"scatter_finish{in_cells}", 0 if request.in_place(atomic=True) else data_count),
-        *(launch for path in paths_for(request) for launch in in_two_launches.get(path, ())),
+        *(launch for path in paths for launch in in_two_launches.get(path, ())),
     ]

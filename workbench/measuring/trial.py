@@ -225,4 +225,6 @@ def require_timing(timing: object) -> None:
 
 
 def trial_key(plan: Plan, config: dict[str, Any], device: Device, timing: Timing) -> str:
-    return key_of(TIMING_VERSION, plan.key, config, device.key, timing)
+    # Version 0.1.0's times of these include an event after each launch, so they are measured again.
+    eventless = ["eventless"] if device.compute_capability[0] and len(plan.calls) > 1 else []
+    return key_of(TIMING_VERSION, plan.key, config, device.key, timing, *eventless)

@@ -16,6 +16,7 @@ from workbench.backends.build_log import build_failure
 from workbench.backends.driver import Buffer, Launcher
 from workbench.backends.opencl.devices import compiles_at_launch, driver_handle
 from workbench.backends.opencl.errors import reported
+from workbench.backends.opencl.eventless import enqueue_without_event
 from workbench.backends.opencl.held_ptx import released
 from workbench.backends.opencl.images import OpenCLImage, make_sampler
 from workbench.backends.opencl.inspection import inspect_program, verbose_flags
@@ -29,6 +30,8 @@ from workbench.kernel.plan import Build, Built, Call, Parameter, Plan, Role, Slo
 from workbench.measuring.trial import Clock, Failure
 
 _LAUNCH_GRACE_S = 5.0
+# Several launches may be timed from the delay's end, so it has time to spare for a slow host.
+_SPARE_DELAYS = 3
 # NVIDIA's driver reports this much for a kernel that has no local memory.
 _DRIVERS_OWN_LOCAL_BYTES = 1
 
@@ -124,20 +127,26 @@ class OpenCLDriver:
             bound = [(self._bound_kernel(plan, position), call) for position, call in enumerate(plan.calls)]
 
         def launch(clock: Clock, repeats: int) -> float:
+            launches = bound * repeats
+            if not launches:
+                return 0.0
             with reported("launch_error"):
                 if clock == "device" and self._device.is_gpu:
-                    self._support.delay(len(bound))
+                    delay = self._support.delay(len(bound) + _SPARE_DELAYS * (len(bound) > 1))
                 else:
                     self._queue.finish()
                 start_ns = time.perf_counter_ns()
-                events = [self._enqueue(kernel, call) for kernel, call in bound * repeats]
+                events = self._enqueue(launches)
+                after = cl.enqueue_marker(self._queue) if clock == "device" and not events else None
             with reported("crashed"):
                 self._queue.finish()
-                host_ns = time.perf_counter_ns() - start_ns
-                if not events:
-                    return 0.0
-                cl.wait_for_events(events)  # raises for a launch that ended in a fault
-                elapsed_ns = host_ns if clock == "host" else events[-1].profile.end - events[0].profile.start
+                elapsed_ns = time.perf_counter_ns() - start_ns
+                if events:
+                    cl.wait_for_events(events)  # raises for a launch that ended in a fault
+                if after:
+                    elapsed_ns = after.profile.start - delay.profile.end
+                elif clock == "device":
+                    elapsed_ns = events[-1].profile.end - events[0].profile.start
                 return elapsed_ns / repeats / 1e6
 
         return launch
@@ -190,8 +199,16 @@ class OpenCLDriver:
                 f"The work-group size {call.local_size} is illegal: the limit is {device.max_group_size} items.",
             )
 
-    def _enqueue(self, kernel: cl.Kernel, call: Call) -> cl.Event:
-        return cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size, call.global_offset)
+    def _enqueue(self, launches: Sequence[tuple[cl.Kernel, Call]]) -> list[cl.Event]:
+        """Returns the launches' events. On NVIDIA's GPUs several get none, since those would hold them apart."""
+        if self._device.compute_capability[0] and len(launches) > 1:
+            for kernel, call in launches:
+                enqueue_without_event(self._queue, kernel, call)
+            return []
+        return [
+            cl.enqueue_nd_range_kernel(self._queue, kernel, call.global_size, call.local_size, call.global_offset)
+            for kernel, call in launches
+        ]
 
     def poison_working_memory(self, byte: int) -> None:
         if self._local_bytes > _DRIVERS_OWN_LOCAL_BYTES * self._device.is_gpu:

@@ -32,8 +32,8 @@ class Support:
         self._compile = compile_
         self._pinned = np.empty(0, np.uint8)
 
-    def delay(self, calls: int) -> None:
-        self._run("delay", 1, np.uint32(_DELAY_STEPS_PER_CALL * calls))
+    def delay(self, calls: int) -> cl.Event:
+        return self._run("delay", 1, np.uint32(_DELAY_STEPS_PER_CALL * calls))
 
     def poison_local_memory(self, nbytes: int, byte: int) -> None:
         """Fills every compute unit's local memory: on a CPU the first `nbytes` and some more, and on a GPU all."""
@@ -67,11 +67,11 @@ class Support:
             cl.enqueue_copy(self._queue, self._pinned[:count], buffer)
         return self._pinned[:count]
 
-    def _run(self, entry: str, items: int, *arguments: object, group: int | None = None) -> None:
+    def _run(self, entry: str, items: int, *arguments: object, group: int | None = None) -> cl.Event:
         kernel = self._kernels[entry]
         for number, argument in enumerate([self._sink, *arguments]):
             kernel.set_arg(number, argument)
-        cl.enqueue_nd_range_kernel(self._queue, kernel, (items,), (group,) if group else None)
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, (items,), (group,) if group else None)
 
     @cached_property
     def _kernels(self) -> dict[str, cl.Kernel]:

@@ -25,6 +25,10 @@
 #ifndef HEADS
 #define HEADS 4  // heads for each work-item
 #endif
+#ifndef ALL_HEADS  // a GPU's build has the model's sizes compiled in, which spares each work-item two divisions
+#define ALL_HEADS heads
+#define PAIRS pairs
+#endif
 #ifndef ANGLE_BITS
 #define ANGLE_BITS 32  // 16: round the position, the frequency and their product to f16
 #endif
@@ -111,6 +115,7 @@ INLINE floats within_a_turn(floats angle) {
 
 __kernel void rope(__global half *restrict y, __global const half *restrict x, __global const int *restrict positions,
                    __global const float *restrict frequencies, int tokens, int heads, int pairs) {
+    heads = ALL_HEADS, pairs = PAIRS;
     uint item = get_global_id(0), columns = pairs / VEC, groups = (heads + HEADS - 1) / HEADS;
     uint column = item % columns * VEC, first_head = item / columns % groups * HEADS, token = item / columns / groups;
     if (token >= tokens) return;

@@ -12,11 +12,6 @@
 //
 // or in two launches that keep totals only for the elements that are updated (scatter/targets.h),
 // or that move whole rows as vectors (scatter/cells.h).
-//
-// A work-group takes consecutive elements, dealt out in turn. With ITEMS = 2 and a work-group of 4:
-//
-//   elements   x x x x x x x x | x x ...
-//   item       0 1 2 3 0 1 2 3 | 0 1
 
 #ifndef COLUMNS
 #define COLUMNS 0  // 1: build scatter_by_columns in place of the others
@@ -48,7 +43,7 @@ __kernel void scatter_by_columns(ARGUMENTS, int columns_per_piece) {
 
 #else
 
-#include "scatter/loads.h"
+#include "scatter/items.h"
 #include "scatter/tiles.h"
 
 __kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) {
@@ -57,27 +52,14 @@ __kernel void scatter_by_tiles(ARGUMENTS, __local total *tile_totals, int tile) 
     scatter_tile(tensors, &g, tile_totals, tile);
 }
 
-#define FOR_ITEMS(k, number)                                                                                  \
-    UNROLL for (uint k = 0, number = get_group_id(0) * get_local_size(0) * ITEMS + get_local_id(0); k < ITEMS; \
-                k++, number += get_local_size(0))
-
-// A number past the end gets the last element's coordinates, so that loads need no branch.
-INLINE void locate(int at[WB_MAX_RANK], uint number, uint count, const int *size, const Divisor *by) {
-    number = min(number, count - 1);
-    UNROLL for (int axis = LAST_AXIS; axis >= 0; axis--) {
-        uint rest = axis > FIRST_AXIS ? quotient(number, by[axis]) : 0;
-        at[axis] = axis >= FIRST_AXIS ? number - rest * size[axis] : 0;
-        number = rest;
-    }
-}
-
-// From the end to the start, where the update begins while that is still in the cache.
+// A launch's last work-groups copy the data. They go from its end to its start, where the update begins while that is
+// still in the cache.
 INLINE void copy_word(Tensors tensors, const Geometry *g) {
-    uint per_word = 16 / ELEMENT_BYTES, words = g->data_count / per_word;
-    size_t item = (get_num_groups(0) - 1 - get_group_id(0)) * get_local_size(0) + get_local_id(0);
-    size_t left_over = words * per_word + item;
-    if (item < words) ((__global uint4 *)tensors.y)[item] = load_word_once((__global const uint4 *)tensors.data + item);
-    if (left_over < g->data_count) tensors.y[left_over] = tensors.data[left_over];
+    uint per_word = 16 / ELEMENT_BYTES, count = g->data_count, words = count / per_word;
+    uint item = ((uint)get_num_groups(0) - 1 - (uint)get_group_id(0)) * (uint)get_local_size(0) + (uint)get_local_id(0);
+    __global const uint4 *from = (__global const uint4 *)tensors.data + item;
+    if (item < words) ((__global uint4 *)tensors.y)[item] = load_word_once(from, g->streams);
+    if (item < count % per_word) tensors.y[words * per_word + item] = tensors.data[words * per_word + item];
 }
 
 __kernel void scatter_copy(ARGUMENTS) {
@@ -112,38 +94,11 @@ __kernel void scatter_start(ARGUMENTS) {
 #endif
 }
 
-typedef struct {
-    int target, offset;  // target_offset's, or -1 for none; and in the updates
-    element value;
-} Update;
-
-// Where the update with the coordinates `at` goes: an offset in y if IN_PLACE, else in the totals.
-INLINE int target_offset(const Geometry *g, int at[WB_MAX_RANK], int index) {
-    UNROLL for (int axis = FIRST_AXIS; axis <= LAST_AXIS; axis++) at[axis] = axis == g->axis ? index : at[axis];
-    return IN_PLACE ? wb_offset(g->y, at) : wb_offset(g->totals, at);
-}
-
-INLINE void load_updates(Update *own, Tensors tensors, const Geometry *g, bool last_reading) {
-    index_number targets[ITEMS];
-    int at[ITEMS][WB_MAX_RANK];
-    FOR_ITEMS(k, number) {
-        locate(at[k], number, g->update_count, g->indices.size, g->by_index_size);
-        __global const index_number *index = tensors.indices + wb_offset(g->indices, at[k]);
-        targets[k] = last_reading ? load_index_once(index) : *index;
-        own[k].offset = wb_offset(g->updates, at[k]);
-        if (last_reading) own[k].value = load_element_once(tensors.updates + own[k].offset);
-    }
-    FOR_ITEMS(k, number) {
-        bool wanted = resolve(&targets[k], g->axis_size) & (number < g->update_count);
-        own[k].target = wanted ? target_offset(g, at[k], targets[k]) : -1;
-    }
-}
-
 __kernel void scatter_update(ARGUMENTS) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
     Update own[ITEMS];
-    load_updates(own, tensors, &g, true);
+    load_updates(own, get_group_id(0), tensors, &g, true);
     UNROLL for (int k = 0; k < ITEMS; k++)
         if (own[k].target >= 0) apply(tensors, g.data_count, own[k].target, own[k].value, own[k].offset);
 }

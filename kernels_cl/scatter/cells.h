@@ -1,4 +1,4 @@
-// Launches in which a work-item takes a cell, ITEMS neighbouring elements, as one vector. Part of scatter.cl.
+// Launches in which a work-item takes a cell, CELL neighbouring elements, as one vector. Part of scatter.cl.
 // As in targets.h, y and the data have no padding.
 //
 //   scatter_start_cells, scatter_finish_cells   do what scatter_start and scatter_finish do
@@ -13,7 +13,11 @@
 
 #include "targets.h"
 
-#define CELL_OF(type) struct __attribute__((aligned(ITEMS * sizeof(type)))) { type at[ITEMS]; }
+#ifndef CELL
+#define CELL ITEMS  // a multiple of ITEMS
+#endif
+
+#define CELL_OF(type) struct __attribute__((aligned(CELL * sizeof(type)))) { type at[CELL]; }
 typedef CELL_OF(element) Cell;
 typedef CELL_OF(index_number) IndexCell;
 typedef CELL_OF(total) TotalCell;
@@ -21,7 +25,7 @@ typedef CELL_OF(total) TotalCell;
 INLINE void start_cell(Tensors tensors, size_t cell) {
     Cell values = ((__global const Cell *)tensors.data)[cell];
     TotalCell started;
-    UNROLL for (int k = 0; k < ITEMS; k++) started.at[k] = REDUCTION == REDUCE_NONE ? IDENTITY : widen(values.at[k]);
+    UNROLL for (int k = 0; k < CELL; k++) started.at[k] = REDUCTION == REDUCE_NONE ? IDENTITY : widen(values.at[k]);
     ((__global TotalCell *)tensors.totals)[cell] = started;
 }
 
@@ -29,39 +33,39 @@ INLINE void start_cell(Tensors tensors, size_t cell) {
 __kernel void scatter_start_cells(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
     size_t cell = get_global_id(0), count = g.data_count;
-    if (cell < count / ITEMS) start_cell((Tensors)TENSORS, cell);
-    else for (size_t at = cell * ITEMS; at < count; at++) start_total(totals, count, at, data[at]);
+    if (cell < count / CELL) start_cell((Tensors)TENSORS, cell);
+    else for (size_t at = cell * CELL; at < count; at++) start_total(totals, count, at, data[at]);
 }
 
 __kernel void scatter_finish_cells(ARGUMENTS) {
     const Tensors tensors = TENSORS;
     const Geometry g = GEOMETRY(geometry);
     size_t cell = get_global_id(0), count = g.data_count;
-    if (cell >= count / ITEMS) {
-        for (size_t at = cell * ITEMS; at < count; at++) y[at] = finished(totals, count, at, tensors, at);
+    if (cell >= count / CELL) {
+        for (size_t at = cell * CELL; at < count; at++) y[at] = finished(totals, count, at, tensors, at);
         return;
     }
     TotalCell found = ((__global const TotalCell *)totals)[cell];
     Cell values;
-    UNROLL for (int k = 0; k < ITEMS; k++) values.at[k] = element_for(found.at[k], tensors, cell * ITEMS + k);
+    UNROLL for (int k = 0; k < CELL; k++) values.at[k] = element_for(found.at[k], tensors, cell * CELL + k);
     ((__global Cell *)y)[cell] = values;
 }
 
 __kernel void scatter_open_all(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
     size_t cell = get_global_id(0), count = g.data_count;
-    if (cell >= count / ITEMS) {
-        for (size_t at = cell * ITEMS; at < count; at++) start_total(totals, count, at, y[at] = data[at]);
+    if (cell >= count / CELL) {
+        for (size_t at = cell * CELL; at < count; at++) start_total(totals, count, at, y[at] = data[at]);
         return;
     }
     start_cell((Tensors)TENSORS, cell);
     ((__global Cell *)y)[cell] = ((__global const Cell *)data)[cell];
 }
 
-// For the two below, no tensor has padding, the axis is not the last, and ITEMS divides the last sizes.
+// For the two below, no tensor has padding, the axis is not the last, and CELL divides the last sizes.
 // Behind the totals lie a claim for each cell of y, and then the destination of each cell of updates.
 #define CLAIMS ((__global int *)totals + g.data_count)
-#define DESTINATIONS (CLAIMS + g.data_count / ITEMS)
+#define DESTINATIONS (CLAIMS + g.data_count / CELL)
 #define NO_CELL (-1)
 // Any other value is no claim, so claims need no launch to clear them. A stray one only makes a cell count as shared.
 #define ALONE 0x5CA77E40
@@ -69,47 +73,54 @@ __kernel void scatter_open_all(ARGUMENTS) {
 
 INLINE bool is_claim(int value) { return value == ALONE || value == SHARED; }
 
+INLINE void share(Tensors tensors, __global int *claims, int cell) {
+    atomic_xchg(claims + cell, SHARED);
+    start_cell(tensors, cell);
+}
+
 __kernel void scatter_claim_cells(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
-    copy_word((Tensors)TENSORS, &g);
-    size_t cell = get_global_id(0);
-    if (cell >= g.update_count / ITEMS) return;
+    uint cell = get_global_id(0), cells = (uint)g.update_count / CELL;
+    if (cell - (uint)get_local_id(0) >= cells) copy_word((Tensors)TENSORS, &g);
+    if (cell >= cells) return;
     IndexCell own = ((__global const IndexCell *)indices)[cell];
     bool equal = true;
-    UNROLL for (int k = 1; k < ITEMS; k++) equal &= own.at[k] == own.at[0];
-    int at[WB_MAX_RANK], destination = NO_CELL;
-    locate(at, cell * ITEMS, g.update_count, g.indices.size, g.by_index_size);
+    UNROLL for (int k = 1; k < CELL; k++) equal &= own.at[k] == own.at[0];
+    Place place = g.plain ? plain_place_of(&g, cell * CELL) : place_of(&g, cell * CELL);
 
-    UNROLL for (int k = 0; k < ITEMS; k++) {
-        if ((k && equal) || !resolve(&own.at[k], g.axis_size)) continue;
-        int target = target_offset(&g, at, own.at[k]) / ITEMS;
-        if (equal) destination = target;
-        if (equal && !is_claim(atomic_xchg(CLAIMS + target, ALONE))) continue;
-        atomic_xchg(CLAIMS + target, SHARED);
-        start_cell((Tensors)TENSORS, target);
-    }
+    bool moves_whole = equal && resolve(&own.at[0], g.axis_size);
+    int destination = moves_whole ? (uint)TARGET_OF(place, own.at[0], &g) / CELL : NO_CELL;
     DESTINATIONS[cell] = destination;
+    if (moves_whole && is_claim(atomic_xchg(CLAIMS + destination, ALONE))) share((Tensors)TENSORS, CLAIMS, destination);
+    if (equal) return;
+    UNROLL for (int k = 0; k < CELL; k++) {
+        if (!resolve(&own.at[k], g.axis_size)) continue;
+        share((Tensors)TENSORS, CLAIMS, (uint)TARGET_OF(place, own.at[k], &g) / CELL);
+    }
 }
 
 __kernel void scatter_into_cells(ARGUMENTS, __local int *written) {
     const Geometry g = GEOMETRY(geometry);
-    size_t cell = get_global_id(0), cells = g.update_count / ITEMS, item = get_local_id(0);
+    uint cell = get_global_id(0), cells = (uint)g.update_count / CELL;
+    uint item = get_local_id(0), group = get_local_size(0);
     int target = cell < cells ? DESTINATIONS[cell] : NO_CELL;
     Cell values = ((__global const Cell *)updates)[min(cell, cells - 1)];
     Cell before = ((__global const Cell *)data)[max(target, 0)];
     // The claim is cleared for the next call.
     bool alone = target != NO_CELL && atomic_xchg(CLAIMS + target, 0) == ALONE;
-    UNROLL for (int k = 0; k < ITEMS; k++) values.at[k] = updated(before.at[k], values.at[k]);
+    UNROLL for (int k = 0; k < CELL; k++) values.at[k] = updated(before.at[k], values.at[k]);
     if (alone) ((__global Cell *)y)[target] = values;
     written[item] = alone || cell >= cells;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     // The work-group deals out what is left element by element, so that neighbouring atomics coalesce.
-    bool done[ITEMS], all_done = true;
-    UNROLL for (int k = 0; k < ITEMS; k++) all_done &= done[k] = written[(k * get_local_size(0) + item) / ITEMS];
+    bool done[CELL], all_done = true;
+    UNROLL for (uint k = 0; k < CELL; k++) all_done &= done[k] = written[(k * group + item) / CELL];
     if (all_done) return;
-    Update own[ITEMS];
-    load_updates(own, (Tensors)TENSORS, &g, true);
-    UNROLL for (int k = 0; k < ITEMS; k++) own[k].target = done[k] ? -1 : own[k].target;
-    apply_to_targets(own, (Tensors)TENSORS);
+    UNROLL for (int piece = 0; piece < CELL / ITEMS; piece++) {
+        Update own[ITEMS];
+        load_updates(own, get_group_id(0) * (CELL / ITEMS) + piece, (Tensors)TENSORS, &g, true);
+        UNROLL for (int k = 0; k < ITEMS; k++) own[k].target = done[piece * ITEMS + k] ? -1 : own[k].target;
+        apply_to_targets(own, (Tensors)TENSORS);
+    }
 }

@@ -20,11 +20,15 @@ typedef struct {
     int y, data, indices, updates, totals;
 } Offsets;
 
+// A scatter is plain if no tensor has padding, and the indices have the data's sizes off the axis. Then all are
+// [slabs][rows along the axis][pitch], and a GPU reads only the first few fields. Each cache line of a kernel's
+// arguments that it reads adds to the time of a small launch.
 typedef struct {
-    wb_layout y, data, indices, updates, totals;
-    Divisor by_data_size[WB_MAX_RANK], by_index_size[WB_MAX_RANK];
+    int plain, streams, axis, axis_size, index_axis_size, columns, data_count, update_count;
+    Divisor by_pitch, by_index_axis_size;
     Offsets axis_pitch;
-    int axis, axis_size, index_axis_size, columns, data_count, update_count;
+    Divisor by_data_size[WB_MAX_RANK], by_index_size[WB_MAX_RANK];
+    wb_layout y, data, indices, updates, totals;
 } Geometry;
 
 #ifdef STATIC_GEOMETRY  // the struct's numbers, in order
@@ -58,6 +62,13 @@ INLINE Column column_at(const Geometry *g, int number) {
     Offsets start = {wb_offset(g->y, at), wb_offset(g->data, at), indexed ? wb_offset(g->indices, at) : 0,
                      indexed ? wb_offset(g->updates, at) : 0, wb_offset(g->totals, at)};
     return (Column){start, at[LAST_AXIS], indexed};
+}
+
+INLINE Column plain_column_at(const Geometry *g, int number) {
+    int slab = quotient(number, g->by_pitch), pitch = g->axis_pitch.totals;
+    int in_data = number + slab * (g->axis_size - 1) * pitch;
+    int in_indices = number + slab * (g->index_axis_size - 1) * pitch;
+    return (Column){{in_data, in_data, in_indices, in_indices, in_data}, .indexed = true};
 }
 
 #define OFFSET_IN(tensor, g, column, row) ((column).start.tensor + (row) * (g)->axis_pitch.tensor)

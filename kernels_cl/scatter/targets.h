@@ -71,10 +71,12 @@ INLINE void apply_to_targets(const Update *own, Tensors tensors) {
 
 __kernel void scatter_open_targets(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
-    copy_word((Tensors)TENSORS, &g);
-    if (get_group_id(0) * get_local_size(0) * ITEMS >= g.update_count) return;
+    if (get_group_id(0) * get_local_size(0) * ITEMS >= g.update_count) {
+        copy_word((Tensors)TENSORS, &g);
+        return;
+    }
     Update own[ITEMS];
-    load_updates(own, (Tensors)TENSORS, &g, false);
+    load_updates(own, get_group_id(0), (Tensors)TENSORS, &g, false);
     UNROLL for (int k = 0; k < ITEMS; k++) own[k].value = data[max(own[k].target, 0)];
     FOR_OWN(k) start_total(totals, g.data_count, own[k].target, own[k].value);
 }
@@ -82,6 +84,6 @@ __kernel void scatter_open_targets(ARGUMENTS) {
 __kernel void scatter_into_targets(ARGUMENTS) {
     const Geometry g = GEOMETRY(geometry);
     Update own[ITEMS];
-    load_updates(own, (Tensors)TENSORS, &g, true);
+    load_updates(own, get_group_id(0), (Tensors)TENSORS, &g, true);
     apply_to_targets(own, (Tensors)TENSORS);
 }

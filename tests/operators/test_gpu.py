@@ -25,6 +25,7 @@ from workbench.operators.matmul.product import Product
         ("matmul", {"m": 131, "k": 257, "n": 67}),
         ("rope", {"tokens": 1021, "heads": 3, "dim": 66}),
         ("scatter", {"shape": (67, 5, 7, 7), "padded": "all"}),
+        ("scatter", {"shape": (21_001, 264), "count": 9001, "reduction": "sum"}),  # its loads stream
         ("scatter", {"shape": (257, 131), "reduction": "sum", "pattern": "random", "dtype": "float16"}),
     ],
     ids=str,
@@ -174,7 +175,7 @@ def test_scatters_duplicates_settle_on_the_final_total(gpu, check, dtype, reduct
         ((1031, 259), 2500, None, "random", ["targets", "tiles", "elements", "dense"]),
         ((5003, 3), 200_000, 7, "random", ["targets"]),
         ((20_001, 67), 99, None, "random", ["targets", "tiles"]),
-        ((1031, 260), 2500, None, "random", ["cells"]),
+        ((1031, 264), 2500, None, "random", ["cells"]),
         ((5003, 72), 1500, 1000, "slices", ["cells", "tiles"]),
         ((5003, 8), 30_000, 7, "slices", ["cells"]),
     ]:

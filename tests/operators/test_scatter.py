@@ -124,9 +124,9 @@ def test_tall_narrow_data_whose_rows_the_threads_share(dtype, reduction):
     assert_sequential(wb.find_device("native"), "columns", (data, indices, updates), 1, reduction, True)
 
 
-def rows_of_every_kind(dtype, shape=(3, 41, 12)):
+def rows_of_every_kind(dtype, shape=(3, 41, 24)):
     """Rows of one index, alone or with duplicates, and rows that differ from that in one place or everywhere."""
-    data, indices, updates = tensors(shape, (2, 30, shape[2] - 4), 1, dtype)
+    data, indices, updates = tensors(shape, (2, 30, shape[2] - 8), 1, dtype)
     indices[:, :27] = indices[:, :27, :1]
     indices[:, 22:27, 5] = 3
     return data, indices, updates
@@ -147,6 +147,16 @@ def test_stale_claims_on_cells_change_nothing(stale):
     variant = variant_on(wb.find_device("cpu"), "cells", *arrays, 1, "sum")
     variant.kernel.args["totals"] = wb.InOut(np.full(2 * arrays[0].size, stale, np.int32))
     np.testing.assert_array_equal(wb.execute(variant)["y"], sequential(*arrays, 1, "sum"))
+
+
+@pytest.mark.parametrize("path", ["tiles", "elements", "targets", "dense", "cells"])
+def test_indices_with_the_datas_sizes_off_the_axis(path):
+    """A GPU finds the targets of these by a shorter way. Some rows have one index, and the others several."""
+    along_rows = [] if path == "cells" else [((5, 3, 17), 2)]
+    for shape, axis in [((3, 41, 24), 1), ((41, 3, 8), 0), ((2, 2, 16), 1), *along_rows]:
+        data, indices, updates = tensors(shape, (*shape[:axis], 13, *shape[axis + 1 :]), axis, "float16")
+        indices[:2] = indices[:2, :, :1]
+        assert_sequential(wb.find_device("cpu"), path, (data, indices, updates), axis, "sum")
 
 
 @pytest.mark.parametrize(("shape", "index_shape", "axis"), [((4099, 5), (700, 4), 0), ((3, 9001), (2, 700), 1)])
@@ -255,6 +265,13 @@ def test_a_gpus_default_changes_its_launches_with_the_shape_but_not_its_build():
     defaults = [make_kernel(gpu, shape, axis=axis).variant() for shape in ((3, 5), (90_000, 20)) for axis in (0, 1)]
     assert {each.config["PATH"] for each in defaults} == {"tiles", "cells"}
     assert len({Planner().job(each).build.key for each in defaults}) == 1
+
+
+def test_a_gpu_takes_the_documented_config_for_a_cpus_order():
+    cpu = wb.find_device("cpu")
+    arrays = tensors((9, 5), (30, 5), 0)
+    variant = scatter_kernel(*arrays, device=replace(cpu, kind="gpu")).variant(PATH="columns", WG=128, BLOCK=1)
+    np.testing.assert_array_equal(wb.execute(variant.on(cpu))["y"], sequential(*arrays))
 
 
 @pytest.mark.parametrize("index_shape", [(0, 4), (2, 0)])

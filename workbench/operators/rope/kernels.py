@@ -99,6 +99,7 @@ def make_kernel(
         "rope",
         space=space,
         default=_opencl_default(device, space),
+        defines={"ALL_HEADS": heads, "PAIRS": pairs} if device.kind == "gpu" else {},
         global_size=items,
         local_size=lambda WG: WG,
         **common,
@@ -136,7 +137,8 @@ def _opencl_default(device: wb.Device, space: wb.Space) -> wb.Config:
         "ANGLE_BITS": 32,
         "NATIVE_SIN": native,
         "REDUCE": native,
-        "VEC": max(space.values["VEC"]),
+        # With cheap sines, more work-items that each do less finish a small tensor sooner.
+        "VEC": max(vector for vector in space.values["VEC"] if vector <= 4 or not native),
         "HEADS": 1 if native or serial else min(max(space.values["HEADS"]), 4),
         "WG": 1 if serial else max(space.values["WG"]),
     }

@@ -9,21 +9,24 @@ import workbench as wb
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.request import Paddings, Request
 
-_LAUNCH = 3700
+# The first launch, each further one, and what a launch adds by waiting for an atomic's result.
+_FIRST_LAUNCH, _FURTHER_LAUNCH, _WAITING = 4200, 1100, 340
 # The costs below are of one compute unit, and all of them share the work.
-_COPIED_BYTE = 0.056
+_COPIED_BYTE = 0.045
 # For each path with several launches: its cost for each element's total, for an update among whole rows, and for one
 # that is scattered. Sweeping through all the totals costs less than visiting each target twice, unless those are few.
 _PATH_COSTS = {
-    "cells": (0, 0.6, math.inf),
-    "targets": (0, 1.15, 8.0),
-    "dense": (0.16, 0.85, 4.5),
-    "elements": (0.3, 0.45, 2.0),
+    "cells": (0, 0.41, math.inf),
+    "targets": (0, 0.91, 7.0),
+    "dense": (0.25, 0.64, 2.7),
+    "elements": (0.41, 0.29, 1.4),
 }
-_IN_PLACE_COSTS = (0, 0.45, 1.3)
+_IN_PLACE_COSTS = (0, 0.35, 1.0)
 # A tile's costs: starting it, looking at an index, moving a byte of the data, and reading a byte of the updates.
-_TILE, _INDEX, _TILE_BYTE, _UPDATE_BYTE = 150, 0.15, 0.07, 0.02
-_FLOAT_UPDATE = 0.55  # local memory has no atomic for floats, so an update retries
+_TILE, _INDEX, _TILE_BYTE, _UPDATE_BYTE = 62, 0.18, 0.06, 0.021
+_FLOAT_UPDATE = 0.22  # local memory has no atomic for floats, so an update retries
+# Moving data costs this many times as much where the tensors overflow the cache.
+_OVERFLOW = 1.4
 # A GPU reads this much at a time, so a narrower tile wastes bandwidth.
 _SECTOR_BYTES = 32
 
@@ -33,7 +36,8 @@ def launches_time(device: wb.Device, request: Request, path: str) -> float:
     total, by_rows, scattered = _IN_PLACE_COSTS if in_place else _PATH_COSTS[path]
     work = math.prod(request.shape) * (request.dtype.itemsize * _COPIED_BYTE + total)
     work += max(1, math.prod(request.index_shape)) * (by_rows if request.by_slices else scattered)
-    return _LAUNCH * (3 if path == "elements" and not in_place else 2) + work / device.compute_units
+    more = 0 if in_place else _FURTHER_LAUNCH if path == "elements" else _WAITING
+    return _FIRST_LAUNCH + _FURTHER_LAUNCH + more + _shared_out(work, device, request)
 
 
 def tiles_time(device: wb.Device, request: Request, columns: int, bands: int) -> float:
@@ -45,4 +49,8 @@ def tiles_time(device: wb.Device, request: Request, columns: int, bands: int) ->
     waste = 1 if geometry_of(request).along_rows else max(1, _SECTOR_BYTES / (columns * itemsize))
     waste *= 1 if request.paddings == Paddings() else 2  # rows then straddle sectors
     moved = math.prod(request.shape) * _TILE_BYTE + math.prod(request.index_shape) * bands * reduces * _UPDATE_BYTE
-    return _LAUNCH + waves * tile + moved * itemsize * waste / device.compute_units
+    return _FIRST_LAUNCH + waves * tile + _shared_out(moved * itemsize * waste, device, request)
+
+
+def _shared_out(work: float, device: wb.Device, request: Request) -> float:
+    return work * (_OVERFLOW if request.overflows_cache else 1) / device.compute_units

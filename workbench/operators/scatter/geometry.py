@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 import workbench as wb
-from workbench.operators.scatter.request import Request
+from workbench.operators.scatter.request import Paddings, Request
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,20 @@ def geometry_of(request: Request) -> Geometry:
 
     unused = wb.Padding.MAX_RANK - len(tensors[0].shape)
     divided = [size for tensor in tensors[1:3] for size in (1,) * unused + tensor.shape]
+    plain = paddings == Paddings() and all(
+        sizes[0] == sizes[1] or other == request.axis
+        for other, sizes in enumerate(zip(request.shape, request.index_shape, strict=True))
+    )
+    pitches = [tensor.padding.pitches(tensor.shape)[axis] for tensor in tensors]
     words = np.concatenate(
         [
-            *(tensor.padding.layout(tensor.shape) for tensor in tensors),
-            *map(_divisor, divided),
-            [tensor.padding.pitches(tensor.shape)[axis] for tensor in tensors],
-            [unused + axis, request.shape[request.axis], request.index_shape[request.axis], request.columns],
+            [plain, request.overflows_cache, unused + axis],
+            [request.shape[request.axis], request.index_shape[request.axis], request.columns],
             [math.prod(request.shape), math.prod(request.index_shape)],
+            *map(_divisor, (pitches[-1], request.index_shape[request.axis])),
+            pitches,
+            *map(_divisor, divided),
+            *(tensor.padding.layout(tensor.shape) for tensor in tensors),
         ]
     )
     along_rows = unused + axis == wb.Padding.MAX_RANK - 1

@@ -1,6 +1,7 @@
 """A scatter as a tunable kernel."""
 
 import math
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -11,7 +12,7 @@ from workbench.operators.building import bundled_source, struct_argument
 from workbench.operators.scatter.geometry import geometry_of
 from workbench.operators.scatter.reference import scattered
 from workbench.operators.scatter.request import Paddings, Request, checked_request
-from workbench.operators.scatter.spaces import bands, paths_for, space_and_default, tile_bytes
+from workbench.operators.scatter.spaces import bands, cell_elements, paths_for, space_and_default, tile_bytes
 
 _C_TYPES = {
     "f4": "float",
@@ -94,6 +95,7 @@ def kernel_for(
             "COLUMNS": lambda PATH: PATH == "columns",
             "IN_PLACE": lambda PATH: request.in_place(atomic=PATH != "columns"),
             "ATOMIC": lambda PATH: PATH != "columns" and not request.unique,
+            "CELL": (lambda ITEMS: cell_elements(request, ITEMS)) if device.kind == "gpu" else None,
             "MAX_RUNS": 1 if device.kind == "gpu" else None,
             "STATIC_GEOMETRY": lambda STATIC: ",".join(map(str, geometry.words.tolist())) if STATIC else None,
         },
@@ -152,9 +154,23 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
     def group(WG: int) -> int:
         return WG
 
-    def over(entry: str, count: int, path: str = "elements", *more: str, one_each: bool = False) -> wb.Launch:
-        def items(PATH: str, ITEMS: int) -> int:
-            return -(-count // (1 if one_each else ITEMS)) if path == PATH else 0
+    def updates(ITEMS: int) -> int:
+        return -(-update_count // ITEMS)
+
+    def update_cells(ITEMS: int) -> int:
+        return updates(cell_elements(request, ITEMS))
+
+    def elements(ITEMS: int) -> int:
+        return -(-data_count // ITEMS)
+
+    def cells(ITEMS: int) -> int:
+        return elements(cell_elements(request, ITEMS))
+
+    def over(entry: str, count: Callable[[int], int], path: str, *more: str, copies: bool = False) -> wb.Launch:
+        """With `copies`, further work-groups follow that copy the data."""
+
+        def items(PATH: str, ITEMS: int, WG: int) -> int:
+            return -(-count(ITEMS) // WG) * WG + words * copies if path == PATH else 0
 
         return wb.Launch(entry, [*_TENSORS, *more], global_size=items, local_size=group)
 
@@ -163,12 +179,6 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
 
     def tile_items(PATH: str, BLOCK: int, WG: int) -> tuple[int, int]:
         return (-(-request.columns // BLOCK) * WG, bands(device, request, BLOCK)) if PATH == "tiles" else (0, 1)
-
-    def opening(entry: str, path: str) -> wb.Launch:
-        def items(PATH: str, ITEMS: int) -> int:
-            return max(words, -(-update_count // ITEMS)) if path == PATH else 0
-
-        return wb.Launch(entry, _TENSORS, global_size=items, local_size=group)
 
     by_columns = wb.Launch("scatter_by_columns", [*_TENSORS, "columns_per_piece"], global_size=pieces, local_size=group)
     if device.kind != "gpu":
@@ -179,21 +189,26 @@ def _launches(request: Request, device: wb.Device) -> list[wb.Launch]:
         global_size=tile_items,
         local_size=lambda WG: (WG, 1),
     )
-    in_two_launches = {
-        "targets": [opening("scatter_open_targets", "targets"), over("scatter_into_targets", update_count, "targets")],
-        "dense": [over("scatter_open_all", data_count, "dense"), over("scatter_into_targets", update_count, "dense")],
+    paths = paths_for(request)
+    suffix, outputs = ("_cells", cells) if "targets" in paths else ("", elements)
+    start = over(f"scatter_start{suffix}", outputs, "elements")
+    finish = [] if request.in_place(atomic=True) else [over(f"scatter_finish{suffix}", outputs, "elements")]
+    by_path = {
+        "columns": [by_columns],
+        "tiles": [by_tiles],
+        "elements": [
+            over("scatter_copy", lambda _: 0, "elements", copies=True) if copies_words else start,
+            over("scatter_update", updates, "elements"),
+            *finish,
+        ],
+        "targets": [
+            over("scatter_open_targets", updates, "targets", copies=True),
+            over("scatter_into_targets", updates, "targets"),
+        ],
+        "dense": [over("scatter_open_all", cells, "dense"), over("scatter_into_targets", updates, "dense")],
         "cells": [
-            opening("scatter_claim_cells", "cells"),
-            over("scatter_into_cells", update_count, "cells", "written"),
+            over("scatter_claim_cells", update_cells, "cells", copies=True),
+            over("scatter_into_cells", update_cells, "cells", "written"),
         ],
     }
-    paths = paths_for(request)
-    in_cells = "_cells" if "targets" in paths else ""
-    return [
-        by_columns,
-        by_tiles,
-        over("scatter_copy", words, one_each=True) if copies_words else over(f"scatter_start{in_cells}", data_count),
-        over("scatter_update", update_count),
-        over(f"scatter_finish{in_cells}", 0 if request.in_place(atomic=True) else data_count),
-        *(launch for path in paths for launch in in_two_launches.get(path, ())),
-    ]
+    return [launch for path in paths for launch in by_path[path]]

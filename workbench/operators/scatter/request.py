@@ -12,6 +12,8 @@ TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8")
 INDEX_TYPES = ("int64", "int32")
 REDUCTIONS = ("none", "sum", "prod", "min", "max", "mean")
 _SAMPLED_INDICES = 32
+# About the last-level cache of a large GPU, which OpenCL doesn't report.
+_GPU_CACHE_BYTES = 48 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,12 @@ class Request:
     def columns(self) -> int:
         """The number of the data's lines along the axis."""
         return math.prod(self.shape) // self.shape[self.axis]
+
+    @property
+    def overflows_cache(self) -> bool:
+        """Whether the four tensors together are too large for a GPU's cache."""
+        updates = math.prod(self.index_shape) * (self.dtype.itemsize + self.index_type.itemsize)
+        return 2 * math.prod(self.shape) * self.dtype.itemsize + updates > _GPU_CACHE_BYTES
 
     def in_place(self, *, atomic: bool) -> bool:
         """Whether the output can serve as the totals, for workers that own their columns or that need atomics."""

@@ -20,7 +20,7 @@ _SMALLEST_BAND = 1024  # elements
 _ROW_TILE_ELEMENTS, _ROWS_IN_A_TILE = 2560, 16
 _MOST_LOCAL_BYTES = 32 << 10
 _MOST_BANDS = 128
-_ITEMS = (4, 8)
+_ITEMS = (2, 4, 8)
 _MOST_UPDATES_PER_ELEMENT = 8
 
 
@@ -36,6 +36,11 @@ def tile_bytes(device: wb.Device, request: Request, columns: int) -> int:
     return columns * -(-request.shape[request.axis] // bands(device, request, columns)) * request.scratch_bytes
 
 
+def cell_elements(request: Request, items: int) -> int:
+    """A cell is a 16-byte word of the data, but holds 4 to 8 elements, and at least a work-item's `items`."""
+    return max(items, 8 if request.dtype.itemsize <= 2 else 4)
+
+
 def paths_for(request: Request) -> list[str]:
     """Lists a GPU's paths. Those of scatter/targets.h and cells.h replace plain 32-bit totals."""
     paths = ["tiles", "elements", "columns"]
@@ -45,7 +50,7 @@ def paths_for(request: Request) -> list[str]:
     # The last condition bounds the extra memory.
     has_cells = (
         request.paddings == Paddings()
-        and _cell_run(request) % _ITEMS[0] == 0
+        and _cell_run(request) % cell_elements(request, _ITEMS[0]) == 0
         and math.prod(request.index_shape) <= _MOST_UPDATES_PER_ELEMENT * math.prod(request.shape)
     )
     return [*paths, "targets", "dense", *["cells"] * has_cells]
@@ -78,15 +83,15 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
 
     def sensible(PATH: str, WG: int, ITEMS: int, BLOCK: int) -> bool:
         if PATH == "columns":
-            return (groups[0], 4, 1) == (WG, ITEMS, BLOCK)
-        if PATH == "cells" and _cell_run(request) % ITEMS:
+            return (groups[0], _ITEMS[0], 1) == (WG, ITEMS, BLOCK)
+        if PATH == "cells" and _cell_run(request) % cell_elements(request, ITEMS):
             return False
         return has_atomics and (BLOCK in tiles if PATH == "tiles" else BLOCK == 1)
 
     paths = paths_for(request)
     space = wb.Space(PATH=paths, STATIC=[False, True], WG=groups, ITEMS=_ITEMS, BLOCK=_TILES).where(sensible)
     if not has_atomics:
-        return space, {"PATH": "columns", "STATIC": False, "WG": groups[0], "ITEMS": 4, "BLOCK": 1}
+        return space, {"PATH": "columns", "STATIC": False, "WG": groups[0], "ITEMS": _ITEMS[0], "BLOCK": 1}
 
     def time(choice: tuple[str, int]) -> float:
         path, block = choice
@@ -98,7 +103,7 @@ def _for_gpu(device: wb.Device, request: Request) -> tuple[wb.Space, wb.Config]:
     choices += [(path, 1) for path in paths if path not in ("tiles", "columns")]
     path, block = min(choices, key=time)
     group = _tile_group(device, request, block, groups) if path == "tiles" else groups[len(groups) // 2]
-    return space, {"PATH": path, "STATIC": False, "WG": group, "ITEMS": 4, "BLOCK": block}
+    return space, {"PATH": path, "STATIC": False, "WG": group, "ITEMS": _ITEMS[0], "BLOCK": block}
 
 
 def _worthwhile(device: wb.Device, request: Request, tiles: list[int]) -> list[int]:

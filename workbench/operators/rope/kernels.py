@@ -138,7 +138,7 @@ def _opencl_default(device: wb.Device, space: wb.Space) -> wb.Config:
         "NATIVE_SIN": native,
         "REDUCE": native,
         # With cheap sines, more work-items that each do less finish a small tensor sooner.
-        "VEC": max(vector for vector in space.values["VEC"] if vector <= 4 or not native),
+        "VEC": max(vector for vector in space.values["VEC"] if vector != 8 or not native),
         "HEADS": 1 if native or serial else min(max(space.values["HEADS"]), 4),
         "WG": 1 if serial else max(space.values["WG"]),
     }

@@ -71,6 +71,7 @@ def test_bench_writes_a_row_for_each_peer_and_reports_a_missing_one(command, mon
     small = replace(softmax, cases=(wb.Case("small", {"rows": 8, "cols": 100}),), baselines=baselines)
     monkeypatch.setattr(catalog, "find_operator", lambda name: small)
     monkeypatch.setattr(board, "ceilings", lambda device: Ceilings(10, 100))
+    monkeypatch.setattr(board, "ceilings_after_a_lead", board.ceilings)
     status, printed = command(
         "bench", "softmax", "--device", "native", "--budget", 1, "--limit", 0.05, "--csv", "b.csv"
     )

@@ -23,6 +23,7 @@ SMALL = replace(
 @pytest.fixture(autouse=True)
 def known_ceilings(monkeypatch):
     monkeypatch.setattr(board, "ceilings", lambda device: wb.Ceilings(10, 100))
+    monkeypatch.setattr(board, "ceilings_after_a_lead", board.ceilings)
 
 
 def test_a_seed_gives_the_same_shapes_whatever_else_is_on_the_board_and_nothing_is_tuned(monkeypatch):

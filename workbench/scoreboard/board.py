@@ -14,7 +14,7 @@ from workbench.kernel.errors import WorkbenchError
 from workbench.kernel.kernel import Variant
 from workbench.kernel.lambdas import describe
 from workbench.kernel.source import FilePath
-from workbench.scoreboard.ceilings import ceilings
+from workbench.scoreboard.ceilings import ceilings, ceilings_after_a_lead
 from workbench.scoreboard.operator import Case, Operator
 from workbench.store.store import DEFAULT_STORE
 from workbench.tuning.tune import tune
@@ -72,13 +72,14 @@ def bench(
             if not draw:
                 untuned: Any = compare(kernel.variant(), ours, limit_s=limit_s / 4, **where)
                 facts |= {"ours_ms": untuned.b_ms, "default_over_best": untuned.speedup}
-            work = (kernel.evaluate(amount, ours.config, "The work") for amount in (kernel.bytes_moved, kernel.flops))
-            floor_ms = roof.floor_ms(*work)
+            work = [kernel.evaluate(amount, ours.config, "The work") for amount in (kernel.bytes_moved, kernel.flops)]
             for name, make_baseline in operator.baselines(kernel, found).items():
                 if peer.casefold() in name.casefold():
                     row = facts | {"peer": name} | _outcome(make_baseline, ours, limit_s, where)
                     alone_ms: Any = facts["ours_ms"] or row["ours_ms"]
-                    yield row | {"roofline_share": floor_ms / alone_ms if alone_ms else None}
+                    if alone_ms and alone_ms < roof.floor_ms(*work):
+                        roof = ceilings_after_a_lead(found)
+                    yield row | {"roofline_share": roof.floor_ms(*work) / alone_ms if alone_ms else None}
 
 
 def _drawn_cases(operator: Operator, device: Device, count: int, seed: int) -> Iterator[tuple[Operator, Case, str]]:

@@ -1,5 +1,7 @@
 """A device's measured copy bandwidth and f32 arithmetic rate: the two lines of a roofline."""
 
+import math
+import time
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -23,6 +25,7 @@ _UNDER_LOAD = "ceiling_under_load"
 # If the median sample is this much slower than the fastest, something else was running.
 _STEADY_LEAD = 1.5
 _MOST_ATTEMPTS = 4
+_RECENT_S = 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Ceilings:
 
 
 _measured: dict[Device, Ceilings] = {}
+_measured_at_s: dict[Device, float] = {}
 _attempts: Counter[Device] = Counter()
 
 
@@ -62,12 +66,28 @@ def ceilings(device: "str | Device | None" = None) -> Ceilings:
     if known and (not known.under_load or _attempts[found] >= _MOST_ATTEMPTS or _is_loaded(found)):
         return known
     _attempts[found] += 1
-    new = _measure(found)
-    if known:
-        new = Ceilings(max(new.gb_per_s, known.gb_per_s), max(new.gflop_per_s, known.gflop_per_s), new.under_load)
+    return _measured_again(found)
+
+
+def ceilings_after_a_lead(device: Device) -> Ceilings:
+    """Returns the ceilings once a kernel has beaten them. A CPU's are measured again, unless they are recent.
+
+    Cached data and integers can really do that. But a virtual machine's cores may also have shared one real core for
+    a while, which halves a ceiling and shows no load.
+    """
+    is_old = time.monotonic() - _measured_at_s.get(device, math.inf) > _RECENT_S
+    return _measured_again(device) if is_old and not device.is_gpu else ceilings(device)
+
+
+def _measured_again(device: Device) -> Ceilings:
+    """Keeps the highest rates so far, since interference only lowers them."""
+    new = _measure(device)
+    if known := _measured.get(device):
+        rates = max(new.gb_per_s, known.gb_per_s), max(new.gflop_per_s, known.gflop_per_s)
+        new = Ceilings(*rates, under_load=new.under_load and known.under_load)
     if new.under_load:
-        warnings.warn(f"The ceilings of {found.name} were measured under load, and may be too low.", stacklevel=2)
-    _measured[found] = new
+        warnings.warn(f"The ceilings of {device.name} were measured under load, and may be too low.", stacklevel=3)
+    _measured[device], _measured_at_s[device] = new, time.monotonic()
     return new
 
 

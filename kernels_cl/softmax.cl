@@ -36,6 +36,9 @@
 #ifndef STATIC_COLS
 #define STATIC_COLS 0  // the row length of a static build; 0: take it from the argument
 #endif
+#ifndef MOST_COLS
+#define MOST_COLS STATIC_COLS  // no row is longer, so the code for longer ones is left out; 0: rows have any length
+#endif
 #ifndef SERIAL
 #define SERIAL 0  // 1: build softmax_serial in place of the others
 #endif
@@ -51,15 +54,10 @@
 // A larger work-group leaves each work-item fewer registers.
 #define MOST_KEPT (WG >= 1024 ? 16 : WG >= 512 || !STATIC_COLS ? 32 : 64)
 
-#if STATIC_COLS
-#define COLS STATIC_COLS
-#define TEAM_ELEMENTS ((TEAM ? TEAM : WG) * VEC)
-#define VECTORS_PER_ITEM ((STATIC_COLS - 1) / TEAM_ELEMENTS + 1)
-#define KEEP (VECTORS_PER_ITEM < MOST_KEPT / VEC ? VECTORS_PER_ITEM : MOST_KEPT / VEC)
-#else
-#define COLS cols
-#define KEEP (MOST_KEPT / VEC)
-#endif
+#define COLS (STATIC_COLS ? STATIC_COLS : cols)
+#define VECTORS_PER_ITEM ((MOST_COLS - 1) / ((TEAM ? TEAM : WG) * VEC) + 1)
+#define KEEPS_ALL (MOST_COLS && VECTORS_PER_ITEM <= MOST_KEPT / VEC)
+#define KEEP (KEEPS_ALL ? VECTORS_PER_ITEM : MOST_KEPT / VEC)
 
 #if REQD
 #define GROUP_ATTRIBUTE __attribute__((reqd_work_group_size(WG, 1, 1)))
@@ -115,14 +113,14 @@ INLINE float2 measure(__global const element *x, Share share, float kept[KEEP][V
     *edge = share.has_edge ? load_element(x + share.edge) : -INFINITY;
     // The later batches come first, each read once: their sum is rescaled whenever their maximum grows.
     float later_top = -FLT_MAX, sum = 0;
-    for (int batch = BATCH_VECTORS; batch < share.vectors; batch += BATCH_VECTORS) {
+    for (int batch = BATCH_VECTORS; !KEEPS_ALL && batch < share.vectors; batch += BATCH_VECTORS) {
         float top = load_batch(kept, x, share, batch, later_top);
         sum *= exponential(later_top - top);
         FOR_BATCH(k, at, batch) FOR_LANES(i) sum += exponential(kept[k][i] - top);
         later_top = top;
     }
     float top = team_reduce(TEAM_MAX, fmax(load_batch(kept, x, share, 0, later_top), *edge), TEAM_SIZE, shared);
-    if (BATCH_VECTORS < share.vectors) sum *= exponential(later_top - top);
+    if (!KEEPS_ALL && BATCH_VECTORS < share.vectors) sum *= exponential(later_top - top);
 
     sum += *edge = share.has_edge ? exponential(*edge - top) : 0;
     FOR_KEPT(k, at) FOR_LANES(i) sum += kept[k][i] = exponential(kept[k][i] - top);
@@ -157,7 +155,7 @@ __kernel GROUP_ATTRIBUTE void softmax_rows(__global element *restrict y, __globa
         FOR_LANES(i) kept[k][i] *= scale;
         store_vector(y + share.first + at * VEC, kept[k]);
     }
-    write_batches(y, x, share, BATCH_VECTORS, top_and_sum.x, scale);
+    if (!KEEPS_ALL) write_batches(y, x, share, BATCH_VECTORS, top_and_sum.x, scale);
     if (share.has_edge) store_element(y + share.edge, edge * scale);
 }
 

@@ -7,15 +7,17 @@
 #define ROWS_PER_ITEM (NARROW < 16 ? 16 / NARROW : 1)
 #define GROUP_ROWS (WG * ROWS_PER_ITEM)
 #define MOST_VECTORS (ROWS_PER_ITEM * NARROW / VEC)  // that a work-item moves
-// A gap after every 32 floats keeps rows of any even length off each other's banks.
-#define STAGED(at) staged[(at) + (at) / 32]
+// After every 32 floats comes a gap, so that at most two of a warp's rows share a bank. A gap of one float does that
+// for every length but 31, whose rows it would all put on the same bank.
+#define WIDEST_GAP (NARROW == 32 ? 3 : 1)
+#define STAGED(at) staged[(at) + (at) / 32 * (COLS == 31 ? WIDEST_GAP : 1)]
 #define FOR_VECTORS(k, at) \
     UNROLL for (uint k = 0, at = item * VEC; k < MOST_VECTORS; k++, at += WG * VEC) if (at < whole)
 #define FOR_COLUMNS(i) UNROLL for (uint i = 0; i < NARROW; i++) if (i <= NARROW / 2 || i < COLS)
 
 __kernel __attribute__((reqd_work_group_size(WG, 1, 1))) void softmax_narrow(
     __global element *restrict y, __global const element *restrict x, int rows, int cols) {
-    __local float staged[GROUP_ROWS * NARROW / 32 * 33 + 32];
+    __local float staged[GROUP_ROWS * NARROW / 32 * (32 + WIDEST_GAP) + 32];
     size_t first_row = get_group_id(0) * GROUP_ROWS;
     uint item = get_local_id(0), own_rows = min((uint)GROUP_ROWS, (uint)(rows - first_row));
     uint count = own_rows * COLS, whole = count - count % VEC, edge = whole + item;

@@ -182,7 +182,7 @@ def assert_narrow_rows_are_right(gpu, device, widths, dtype):
         assert_close(wb.execute(kernel.variant(**PLAIN, PATH="narrow", WG=64, VEC=4), device=device)["y"], x)
 
 
-@pytest.mark.parametrize(("widths", "dtype"), [((3, 4), "float16"), ((17, 32), "float32")])
+@pytest.mark.parametrize(("widths", "dtype"), [((3, 4), "float16"), ((17, 31, 32), "float32")])
 def test_a_gpus_narrow_path_on_the_cpu(widths, dtype):
     assert_narrow_rows_are_right(GPU, "cpu", widths, dtype)
     assert wb.sanitize(make_kernel(GPU, 67, widths[0], dtype).variant(**PLAIN, PATH="narrow", WG=64, VEC=4)).empty
@@ -191,6 +191,6 @@ def test_a_gpus_narrow_path_on_the_cpu(widths, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_gpus_defaults_handle_masks_and_nan_at_any_length(gpu, dtype):
     assert_narrow_rows_are_right(gpu, gpu, range(1, 33), dtype)
-    for cols in (1, 3, 8, 31, 33, 1021, 20_011, 50_257):
+    for cols in (1, 3, 8, 31, 33, 64, 65, 128, 191, 1021, 20_011, 50_257):
         for x in (hard_rows(cols, dtype), many_hard_rows(cols, dtype)[:150]):
             assert_close(ops.softmax(x, device=gpu), x)

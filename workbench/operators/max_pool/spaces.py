@@ -14,7 +14,7 @@ _STAGED_ROWS = (*_TILE_ROWS, 40)
 _STAGED_GROUPS = (64, 128, 160, 256)
 # A tile's inputs, beyond which it spills from a GPU's registers and takes seconds to compile.
 _MOST_TILE_INPUTS = 400
-_LARGEST_TILED_WINDOW = 13
+_SMALL_WINDOW, _LARGEST_TILED_WINDOW = 3, 13
 _LARGEST_TILED_STRIDE = 4
 _FUSED_MARGIN = 8
 _TILES_TO_FILL_A_UNIT = 192
@@ -109,7 +109,9 @@ def space_and_default(device: wb.Device, pooling: Pooling) -> tuple[wb.Space, wb
         elif pooling.is_global and device.kind == "gpu":
             default = {"PATH": "planes", "FUSED": False, "SERIAL": False, "ROWS": 1, "VEC": 1, "WG": groups[-1]}
         else:
-            default = _tile_default(device, pooling) | {"SERIAL": False, "WG": groups[0]}
+            # A small window is so little work that starting work-groups counts.
+            group = groups[len(groups) // 2 if max(pooling.window.size) <= _SMALL_WINDOW else 0]
+            default = _tile_default(device, pooling) | {"SERIAL": False, "WG": group}
             if default["VEC"] == 1 and pooling.window.stride[1] == 1:  # with a stride, there is little to write
                 default |= _staged_default(device, pooling)
     return space.where(lambda PATH, FUSED: PATH == "separable" or not FUSED), default

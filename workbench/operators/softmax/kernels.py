@@ -118,6 +118,9 @@ def kernel_for(x: np.ndarray, y: wb.Out, device: wb.Device) -> wb.Kernel:
             "SERIAL": lambda PATH: PATH == "serial",
             "LANES": 16 if device.kind == "cpu" and device.vector_bytes >= 64 and cols >= _SHORTEST_WIDE_ROW else None,
             "NARROW": lambda PATH: spaces.power_of_two_from(cols) if PATH == "narrow" else 0,
+            "MOST_COLS": lambda PATH, STATIC: (
+                spaces.power_of_two_from(cols) if PATH == "short" and not STATIC else None
+            ),
             "STATIC_COLS": lambda STATIC: cols if STATIC else 0,
         },
         **common,

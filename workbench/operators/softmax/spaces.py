@@ -8,7 +8,11 @@ from workbench.operators.building import instruction_sets, thread_counts
 _LARGEST_GROUP = 1024
 _LONGEST_NARROW_ROW = 32
 _LONGEST_SHORT_ROW = 2048
-_LONGEST_UNSPLIT_BYTES = 160 << 10
+_VERY_LONG_ROW_BYTES = 160 << 10
+_SMALL_ELEMENTS_PER_UNIT = 8192
+# A split row is read twice, by small work-groups. So it takes this many compute units to match one that has it whole.
+_UNITS_FOR_A_SPLIT_ROW = 2.5
+_SECOND_LAUNCH_ELEMENTS = 22_000  # what one work-group gets through in the time that a split adds
 SHORTEST_SPLIT_ROW = 4096
 # Beyond this, an item's own running sum would lose accuracy and most of the device would be idle.
 _MOST_PER_ITEM = 1024
@@ -75,19 +79,22 @@ def opencl_default(device: wb.Device, rows: int, cols: int, itemsize: int) -> wb
     """Chooses a configuration that takes the row length at run time, so that growing rows compile only a few times."""
     group = min(128, _largest_group(device))
     vector = 16 // itemsize if cols >= 256 else 4 if cols >= 32 else 1
-    team = max(power_of_two_from(cols / (32 if vector == 8 else 24)), power_of_two_from(2 * (vector - 1)))
-    # A second launch pays only where rows are too long for one work-group and too few to fill the device.
-    split = cols > _MOST_PER_ITEM * min(512, _largest_group(device)) or (
-        cols * itemsize > _LONGEST_UNSPLIT_BYTES and 2 * rows < device.compute_units
-    )
+    # A small tensor is done sooner by more work-items. In a large one, each needs enough to repay the reductions.
+    is_small = rows * cols < _SMALL_ELEMENTS_PER_UNIT * device.compute_units
+    per_team_item = 32 if vector == 8 else 12 if is_small and cols < 256 else 24
+    team = max(power_of_two_from(cols / per_team_item), power_of_two_from(2 * (vector - 1)))
+    per_group_item = 48 if vector == 8 and rows >= 8 * device.compute_units else 32
+    # A second launch pays only where rows are long, and leave most of the device idle.
+    idle_share = 1 - _UNITS_FOR_A_SPLIT_ROW * rows / device.compute_units
+    split = cols > _MOST_PER_ITEM * min(512, _largest_group(device)) or cols * idle_share > _SECOND_LAUNCH_ELEMENTS
     # The largest work-group leaves each work-item half the registers, so it is only for few or very long rows.
-    row_group = 1024 if rows < 2 * device.compute_units or cols * itemsize > _LONGEST_UNSPLIT_BYTES else 512
+    row_group = 1024 if rows < 2 * device.compute_units or cols * itemsize > _VERY_LONG_ROW_BYTES else 512
     choices = [
         ("serial", 1, 0, 1),
         ("narrow", group, 0, 16 // itemsize),
         ("split", min(256, _largest_group(device)), 0, vector) if split else None,
         ("short", group, team, vector),
-        ("row", min(power_of_two_from(cols / 32), row_group, _largest_group(device)), 0, vector),
+        ("row", min(power_of_two_from(cols / per_group_item), row_group, _largest_group(device)), 0, vector),
         ("row", upstream_config(device, cols)["WG"], 0, 1),
     ]
     configs = (dict(zip(("PATH", "WG", "TEAM", "VEC"), each, strict=True)) | _PLAIN_BUILD for each in choices if each)

@@ -1,16 +1,11 @@
 """What hopper.h takes of a GPU, how it is launched, and its tiles for f32."""
 
 import workbench as wb
+from workbench.operators.hopper import CAPABILITY, TENSOR_MAP_BYTES, local_bytes
 from workbench.operators.matmul.product import Product
 
-CAPABILITY = (9, 0)
-# The copy engine takes rows that are a multiple of this many bytes long.
-ALIGNMENT = 16
-# Code for sm_90a may declare 227 KiB of local memory, though OpenCL reports 48. The barriers take a little.
-LOCAL_BYTES = (226 << 10) - 256
-_HALF_OF_LOCAL_BYTES = (112 << 10) - 256
 _MOST_F32_STAGES = 8
-_MAPS_BYTES, _COUNTER_BYTES = 5 * 128, 128
+_BARRIER_BYTES, _MAPS_BYTES, _COUNTER_BYTES = 256, 5 * TENSOR_MAP_BYTES, 128
 
 # The TILE_M and TILE_N for each ITEM_M and ITEM_N. They have 4, 8 or 12 warps, each of 4 by 8 work-items.
 F32_TILES = {
@@ -41,9 +36,14 @@ def f32_tiles(trans_x: bool) -> list[wb.Config]:
     ]
 
 
+def ring_room(resident: int = 1) -> int:
+    """The bytes of local memory that a work-group has for its stages and its results."""
+    return local_bytes(resident) - _BARRIER_BYTES
+
+
 def f32_stages(config: wb.Config) -> int:
     """As many stages as leave room for a box of each warp's results."""
-    room = (LOCAL_BYTES if resident(config) == 1 else _HALF_OF_LOCAL_BYTES) - warps(config) * 4 * config["ITEM_M"] * 128
+    room = ring_room(resident(config)) - warps(config) * 4 * config["ITEM_M"] * 128
     return int(min(_MOST_F32_STAGES, room // (4 * config["TILE_K"] * (config["TILE_M"] + config["TILE_N"]))))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import workbench as wb
 from workbench.operators.building import EVERY_ISA, instruction_sets, thread_counts
+from workbench.operators.hopper import ROW_ALIGNMENT
 from workbench.operators.matmul import hopper, tensor_cores
 from workbench.operators.matmul.estimates import estimate
 from workbench.operators.matmul.product import SPLITS, Product
@@ -104,7 +105,7 @@ def is_vector(device: wb.Device, product: Product) -> bool:
         return product.has_vector or few_rows
     # A large y whose K would have to be split is read faster by Hopper's copy engine.
     splits = product.k >= _LONG_VECTOR_K and not product.trans_y
-    aligned = product.alignment("X") == product.alignment("Y") == hopper.ALIGNMENT
+    aligned = product.alignment("X") == product.alignment("Y") == ROW_ALIGNMENT
     return product.has_vector and not (splits and aligned and hopper.takes_f32(device, product))
 
 

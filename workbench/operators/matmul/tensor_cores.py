@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import workbench as wb
+from workbench.operators.hopper import CAPABILITY, ROW_ALIGNMENT
 from workbench.operators.matmul import hopper
 from workbench.operators.matmul.product import LONGEST_PLAIN_SUM, SPLITS, Product, packed_pitch
 
@@ -27,7 +28,7 @@ def needs_transposing(product: Product, operand: str) -> bool:
 
 def space_for(device: wb.Device, product: Product) -> wb.Space:
     fewest_splits = -(-product.k // LONGEST_PLAIN_SUM) if product.has_long_sums else 1
-    unaligned = (product.alignment(name) < hopper.ALIGNMENT for name in "XY")
+    unaligned = (product.alignment(name) < ROW_ALIGNMENT for name in "XY")
     across = (needs_transposing(product, operand) for operand in "xy")
     padded = (packed_pitch(product.row_bytes(name)) > product.row_bytes(name) for name in "XY")
     return _space(device, product.dtype.itemsize, fewest_splits, *unaligned, *padded, *across)
@@ -45,7 +46,7 @@ def _space(
     x_across: bool,
     y_across: bool,
 ) -> wb.Space:
-    is_hopper = device.compute_capability == hopper.CAPABILITY
+    is_hopper = device.compute_capability == CAPABILITY
 
     def can_read(MATH: str, PACK: str) -> bool:
         x_must, y_must = x_across or (x_unaligned and MATH == "wgmma"), y_unaligned and MATH == "wgmma"
@@ -65,9 +66,9 @@ def _space(
     def ring_fits(MATH: str, TURNED: bool, TILE_M: int, TILE_N: int, TILE_K: int, STAGES: int) -> bool:
         ring_bytes = STAGES * (TILE_M + TILE_N) * TILE_K * itemsize
         if MATH == "mma":
-            return ring_bytes <= (hopper.LOCAL_BYTES if is_hopper else _PLAIN_RING_BYTES)
+            return ring_bytes <= (hopper.ring_room() if is_hopper else _PLAIN_RING_BYTES)
         staging_bytes = 128 * (TILE_N if TURNED else TILE_M)  # a box of results for each warp
-        return TILE_K * itemsize >= 128 and ring_bytes + staging_bytes <= hopper.LOCAL_BYTES
+        return TILE_K * itemsize >= 128 and ring_bytes + staging_bytes <= hopper.ring_room()
 
     x_gains, y_gains = x_padded or x_across, y_padded or y_across
     sides = range(16, 257, 16) if is_hopper else (16, 32, 64, 128)

@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import workbench as wb
+from workbench.operators.hopper import LOCAL_BYTES, REGISTERS, RESERVED_LOCAL_BYTES, ROW_ALIGNMENT
 from workbench.operators.matmul import hopper
 from workbench.operators.matmul.product import CACHE_LINE, Product, packed_pitch
 
-# What a compute unit holds.
-_REGISTERS, _LOCAL_BYTES = 65536, 228 << 10
 # What a work-item takes besides its sums. In mma.h, the addresses of its copies come on top.
 _TILED_REGISTERS, _MMA_REGISTERS, _COPIED_BYTES_PER_REGISTER = 100, 40, 5
 # The cost of copying rows of each alignment, relative to 16 bytes.
@@ -75,7 +74,7 @@ def is_packed(product: Product, config: wb.Config, operand: str) -> bool:
     """Whether a first launch packs the operand "x" or "y"."""
     if "PACK" in config:
         return operand in config["PACK"]
-    return hopper.runs(config) and product.alignment(operand.upper()) < hopper.ALIGNMENT
+    return hopper.runs(config) and product.alignment(operand.upper()) < ROW_ALIGNMENT
 
 
 def work_of(device: wb.Device, product: Product, config: wb.Config) -> Work:
@@ -137,7 +136,7 @@ def _room(kind: str, config: wb.Config, group: int, stage_bytes: int, stages: in
         if kind == "mma"
         else _TILED_REGISTERS * group
     )
-    return int(max(1, min(_REGISTERS // registers, _LOCAL_BYTES // (stages * stage_bytes + 2048))))
+    return int(max(1, min(REGISTERS // registers, LOCAL_BYTES // (stages * stage_bytes + RESERVED_LOCAL_BYTES))))
 
 
 def _lines(product: Product, config: wb.Config, kind: str, operand: str, packed: bool) -> tuple[float, float]:

@@ -12,7 +12,8 @@ from workbench import ops
 from workbench.devices.session import DeviceSession
 from workbench.kernel.planning import Planner
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import hopper, spaces
+from workbench.operators.hopper import CAPABILITY
+from workbench.operators.matmul import hopper, hopper_f32, portable, spaces
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.product import Product
 
@@ -92,10 +93,10 @@ def test_every_tensor_core_tile_of_int8(gpu, check, turn):
 @pytest.mark.parametrize("turn", range(4))
 def test_every_f32_tile_of_hoppers_copy_engine(gpu, check, turn):
     """Each tile meets two pairs of transposes, once with a split. Odd rows are packed."""
-    if gpu.compute_capability != hopper.CAPABILITY:
+    if gpu.compute_capability != CAPABILITY:
         pytest.skip("needs a Hopper GPU")
     kernel = make_kernel(gpu, **PRODUCTS[turn in (1, 2)], **TRANSPOSES[turn])
-    tiles = hopper.f32_tiles(TRANSPOSES[turn]["trans_x"])[turn % 2 :: 2]
+    tiles = hopper_f32.tiles(TRANSPOSES[turn]["trans_x"])[turn % 2 :: 2]
     check(kernel, [tile | {"SPLIT": 1 + 2 * ((number + turn // 2) % 2)} for number, tile in enumerate(tiles)])
 
 
@@ -109,7 +110,7 @@ def test_rows_of_every_alignment_are_copied_and_packed(gpu, check, dtype):
 @pytest.mark.parametrize("engine", [False, True], ids=["any", "hopper"])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 def test_splits_of_k_even_into_empty_parts(gpu, check, dtype, engine):
-    if engine and gpu.compute_capability != hopper.CAPABILITY:
+    if engine and gpu.compute_capability != CAPABILITY:
         pytest.skip("needs a Hopper GPU")
     kernel = make_kernel(gpu, 137, 80, 1104, dtype=dtype)
     product = Product(m=137, n=80, k=1104, dtype=np.dtype(dtype))
@@ -136,7 +137,7 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
         expected = x.astype(float) @ y
     tile = {"TURNED": False, "TILE_M": 64, "TILE_N": 64, "TILE_K": 64, "STAGES": 2}
     ways = [("mma", "none", 1), ("mma", "xy", 1)]
-    ways += [("wgmma", "xy", 1), ("wgmma", "xy", 2)] * (gpu.compute_capability == hopper.CAPABILITY)
+    ways += [("wgmma", "xy", 1), ("wgmma", "xy", 2)] * (gpu.compute_capability == CAPABILITY)
     for math, pack, split in ways:
         config = tile | {"MATH": math, "PACK": pack, "SPLIT": split}
         np.testing.assert_array_equal(ops.matmul(x, y, device=gpu, config=config), expected)
@@ -147,7 +148,7 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
 def test_every_default_tile_of_the_portable_kernel(gpu, check, swaps, turn):
     kernel = make_kernel(gpu, 131, 1100, 1099 if swaps else 1104, **swaps)
     tiled = {"COPY_ENGINE": False} if "COPY_ENGINE" in kernel.space.names else {}
-    check(kernel, [tile | tiled | {"SPLIT": 1 + turn} for tile in spaces.default_tiles(gpu)[turn::3]])
+    check(kernel, [tile | tiled | {"SPLIT": 1 + turn} for tile in portable.default_tiles(gpu)[turn::3]])
 
 
 @pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])

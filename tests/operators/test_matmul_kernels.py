@@ -15,7 +15,7 @@ from workbench.kernel.planning import Planner
 from workbench.operators.arm_check import SHAPES
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import hopper, spaces
+from workbench.operators.matmul import c_space, hopper, spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.product import TYPES, Product
@@ -40,7 +40,7 @@ def check(device, shapes, config=None, flags=(), **problem):
 def test_each_native_instruction_set(dtype):
     device = wb.find_device("native")
     for number, isa in enumerate(instruction_sets(device, among=EVERY_ISA)):
-        config = {"ISA": isa, **spaces.c_blocks(device, isa, dtype == "int8")}
+        config = {"ISA": isa, **c_space.blocks_for(device, isa, dtype == "int8")}
         check(device, C_SHAPES if number == 0 else C_SHAPES[:4], config, dtype=dtype)
 
 
@@ -60,7 +60,7 @@ def test_few_rows_and_the_last_columns_of_a_tile(dtype, trans_y):
     few += [(64, 523, 513, 1), (1, 77, 65, 1)]
     packed = [(67, 83, 64 + columns, 1) for columns in (3, 16, 17, 40, 49)]
     device = wb.find_device("native")
-    config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], dtype == "int8")
+    config = c_space.blocks_for(device, instruction_sets(device, among=EVERY_ISA)[0], dtype == "int8")
     check(device, few + packed, config, dtype=dtype, trans_y=trans_y)
 
 
@@ -68,7 +68,7 @@ def test_few_rows_and_the_last_columns_of_a_tile(dtype, trans_y):
 def test_f32_read_in_place_and_written_directly(threads):
     """The last row of tiles overlaps the one before: in one block of k, in several, and where threads share k."""
     device = replace(wb.find_device("native"), compute_units=threads)
-    config = spaces.c_blocks(device, instruction_sets(device, among=EVERY_ISA)[0], False)
+    config = c_space.blocks_for(device, instruction_sets(device, among=EVERY_ISA)[0], False)
     with closing(DeviceSession(wb.find_device("native"))) as session:
         for m, k, n in [(67, 24, 85), (67, 600, 32), (71, 4099, 49), (197, 72, 312), (67, 300, 583), (9, 2063, 128)]:
             session.check(Planner().job(make_kernel(device, m, n, k).variant(**config).on("native")))

@@ -1,39 +1,16 @@
-"""What hopper.h takes of a GPU, how it is launched, and its tiles for f32."""
+"""What hopper.h takes of a GPU, and how it is launched."""
 
 import workbench as wb
-from workbench.operators.hopper import CAPABILITY, TENSOR_MAP_BYTES, local_bytes
+from workbench.operators.hopper import TENSOR_MAP_BYTES, local_bytes
 from workbench.operators.matmul.product import Product
 
 _MOST_F32_STAGES = 8
 _BARRIER_BYTES, _MAPS_BYTES, _COUNTER_BYTES = 256, 5 * TENSOR_MAP_BYTES, 128
 
-# The TILE_M and TILE_N for each ITEM_M and ITEM_N. They have 4, 8 or 12 warps, each of 4 by 8 work-items.
-F32_TILES = {
-    (8, 8): [(128, 128), (64, 256), (64, 128), (128, 64)],
-    (8, 4): [(96, 128), (128, 96), (32, 256), (64, 128), (128, 64), (32, 128), (64, 64), (128, 32)],
-    (4, 4): [(16, 256), (32, 128), (64, 64), (16, 128), (32, 64), (64, 32)],
-    (2, 4): [(8, 256), (8, 128)],
-}
-F32_FIXED = {"SERIAL": False, "COPY_ENGINE": True, "TILE_K": 32, "VEC": 4, "PAD": False, "DOUBLE": True, "LAYERS": 1}
-
 
 def runs(config: wb.Config) -> bool:
     """Whether a configuration is one of hopper.h."""
     return bool(config.get("MATH") == "wgmma" or config.get("COPY_ENGINE"))
-
-
-def takes_f32(device: wb.Device, product: Product) -> bool:
-    return device.compute_capability == CAPABILITY and product.dtype == "float32" and not product.has_long_sums
-
-
-def f32_tiles(trans_x: bool) -> list[wb.Config]:
-    """The configurations for f32, with no SPLIT. A transposed x is read four rows at a time."""
-    return [
-        F32_FIXED | {"TILE_M": rows, "TILE_N": columns, "ITEM_M": item_rows, "ITEM_N": item_columns}
-        for (item_rows, item_columns), tiles in F32_TILES.items()
-        for rows, columns in tiles
-        if item_rows >= 4 or not trans_x
-    ]
 
 
 def ring_room(resident: int = 1) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 import workbench as wb
 from workbench.operators.building import bundled_source, require_fit, require_sizes, supported_type
-from workbench.operators.matmul import hopper, spaces, tensor_cores
+from workbench.operators.matmul import c_space, hopper, hopper_f32, spaces, tensor_cores, vector
 from workbench.operators.matmul.product import TYPES, Product, packed_pitch, reference
 from workbench.operators.matmul.work import group_size, is_packed
 
@@ -99,14 +99,14 @@ def kernel_for(
     if device.language == "c":
         args = operands | sizes | {"batches": np.int32(batch)} | _c_scratch(product)
         if product.has_vector:  # which uses no blocks, and so can share the default's build
-            defines |= spaces.c_blocks(device, common["default"]["ISA"], product.is_int8)
+            defines |= c_space.blocks_for(device, common["default"]["ISA"], product.is_int8)
         return wb.Kernel(bundled_source("matmul", "c"), "matmul", args=args, defines=defines, **common)
     if spaces.is_vector(device, product):
         launches, scratch, more = _vector_launches(product, device)
     elif tensor_cores.can_multiply(device, product):
         launches, scratch, more = _tensor_launches(product, device)
     else:
-        make = _hopper_f32_launches if hopper.takes_f32(device, product) else _tiled_launches
+        make = _hopper_f32_launches if hopper_f32.can_multiply(device, product) else _tiled_launches
         launches, scratch, more = make(product, device)
     return wb.Kernel(
         bundled_source("matmul", "opencl"),
@@ -119,9 +119,9 @@ def kernel_for(
 
 
 def _vector_launches(product: Product, device: wb.Device) -> _Launches:
-    of_y = spaces.matrix_is_y(product)
+    of_y = vector.matrix_is_y(product)
     rows, lines = (product.m, product.n) if of_y else (1, product.m)
-    run, teams = spaces.vector_run(product), lines // spaces.lines_in_a_run(product)
+    run, teams = vector.run_length(product), lines // vector.lines_in_a_run(product)
 
     def groups(WG: int, SLICES: int) -> int:
         return product.batch * rows * -(-teams * SLICES // WG)
@@ -136,13 +136,11 @@ def _vector_launches(product: Product, device: wb.Device) -> _Launches:
 
 
 def _tiled_launches(product: Product, device: wb.Device, when: Callable[..., bool] | bool = True) -> _Launches:
-    def group(SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int) -> tuple[int, int]:
-        return spaces.group_size(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS), 1
+    def group(**config: Any) -> tuple[int, int]:
+        return group_size(config), 1
 
-    def items(
-        SERIAL: bool, TILE_M: int, TILE_N: int, ITEM_M: int, ITEM_N: int, LAYERS: int, SPLIT: int
-    ) -> tuple[int, int]:
-        return product.tiles(TILE_M, TILE_N) * group(SERIAL, TILE_M, TILE_N, ITEM_M, ITEM_N, LAYERS)[0], SPLIT
+    def items(**config: Any) -> tuple[int, int]:
+        return product.tiles(config["TILE_M"], config["TILE_N"]) * group_size(config), config["SPLIT"]
 
     def scratch(TILE_M: int, TILE_N: int, SPLIT: int) -> wb.Scratch:
         return wb.Scratch(product.split_bytes(TILE_M, TILE_N, SPLIT))

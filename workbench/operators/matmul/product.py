@@ -24,6 +24,11 @@ SPLITS = (*range(1, 15), 16, 18, 22, 26, 32, 44, 64)
 CACHE_LINE = 128
 
 
+def splits_on(device: wb.Device) -> tuple[int, ...]:
+    """Lists the values of SPLIT. Only NVIDIA's GPUs have a fence between work-groups."""
+    return SPLITS if device.kind == "gpu" and device.compute_capability[0] else (1,)
+
+
 def packed_pitch(row_bytes: int) -> int:
     """The bytes from row to row of a packed operand, as in packing.h."""
     return row_bytes + -row_bytes % (CACHE_LINE if row_bytes > CACHE_LINE else 16)

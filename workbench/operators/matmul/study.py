@@ -12,7 +12,7 @@ import workbench as wb
 from workbench.operators.arm_check import arm_check
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import Step, run_steps
-from workbench.operators.matmul import spaces
+from workbench.operators.matmul import c_space
 from workbench.operators.matmul.kernels import make_kernel
 
 _BERT = {"case": "BERT", "m": 128, "n": 3072, "k": 768}
@@ -94,7 +94,7 @@ def each_instruction_set(pool: wb.DevicePool, dtype: str, store: wb.FilePath | N
     cpu = wb.find_device("native")
     kernel = make_kernel(cpu, m=128, n=3072, k=768, dtype=dtype)
     configs = [
-        kernel.default | {"ISA": isa, **spaces.c_blocks(cpu, isa, dtype == "int8"), "THREADS": cpu.compute_units}
+        kernel.default | {"ISA": isa, **c_space.blocks_for(cpu, isa, dtype == "int8"), "THREADS": cpu.compute_units}
         for isa in instruction_sets(cpu, among=EVERY_ISA)
     ]
     legal = pd.DataFrame([config for config in configs if config in kernel.space])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import workbench as wb
 from workbench.operators.hopper import LOCAL_BYTES, REGISTERS, RESERVED_LOCAL_BYTES, ROW_ALIGNMENT
-from workbench.operators.matmul import hopper
+from workbench.operators.matmul import hopper, portable
 from workbench.operators.matmul.product import CACHE_LINE, Product, packed_pitch
 
 # What a work-item takes besides its sums. In mma.h, the addresses of its copies come on top.
@@ -61,13 +61,13 @@ class Work(NamedTuple):
 
 
 def group_size(config: wb.Config) -> int:
-    """The work-items in a work-group of a GPU's kernel."""
+    """The work-items in a work-group of any kernel that makes tiles."""
     rows, columns = int(config["TILE_M"]), int(config["TILE_N"])
     if hopper.runs(config):
         return 32 * (hopper.warps(config) + 1)
     if "MATH" in config:
         return 64 if rows < 64 and columns == 32 else 128
-    return int(rows // config["ITEM_M"] * (columns // config["ITEM_N"]) * config["LAYERS"])
+    return portable.group_size(config["SERIAL"], rows, columns, config["ITEM_M"], config["ITEM_N"], config["LAYERS"])
 
 
 def is_packed(product: Product, config: wb.Config, operand: str) -> bool:

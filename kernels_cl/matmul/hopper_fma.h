@@ -5,7 +5,7 @@
 #pragma once
 
 #ifndef ITEM_M
-#define ITEM_M 8  // rows that a lane makes: a multiple of 4
+#define ITEM_M 8  // rows that a lane makes: 2, 4, 8 or 16; from 4 if x lies across k
 #endif
 #ifndef ITEM_N
 #define ITEM_N 8  // columns that a lane makes: 4 or 8
@@ -22,7 +22,18 @@
 // How many of a lane's lines are neighbours. Columns come at least in pairs, for the stores.
 #define ROW_RUN (X_ALONG_K ? 1 : 4)
 #define COLUMN_RUN (Y_ALONG_K ? 2 : 4)
-#define SUM_AT(i, j) ((j) / 2 * 2 * ITEM_M + 2 * (i) + (j) % 2)
+
+// Registers lie in two banks, even and odd, and a multiply-add takes longer if two operands come from one of them. A
+// load fills four neighbouring registers, and so does a quad of sums, which holds two rows of two columns. A sum's
+// place in its quad puts it in the other bank than the operand that changes from one multiply-add to the next.
+#define IN_QUAD(i, j) (Y_ALONG_K ? 2 * (j) + !(i) : 2 * (i) + !(j))
+#define SUM_AT(i, j) ((j) / 2 * 2 * ITEM_M + (i) / 2 * 4 + IN_QUAD((i) % 2, (j) % 2))
+// If both operands lie along k, all those of one k are in one bank. Odd rows then swap each pair of k.
+#define K_IN_PASS(pass, i) ((pass) ^ (X_ALONG_K && Y_ALONG_K && (i) % 2))
+
+// The values of k in one turn of a loop. 2,048 multiply-adds are slower than 1,024: their code takes over 32 KiB.
+#define LONG_TURN (LANE_SUMS > 32 ? 1024 / LANE_SUMS : TILE_K)
+#define SHORT_TURN 8  // after which the swizzle repeats
 
 // How far a lane's line i is from its first, where `lanes` take runs of lines in turn.
 INLINE uint spread(uint i, uint run, uint lanes) { return i / run * run * lanes + i % run; }
@@ -46,29 +57,40 @@ INLINE int2 sum_in_turn(int turn) {
     return Y_ALONG_K ? at.yx : at;
 }
 
-INLINE void start_step(float *sums, uint stage, uint warp) {
-    uint first_row = address_of(X_SLICE, stage, WARP_CORNER(warp).x + LANE_DOWN * ROW_RUN, 0);
-    uint first_column = address_of(Y_SLICE, stage + X_BYTES, WARP_CORNER(warp).y + LANE_ACROSS * COLUMN_RUN, 0);
-    UNROLL for (int k = 0; k < TILE_K; k += 4) {
+// Multiplies `count` values of k, from `first_k`. Both are multiples of SHORT_TURN.
+INLINE void multiply_slices(float *sums, uint stage, uint warp, uint first_k, int count) {
+    uint first_row = address_of(X_SLICE, stage, WARP_CORNER(warp).x + LANE_DOWN * ROW_RUN, first_k);
+    uint first_column = address_of(Y_SLICE, stage + X_BYTES, WARP_CORNER(warp).y + LANE_ACROSS * COLUMN_RUN, first_k);
+    UNROLL for (int k = 0; k < count; k += 4) {
         float rows[ITEM_M][4], columns[ITEM_N][4];
         load_lines(rows, ITEM_M, X_SLICE, first_row, ROW_RUN, 4, k);
         load_lines(columns, ITEM_N, Y_SLICE, first_column, COLUMN_RUN, 8, k);
-        UNROLL for (int each = 0; each < 4; each++)
+        UNROLL for (int pass = 0; pass < 4; pass++)
             UNROLL for (int turn = 0; turn < ITEM_M * ITEM_N; turn++) {
-                int i = sum_in_turn(turn).x, j = sum_in_turn(turn).y;
+                int i = sum_in_turn(turn).x, j = sum_in_turn(turn).y, each = K_IN_PASS(pass, i);
                 sums[SUM_AT(i, j)] = fma(rows[i][each], columns[j][each], sums[SUM_AT(i, j)]);
             }
     }
 }
 
+// `left` counts the values of k from this step's first to the last of all. The last step skips most of its zeros.
+INLINE void start_step(float *sums, uint stage, uint warp, uint left) {
+    uint k = 0, end = min(left, (uint)TILE_K);
+    _Pragma("unroll 1") for (; k + LONG_TURN - SHORT_TURN < end; k += LONG_TURN)
+        multiply_slices(sums, stage, warp, k, LONG_TURN);
+    _Pragma("unroll 1") for (; LONG_TURN > SHORT_TURN && k < end; k += SHORT_TURN)
+        multiply_slices(sums, stage, warp, k, SHORT_TURN);
+}
+
 INLINE void finish_steps(float *sums) {}
 
-// The row and column, in the warp's part of the tile, of a lane's sums 2 * pair and 2 * pair + 1.
+// The row and column, in the warp's part of the tile, of a lane's pair of results. A quad makes two.
 INLINE uint2 place_of_pair(uint pair) {
     return (uint2)(LANE_DOWN * ROW_RUN + spread(pair % ITEM_M, ROW_RUN, 4),
                    LANE_ACROSS * COLUMN_RUN + spread(pair / ITEM_M * 2, COLUMN_RUN, 8));
 }
 
 INLINE uint2 results_of(Output output, float4 four, uint which, uint column) {
-    return as_uint2((which ? four.hi : four.lo) * output.alpha);
+    float each[4] = {four.x, four.y, four.z, four.w};
+    return as_uint2((float2)(each[IN_QUAD(which, 0)], each[IN_QUAD(which, 1)]) * output.alpha);
 }

@@ -51,7 +51,8 @@ INLINE void await_others(Exchange exchange) {
         ulong seen;
         asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(exchange.counter) : "memory");
         if (seen == COUNTER_MARK) break;
-        if (looks == MOST_LOOKS) asm volatile("trap;");
+        // This fails the launch. `trap` would too, but then ptxas leaves borrowed registers unused.
+        if (looks == MOST_LOOKS) asm volatile("st.global.u32 [%0], 0;" : : "l"(0ul));
     }
     meet_in_warp();
 }
@@ -75,6 +76,8 @@ INLINE void store_quad(Output output, sum4 four, uint quad, uint3 corner) {
         }
     }
 }
+
+INLINE void meet_multiplying_warps(void) { asm volatile("bar.sync 1, %0;" : : "n"(GROUP - COPIERS) : "memory"); }
 
 // Own quads wait in the ring, where a loop can index them.
 INLINE void exchange_and_store(Output output, Exchange exchange, const sum *sums, uint ring, uint3 corner, uint warp) {

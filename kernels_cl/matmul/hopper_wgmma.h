@@ -31,7 +31,7 @@ INLINE ulong describe(Slice slice, uint address) {
 // The next step would overwrite the registers that this one reads, so this one finishes first.
 #define STEPS_RUNNING 0
 
-INLINE void start_step(sum *sums, uint stage, uint warp) {
+INLINE void start_step(sum *sums, uint stage, uint warp, uint left) {
     uint columns[TILE_K / INSTRUCTION_K][4];
     UNROLL for (int k = 0; k < TILE_K; k += INSTRUCTION_K)
         load_fragment(columns[k / INSTRUCTION_K], Y_SLICE, stage + X_BYTES, 16 * warp, k);
@@ -60,7 +60,7 @@ INLINE void start_step(sum *sums, uint stage, uint warp) {
 #define LAYOUTS ", 1, 1, %131, %132"
 #endif
 
-INLINE void start_step(sum *sums, uint stage, uint warp) {
+INLINE void start_step(sum *sums, uint stage, uint warp, uint left) {
     ulong first = describe(FIRST, stage + TURNED * X_BYTES + offset_of(FIRST, warp / 4 * 64, 0));
     ulong second = describe(SECOND, stage + !TURNED * X_BYTES);
     open_products();

@@ -37,6 +37,13 @@ INLINE void store_row(Output output, const sum *sums, uint row, uint first_colum
         uint4 own = transposed_in_quad(words);
         if (column < columns) *(__global uint4 *)(to + column) = own;
     }
+#elif INTERLEAVED && OUT_ALIGNMENT == 16
+    // Stored in pairs, a lane's four neighbours would leave half of each memory sector for a second store.
+    UNROLL for (int j = 0; j < WARP_N; j += 16) {
+        uint column = first_column + column_of_pair(j);
+        float4 four = (float4)(pair_at(output, sums, j, column), pair_at(output, sums, j + 8, column + 2));
+        if (column < columns) *(__global float4 *)(to + column) = four;
+    }
 #else
     const bool in_pairs = OUT_ALIGNMENT >= 2 * RESULT_BYTES;
     UNROLL for (int j = 0; j < WARP_N; j += 8) {

@@ -3,6 +3,7 @@
 //   pad_rows        pads rows to a multiple of 16 bytes, which asynchronous copies need, and long ones to whole
 //                   cache lines, which halves the copy engine's requests
 //   transpose_int8  also turns int8 to lie along k, the only way that wgmma reads it
+//   transpose_f32   also turns f32 to lie across k, which hopper_fma.h multiplies fastest
 #pragma once
 
 #ifndef X_PACKED
@@ -70,6 +71,27 @@ __kernel void transpose_int8(__global uchar *restrict packed, __global const ele
                                    pick_bytes(words[4 * j + 2], words[4 * j + 3], both), 0x5410);
         __global uchar *to = packed + (matrix * lines + line + i) * packed_pitch(k) + first_k;
         if (line + i < lines) *(__global uint4 *)to = (uint4)(turned[0], turned[1], turned[2], turned[3]);
+    }
+}
+
+#elif ELEMENT_BYTES == 4
+
+// Each [lines][k] matrix becomes [k][packed_pitch(lines)]. A work-item turns a square of 4, and a work-group of 256 one
+// of 64.
+__kernel void transpose_f32(__global float *restrict packed, __global const float *restrict from, int k, int lines) {
+    uint across = ((uint)k + 63) / 64, down = ((uint)lines + 63) / 64;
+    uint square = get_group_id(0), item = get_local_id(0);
+    size_t matrix = square / across / down;
+    uint first_k = square % across * 64 + item / 32 % 2 * 32 + item % 8 * 4;
+    uint line = square / across % down * 64 + item / 64 * 16 + item / 8 % 4 * 4;
+    if (line >= lines || first_k >= k) return;
+    float values[4][4];
+    UNROLL for (uint i = 0; i < 4; i++)
+        UNROLL for (uint j = 0; j < 4; j++)
+            values[j][i] = from[(matrix * lines + min(line + i, lines - 1u)) * k + min(first_k + j, k - 1u)];
+    UNROLL for (uint j = 0; j < 4; j++) {
+        __global float *to = packed + (matrix * k + first_k + j) * packed_pitch(lines) + line;
+        if (first_k + j < k) *(__global float4 *)to = vload4(0, values[j]);
     }
 }
 

@@ -46,9 +46,10 @@ typedef struct {
     bool along_k, packed;
 } Slice;
 
-// Packing leaves int8 along k.
-#define Y_ALONG_K (TRANS_Y || (INT8 && Y_PACKED))
-#define X_ALONG_K (!TRANS_X || (INT8 && X_PACKED))
+// Packing leaves int8 along k, and f32 across it.
+#define ALONG_K(as_stored, packed) ((packed) && ELEMENT_BYTES != 2 ? INT8 : (as_stored))
+#define X_ALONG_K ALONG_K(!TRANS_X, X_PACKED)
+#define Y_ALONG_K ALONG_K(TRANS_Y, Y_PACKED)
 #define X_SLICE ((Slice){TILE_M, X_PACKED ? 16 : X_ALIGNMENT, X_ALONG_K, X_PACKED})
 #define Y_SLICE ((Slice){TILE_N, Y_PACKED ? 16 : Y_ALIGNMENT, Y_ALONG_K, Y_PACKED})
 #define X_BYTES (TILE_M * TILE_K * ELEMENT_BYTES)

@@ -90,14 +90,38 @@ def test_every_tensor_core_tile_of_int8(gpu, check, turn):
     check(kernel, tensor_core_tiles(kernel.where(lambda PACK: swaps["trans_y"] or "y" not in PACK))[turn // 2 :: 4])
 
 
-@pytest.mark.parametrize("turn", range(4))
-def test_every_f32_tile_of_hoppers_copy_engine(gpu, check, turn):
-    """Each tile meets two pairs of transposes, once with a split. Odd rows are packed."""
+@pytest.fixture
+def hopper_gpu(gpu):
     if gpu.compute_capability != CAPABILITY:
         pytest.skip("needs a Hopper GPU")
-    kernel = make_kernel(gpu, **PRODUCTS[turn in (1, 2)], **TRANSPOSES[turn])
-    tiles = hopper_f32.tiles(TRANSPOSES[turn]["trans_x"])[turn % 2 :: 2]
-    check(kernel, [tile | {"SPLIT": 1 + 2 * ((number + turn // 2) % 2)} for number, tile in enumerate(tiles)])
+    return gpu
+
+
+@pytest.mark.parametrize("way", range(3), ids=["whole", "split", "streamed"])
+@pytest.mark.parametrize("turn", range(4))
+def test_every_f32_tile_of_hopper(hopper_gpu, check, turn, way):
+    """Each tile meets each way to share K, with other transposes each time. Half of those have rows to gather."""
+    shape = PRODUCTS[0] if turn in (0, 3) else {"m": 518, "k": 1099, "n": 267, "batch": 2}
+    kernel = make_kernel(hopper_gpu, **shape, **TRANSPOSES[turn])
+    sharing = {"PACK": "none", "SPLIT": 3 if way == 1 else 1, "STREAM_K": way == 2}
+    tiles = [tile | sharing for tile in hopper_f32.tiles()[(turn + way) % 4 :: 4]]
+    check(kernel, [config for config in tiles if config in kernel.space])
+
+
+@pytest.mark.parametrize("swaps", TRANSPOSES, ids=str)
+def test_f32_is_packed_to_lie_across_k(hopper_gpu, check, swaps):
+    kernel = make_kernel(hopper_gpu, **PRODUCTS[1], **swaps)
+    tile = hopper_f32.tiles()[0] | {"SPLIT": 1, "STREAM_K": False}
+    check(kernel, [tile | {"PACK": operands} for operands in ("xy", "y" if swaps["trans_y"] else "x")])
+
+
+def test_streaming_k_is_exact_from_one_step_to_many_waves(hopper_gpu):
+    generator = np.random.default_rng(0)
+    config = {"COPY_ENGINE": True, "TILE_M": 64, "TILE_N": 64, "ITEM_M": 4, "ITEM_N": 4, "STREAM_K": True}
+    for m, k, n in [(60, 4, 60), (60, 9000, 60), (700, 76, 700), (64 * 12, 100, 64 * 11), (2000, 204, 1900)]:
+        x, y = (generator.integers(-3, 4, shape).astype(np.float32) for shape in ((m, k), (k, n)))
+        for sign in (1, -1):  # the second call must not take the first one's sums
+            assert np.array_equal(ops.matmul(sign * x, y, device=hopper_gpu, config=config), sign * x @ y), (m, k, n)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
@@ -114,7 +138,8 @@ def test_splits_of_k_even_into_empty_parts(gpu, check, dtype, engine):
         pytest.skip("needs a Hopper GPU")
     kernel = make_kernel(gpu, 137, 80, 1104, dtype=dtype)
     product = Product(m=137, n=80, k=1104, dtype=np.dtype(dtype))
-    tile = next(each for each in spaces.gpu_candidates(gpu, product) if hopper.runs(each) == engine)
+    listed = spaces.gpu_candidates(gpu, product)
+    tile = next(each for each in listed if hopper.runs(each) == engine and not each.get("STREAM_K"))
     check(kernel, [tile | {"SPLIT": split} for split in (2, 5, 13, 32, 64)])
 
 
@@ -147,7 +172,7 @@ def test_tensor_cores_broadcast_batches_and_keep_nan_in_its_row(gpu):
 @pytest.mark.parametrize("swaps", [{}, {"trans_x": True, "trans_y": True}], ids=["plain", "transposed"])
 def test_every_default_tile_of_the_portable_kernel(gpu, check, swaps, turn):
     kernel = make_kernel(gpu, 131, 1100, 1099 if swaps else 1104, **swaps)
-    tiled = {"COPY_ENGINE": False} if "COPY_ENGINE" in kernel.space.names else {}
+    tiled = hopper_f32.TILED if "COPY_ENGINE" in kernel.space.names else {}
     check(kernel, [tile | tiled | {"SPLIT": 1 + turn} for tile in portable.default_tiles(gpu)[turn::3]])
 
 

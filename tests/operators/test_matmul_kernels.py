@@ -4,6 +4,7 @@ import itertools
 import platform
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,10 +16,11 @@ from workbench.kernel.planning import Planner
 from workbench.operators.arm_check import SHAPES
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import find_operator
-from workbench.operators.matmul import c_space, hopper, spaces
+from workbench.operators.matmul import c_space, hopper, hopper_f32, spaces
 from workbench.operators.matmul.definition import OPERATOR
 from workbench.operators.matmul.kernels import make_kernel
 from workbench.operators.matmul.product import TYPES, Product
+from workbench.operators.matmul.study import tile_grid
 
 # (m, k, n, batch): edges of tiles; several blocks of k, of columns and of rows; and vectors.
 C_SHAPES = [(2, 1, 2, 1), (13, 37, 50, 3), (9, 1031, 301, 1), (1030, 21, 5, 1), (1, 2063, 19, 2), (19, 2063, 1, 1)]
@@ -233,6 +235,24 @@ def test_work_groups_that_wait_for_each_other_fit_the_gpu_at_once(dtype):
         assert at_once * waves >= 3 * 5 * -(-200 // config["TILE_N"]) > at_once * (waves - 1)
 
 
+@pytest.mark.parametrize(("units", "m", "k", "n"), [(132, 60, 4, 60), (132, 700, 76, 700), (14, 2000, 204, 1900)])
+def test_a_stream_of_k_has_a_step_and_scratch_memory_for_each_work_group(units, m, k, n):
+    """The owner of a tile would wait for ever for a work-group with no step."""
+    gpu, product = replace(nvidia_gpu((9, 0)), compute_units=units), Product(m=m, n=n, k=k, dtype=np.dtype("float32"))
+    for tile in hopper_f32.tiles():
+        config = tile | {"STREAM_K": True, "SPLIT": 1}
+        groups, _, _ = hopper.groups(gpu, product, config)
+        assert groups <= min(product.tiles(tile["TILE_M"], tile["TILE_N"]) * -(-k // 32), 2 * units)
+        assert hopper.scratch_bytes(gpu, product, config) > groups * 4 * tile["TILE_M"] * tile["TILE_N"]
+
+
+def test_the_studys_grid_of_tiles_is_legal_on_hopper(monkeypatch):
+    """The default there is no configuration of the portable kernel."""
+    monkeypatch.setattr(wb, "tune", lambda grid, **_: SimpleNamespace(frame=list(grid.space)))
+    configs = tile_grid(nvidia_gpu((9, 0)), None, 128, 768, 3072, ["64x64", "128x128"], ["8x4", "8x8"])
+    assert [config["COPY_ENGINE"] for config in configs] == [False] * 4
+
+
 def test_a_held_directive_moves_to_its_own_kernels_heading():
     ptx = b".target sm_90\n.entry a()\n{\nret;\n}\n.entry b()\n%s{\n\t%s\nret;\n}\n"
     expected = ptx.replace(b"sm_90", b"sm_90a") % (b".minnctapersm 2\n", b"")
@@ -245,6 +265,8 @@ def test_a_held_directive_moves_to_its_own_kernels_heading():
         ("float32", {"TILE_K": 16}),
         ("float32", {"TILE_M": 64, "TILE_N": 64, "TILE_K": 8, "ITEM_M": 4, "ITEM_N": 4, "VEC": 1, "PAD": False}),
         ("float32", {"TILE_M": 96}),
+        ("float32", {"SPLIT": 2}),
+        ("float32", {"PACK": "x"}),
         ("float16", {"MATH": "mma"}),
         ("int8", {"TILE_N": 48}),
     ],

@@ -13,28 +13,31 @@ from workbench.operators.matmul.work import Work, work_of
 # Nanoseconds of one compute unit, for each of these kinds of kernel. `Work` says what is counted.
 _KINDS = ("wgmma", "mma", "fma", "tiled")
 _TABLE = {
-    "product": (0.00014, 0.00029, 0.0013, 0.0012),  # for each of a step's products
-    "local": (0.00013, 0.0042, 0.002, 0.0046),  # for each of its local bytes
-    "copy": (0.0026, 0.01, 0.00052, 0.021),  # for each of its copied bytes
-    "cache": (0.0089, 0.0088, 0.014, 0.0012),  # for each of its cache bytes
-    "step": (63, 33, 0.085, 35),  # the least that a step takes
-    "item_product": (2.2e-06, 0.043, 0.15, 0.11),  # and for each product that one work-item does in turn
-    "item_copy": (0.052, 0.21, 0.00052, 1.6),  # and for each byte that it copies in turn
-    "latency": (360, 150, 0.62, 320),  # the wait for a copy, which the steps in flight share
-    "launch": (4200, 3100, 3400, 3800),  # once
-    "start": (800, 540, 1500, 0.86),  # for each wave of new work-groups
-    "wave": (340, 200, 49, 0.88),  # for each wave of tiles
-    "store": (0.023, 0.044, 0.0069, 0.021),  # for each stored byte
-    "item_store": (0.53, 0.03, 6.4, 0.004),  # for each that one work-item stores in turn
-    "scatter": (0.0039, 0.041, 0.00094, 0.016),  # for each scattered byte
-    "join": (910, 1800, 1100, 2700),  # for splitting K at all
-    "split": (40, 49, 70, 18),  # for each work-group of a split
-    "part": (0.16, 0.054, 0.087, 0.048),  # for each of the parts
+    "product": (0.000141, 0.000359, 0.00108, 0.00129),  # for each of a step's products
+    "local": (0.0012, 0.0039, 0.0018, 0.004),  # for each of its local bytes
+    "copy": (0.0031, 0.01, 0.00059, 0.022),  # for each of its copied bytes
+    "cache": (0.0077, 0.011, 0.016, 0.011),  # for each of its cache bytes
+    "step": (52, 31, 0.059, 34),  # the least that a step takes
+    "item_product": (0, 0.048, 0.12, 0.038),  # and for each product that one work-item does in turn
+    "item_copy": (0.016, 0.08, 0.00025, 2),  # and for each byte that it copies in turn
+    "latency": (410, 150, 0.31, 300),  # the wait for a copy, which the steps in flight share
+    "launch": (4300, 3000, 3200, 3000),  # once
+    "start": (800, 610, 1800, 420),  # for each wave of new work-groups
+    "wave": (120, 210, 0.29, 230),  # for each wave of tiles
+    "store": (0.021, 0.03, 0.011, 0.017),  # for each stored byte
+    "item_store": (1.7, 0.29, 4.8, 1.6),  # for each that one work-item stores in turn
+    "scatter": (0.0018, 0.043, 0.00089, 0.016),  # for each scattered byte
+    "crowd": (2.7, 0.76, 2.4, 0.0077),  # for each request of the crowding
+    "join": (910, 1700, 780, 2600),  # for splitting K at all
+    "split": (39, 49, 63, 9.3),  # for each work-group of a split
+    "part": (0.14, 0.079, 0.097, 0.062),  # for each of the parts
+    "handover": (0, 0, 320, 0),  # for each of the handovers
+    "handed": (0, 0, 0.039, 0),  # for each of the handed sums
 }
 _COSTS = {kind: {name: row[column] for name, row in _TABLE.items()} for column, kind in enumerate(_KINDS)}
 # Nanoseconds for a unit's byte from memory, and from the cache, which keeps about this many bytes for each unit.
 _MEMORY_BYTE, _CACHED_BYTE, _CACHE_BYTES = 0.028, 0.014, 350_000
-_PACKING_LAUNCH, _PACKED_BYTE = 5900, 0.074
+_PACKING_LAUNCH, _PACKED_BYTE = 2600, 0.085
 
 
 def estimate(device: wb.Device, product: Product, config: wb.Config) -> float:
@@ -52,13 +55,15 @@ def _time(work: Work, costs: dict[str, float]) -> float:
     in_turn = (costs["item_product"] * work.products + costs["item_copy"] * work.copied_bytes) / work.group
     waiting = work.waves * (costs["step"] + in_turn + costs["latency"] / work.steps_ahead)
     storing = work.tiles * (costs["store"] * work.stored_bytes + costs["scatter"] * work.scattered_bytes)
-    storing += work.waves * costs["item_store"] * work.stored_bytes / work.group
+    storing += work.waves * costs["item_store"] * work.item_bytes
     moving = work.memory_bytes * (_CACHED_BYTE + (_MEMORY_BYTE - _CACHED_BYTE) * (work.memory_bytes > _CACHE_BYTES))
 
     packing = _PACKING_LAUNCH * work.packings + _PACKED_BYTE * work.packed_bytes
     joining = (work.split > 1) * (costs["join"] + costs["split"] * work.split + costs["part"] * work.parts)
+    handing = costs["handover"] * work.handovers + costs["handed"] * work.handed_sums
     starting = costs["launch"] + costs["start"] * work.starts + work.waves * (costs["wave"] + joining)
-    return packing + starting + _longest(work.steps * _longest(busy, waiting) + storing, moving)
+    serial = packing + starting + handing + costs["crowd"] * work.crowding
+    return serial + _longest(work.steps * _longest(busy, waiting) + storing, moving)
 
 
 def _longest(*times: float) -> float:

@@ -21,7 +21,8 @@ _PANELS_AT_ONCE = 16  # as in matmul.c
 _NO_SCALE = wb.Constant(np.ones(1, np.float32))
 _ONE_PAIR = wb.Constant(np.zeros(2, np.int32))
 # As in packing.h.
-_PACKING_GROUP, _TRANSPOSED_SQUARE = 256, 128
+_PACKING_GROUP = 256
+_TRANSPOSING = {"int8": ("transpose_int8", 128), "float32": ("transpose_f32", 64)}  # with the side of its squares
 
 _ARGUMENTS = ("out", "x", "y", "scale", "pairs", "m", "n", "k", "alpha", "scratch")
 
@@ -137,10 +138,10 @@ def _vector_launches(product: Product, device: wb.Device) -> _Launches:
 
 def _tiled_launches(product: Product, device: wb.Device, when: Callable[..., bool] | bool = True) -> _Launches:
     def group(**config: Any) -> tuple[int, int]:
-        return group_size(config), 1
+        return group_size(product, config), 1
 
     def items(**config: Any) -> tuple[int, int]:
-        return product.tiles(config["TILE_M"], config["TILE_N"]) * group_size(config), config["SPLIT"]
+        return product.tiles(config["TILE_M"], config["TILE_N"]) * group_size(product, config), config["SPLIT"]
 
     def scratch(TILE_M: int, TILE_N: int, SPLIT: int) -> wb.Scratch:
         return wb.Scratch(product.split_bytes(TILE_M, TILE_N, SPLIT))
@@ -169,12 +170,12 @@ def _ring_launches(product: Product, device: wb.Device, when: Callable[..., bool
     """The launch of hopper.h or mma.h, after those that pack its operands."""
 
     def group(**config: Any) -> tuple[int, ...]:
-        return group_size(config), 1, 1
+        return group_size(product, config), 1, 1
 
     def items(**config: Any) -> tuple[int, ...]:
         each_tile = product.tiles(config["TILE_M"], config["TILE_N"]), config["SPLIT"], 1
         first, *others = hopper.groups(device, product, config) if hopper.runs(config) else each_tile
-        return first * group_size(config), *others
+        return first * group_size(product, config), *others
 
     def scratch(**config: Any) -> wb.Scratch:
         if hopper.runs(config):
@@ -195,10 +196,11 @@ def _packing_launch(product: Product, operand: str) -> _Launches:
     """The launch that packs the operand "x" or "y", in the configurations that need it."""
     matrices, lines = (product.x_batch, product.m) if operand == "x" else (product.y_batch, product.n)
     count, length = math.prod(matrices), product.row_lengths[operand.upper()]
-    if tensor_cores.needs_transposing(product, operand):
-        entry, sizes = "transpose_int8", (np.int32(product.k), np.int32(lines))
-        items = count * -(-lines // _TRANSPOSED_SQUARE) * -(-product.k // _TRANSPOSED_SQUARE) * _PACKING_GROUP
-        pieces = count * lines * packed_pitch(product.k) // 16
+    if product.is_turned_by_packing(operand):
+        entry, square = _TRANSPOSING[product.dtype.name]
+        sizes = np.int32(product.k), np.int32(lines)
+        items = count * -(-lines // square) * -(-product.k // square) * _PACKING_GROUP
+        pieces = count * length * packed_pitch(lines * product.k // length * product.dtype.itemsize) // 16
     else:
         rows = count * lines * product.k // length
         items = pieces = rows * packed_pitch(length * product.dtype.itemsize) // 16

@@ -81,6 +81,10 @@ class Product:
         """Whether the stored rows of the operand "x" or "y" each hold one value of k."""
         return self.trans_x if operand == "x" else not self.trans_y
 
+    def is_turned_by_packing(self, operand: str) -> bool:
+        """Whether packing transposes the operand "x" or "y". It leaves int8 along k, and f32 across k."""
+        return self.is_int8 if self.lies_across_k(operand) else self.dtype == np.float32
+
     def alignment(self, name: str) -> int:
         """The greatest power of two, up to 16, that divides the bytes in a stored row of "X", "Y" or "OUT"."""
         return math.gcd(self.row_bytes(name), 16)

@@ -12,7 +12,7 @@ import workbench as wb
 from workbench.operators.arm_check import arm_check
 from workbench.operators.building import EVERY_ISA, instruction_sets
 from workbench.operators.catalog import Step, run_steps
-from workbench.operators.matmul import c_space
+from workbench.operators.matmul import c_space, hopper_f32
 from workbench.operators.matmul.kernels import make_kernel
 
 _BERT = {"case": "BERT", "m": 128, "n": 3072, "k": 768}
@@ -58,12 +58,15 @@ def tile_grid(
 ) -> pd.DataFrame:
     """Times each work-group tile with each work-item tile. In C, it times every register tile."""
     kernel = make_kernel(device, m=m, n=n, k=k, batch=batch)  # add .with_source("mine.cl") to measure an edited copy
+    tiles: list[wb.Config]
     if "MR" in kernel.space.names:
         tiles = [{"MR": mr, "NV": nv} for mr, nv in product(kernel.space.values["MR"], kernel.space.values["NV"])]
     else:
         sides = (map(int, f"{group}x{item}".split("x")) for group, item in product(group_tiles, item_tiles))
         names = ["TILE_M", "TILE_N", "ITEM_M", "ITEM_N"]
         tiles = [dict(zip(names, each, strict=True), TILE_K=16, LAYERS=1, SERIAL=False) for each in sides]
+        if "COPY_ENGINE" in kernel.space.names:  # Hopper's own kernel has too few tiles for a grid
+            tiles = [tile | hopper_f32.TILED | {"PAD": True} for tile in tiles]
     legal = [kernel.default | tile for tile in tiles if kernel.default | tile in kernel.space]
     if not legal:
         raise wb.WorkbenchError("None of these tiles is legal at this shape. A product of very few rows has no tiles.")

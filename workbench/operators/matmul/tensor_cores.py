@@ -21,15 +21,10 @@ def can_multiply(device: wb.Device, product: Product) -> bool:
     return device.compute_capability >= (8, 0) and product.dtype.itemsize < 4 and product.n > 1 and not too_long
 
 
-def needs_transposing(product: Product, operand: str) -> bool:
-    """Whether the operand "x" or "y" is int8 that lies across k."""
-    return product.is_int8 and product.lies_across_k(operand)
-
-
 def space_for(device: wb.Device, product: Product) -> wb.Space:
     fewest_splits = -(-product.k // LONGEST_PLAIN_SUM) if product.has_long_sums else 1
     unaligned = (product.alignment(name) < ROW_ALIGNMENT for name in "XY")
-    across = (needs_transposing(product, operand) for operand in "xy")
+    across = (product.is_turned_by_packing(operand) for operand in "xy")
     padded = (packed_pitch(product.row_bytes(name)) > product.row_bytes(name) for name in "XY")
     return _space(device, product.dtype.itemsize, fewest_splits, *unaligned, *padded, *across)
 

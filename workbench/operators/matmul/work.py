@@ -4,16 +4,21 @@ import math
 from typing import NamedTuple
 
 import workbench as wb
-from workbench.operators.hopper import LOCAL_BYTES, REGISTERS, RESERVED_LOCAL_BYTES, ROW_ALIGNMENT
+from workbench.operators.hopper import LOCAL_BYTES, MOST_ITEM_REGISTERS, REGISTERS, RESERVED_LOCAL_BYTES
 from workbench.operators.matmul import hopper, portable
 from workbench.operators.matmul.product import CACHE_LINE, Product, packed_pitch
 
-# What a work-item takes besides its sums. In mma.h, the addresses of its copies come on top.
-_TILED_REGISTERS, _MMA_REGISTERS, _COPIED_BYTES_PER_REGISTER = 100, 40, 5
+# What a work-item takes besides its sums. On top come the addresses of its copies in mma.h, and as many registers as it
+# has sums in tiled.h.
+_OTHER_REGISTERS, _COPIED_BYTES_PER_REGISTER = 40, 5
 # The cost of copying rows of each alignment, relative to 16 bytes.
 _COPYING = {"mma": {16: 1, 8: 3, 4: 4, 2: 4, 1: 4}, "tiled": {16: 1, 8: 2, 4: 2, 2: 2, 1: 2}}
-# The same for writing rows of results, in extra requests.
-_STORING = {16: 0, 8: 3, 4: 3, 2: 5}
+# The same for writing rows of results.
+_STORING = {16: 1, 8: 4, 4: 4, 2: 6}
+# In f32, the multiply-adds that are lost for each word loaded from local memory, for each word that warps gather, and
+# for each multiply-add to conflicts between register banks, if an operand lies along k.
+_LOADING, _GATHERING, _BANK_CONFLICTS = 0.6, 4, 0.05
+_SHORT_TURN = 8  # as in hopper_fma.h
 
 
 class Work(NamedTuple):
@@ -33,8 +38,12 @@ class Work(NamedTuple):
         cache_bytes: What a step takes from the cache, weighted by the share of the units that do so too.
         stored_bytes: A tile's results.
         scattered_bytes: The same, weighted by how short the runs are in which they are written.
+        item_bytes: The results that one work-item handles, including those past the edges.
+        crowding: The requests that all the units make to one cache line of y, which the cache answers in turn.
         split: The work-groups that share a tile.
         parts: The sums that one of them reads from the others.
+        handovers: With STREAM_K, how often a work-group leaves its sums for another, or reads another's.
+        handed_sums: The unit's sums in those.
         memory_bytes: The unit's share of the operands and the results.
         packings: The launches that pack an operand.
         packed_bytes: The unit's share of those operands.
@@ -44,7 +53,7 @@ class Work(NamedTuple):
     tiles: int
     waves: int
     starts: int
-    steps: int
+    steps: float
     steps_ahead: int
     group: int
     products: float
@@ -53,18 +62,33 @@ class Work(NamedTuple):
     cache_bytes: float
     stored_bytes: float
     scattered_bytes: float
+    item_bytes: float
+    crowding: float
     split: int
     parts: float
+    handovers: int
+    handed_sums: float
     memory_bytes: float
     packings: int
     packed_bytes: float
 
 
-def group_size(config: wb.Config) -> int:
+class _Share(NamedTuple):
+    """The fields of `Work` that follow from how the tiles are dealt out."""
+
+    tiles: int
+    waves: int
+    starts: int
+    steps: float
+    handovers: int = 0
+    handed_sums: float = 0
+
+
+def group_size(product: Product, config: wb.Config) -> int:
     """The work-items in a work-group of any kernel that makes tiles."""
     rows, columns = int(config["TILE_M"]), int(config["TILE_N"])
     if hopper.runs(config):
-        return 32 * (hopper.warps(config) + 1)
+        return hopper.group_size(product, config)
     if "MATH" in config:
         return 64 if rows < 64 and columns == 32 else 128
     return portable.group_size(config["SERIAL"], rows, columns, config["ITEM_M"], config["ITEM_N"], config["LAYERS"])
@@ -72,9 +96,7 @@ def group_size(config: wb.Config) -> int:
 
 def is_packed(product: Product, config: wb.Config, operand: str) -> bool:
     """Whether a first launch packs the operand "x" or "y"."""
-    if "PACK" in config:
-        return operand in config["PACK"]
-    return hopper.runs(config) and product.alignment(operand.upper()) < ROW_ALIGNMENT
+    return operand in config.get("PACK", "")
 
 
 def work_of(device: wb.Device, product: Product, config: wb.Config) -> Work:
@@ -82,22 +104,20 @@ def work_of(device: wb.Device, product: Product, config: wb.Config) -> Work:
     engine = hopper.runs(config)
     kind = config.get("MATH") or ("fma" if engine else "tiled")
     size = 4 if kind == "tiled" else product.dtype.itemsize  # tiled.h widens every type
-    line_bytes, group = size * config["TILE_K"], group_size(config) - 32 * engine
+    line_bytes, group = size * config["TILE_K"], 32 * hopper.warps(config) if engine else group_size(product, config)
     stages = hopper.f32_stages(config) if kind == "fma" else config.get("STAGES", 2)
     all_tiles, sums = product.tiles(rows, columns), min(product.m, rows) * min(product.n, columns)
-
-    tiles = -(-all_tiles * split // units)
+    down, across = -(-product.m // rows), -(-product.n // columns)
     if engine:
-        room = hopper.resident(config)
-        waves = -(-all_tiles // (room * units // split))
-        tiles = tiles if waves == 1 else waves * room
+        share = _share_of_hopper(device, product, config)
     else:
+        tiles = -(-all_tiles * split // units)
         waves = -(-tiles // _room(kind, config, group, (rows + columns) * line_bytes, stages))
+        share = _Share(tiles, waves, starts=waves, steps=-(-product.k // (config["TILE_K"] * split)))
 
     packed = [name for name in "xy" if is_packed(product, config, name)]
     (x_copied, x_cached), (y_copied, y_cached) = (_lines(product, config, kind, name, name in packed) for name in "xy")
     if engine:  # pairs of neighbours read their larger slice once, or the other if no tile shares that
-        down, across = -(-product.m // rows), -(-product.n // columns)
         if across == 1 or (rows <= columns and down > 1):
             y_cached *= -(-down // 2) / down
         else:
@@ -105,21 +125,21 @@ def work_of(device: wb.Device, product: Product, config: wb.Config) -> Work:
     gathers = kind == "mma" and any(product.alignment(name.upper()) < 4 for name in "xy" if name not in packed)
 
     operand_bytes = product.batch * product.k * product.dtype.itemsize / units  # for each line
-    stored = sums * config.get("LAYERS", 1) * product.result_type.itemsize
+    result_bytes = config.get("LAYERS", 1) * product.result_type.itemsize  # for each sum
+    busy_units = 1 if config.get("STREAM_K") else min(1, all_tiles * split / units)
     return Work(
         kind=kind,
-        tiles=tiles,
-        waves=waves,
-        starts=1 if engine and split == 1 == room else waves,
-        steps=-(-product.k // (config["TILE_K"] * split)),
+        **share._asdict(),
         steps_ahead=1 if gathers else stages - 1,
         group=group,
-        products=rows * columns * line_bytes,
+        products=(_f32_instructions(product, config) if kind == "fma" else rows * columns) * line_bytes,
         local_bytes=(rows + columns + _lines_read(kind, config, group)) * line_bytes,
         copied_bytes=(x_copied + y_copied) * line_bytes,
-        cache_bytes=(x_cached + y_cached) * line_bytes * min(1, all_tiles * split / units),
-        stored_bytes=stored,
-        scattered_bytes=stored * _scattering(product, config),
+        cache_bytes=(x_cached + y_cached) * line_bytes * busy_units,
+        stored_bytes=sums * result_bytes,
+        scattered_bytes=sums * result_bytes * _scattering(product, config),
+        item_bytes=rows * columns * result_bytes / group,
+        crowding=down * CACHE_LINE / min(product.row_bytes("Y"), CACHE_LINE),
         split=split,
         parts=rows * columns * (1 - 1 / split) if engine else split * sums,
         memory_bytes=operand_bytes * (product.m + product.n) + product.result_bytes / units,
@@ -128,14 +148,39 @@ def work_of(device: wb.Device, product: Product, config: wb.Config) -> Work:
     )
 
 
+def _share_of_hopper(device: wb.Device, product: Product, config: wb.Config) -> _Share:
+    rows, columns, split, units = config["TILE_M"], config["TILE_N"], config["SPLIT"], device.compute_units
+    all_tiles, room = product.tiles(rows, columns), hopper.resident(config)
+    waves, whole_steps = -(-all_tiles // (room * units // split)), -(-product.k // (config["TILE_K"] * split))
+    steps: float = whole_steps
+    if "ITEM_M" in config and split == 1:  # the last step stops early
+        steps = -(-product.k // _SHORT_TURN) * _SHORT_TURN / config["TILE_K"]
+    if not config.get("STREAM_K"):
+        tiles = -(-all_tiles * split // units) if waves == 1 else waves * room
+        return _Share(tiles, waves, starts=1 if split == 1 == room else waves, steps=steps)
+    groups = hopper.groups(device, product, config)[0]
+    room, run = -(-groups // units), -(-all_tiles * whole_steps // groups)
+    handovers = 1 + -(-groups // all_tiles) if all_tiles % groups and whole_steps > 1 else 0
+    steps *= run / (waves * whole_steps)
+    return _Share(waves * room, waves, 1, steps, handovers, handed_sums=handovers * room * rows * columns)
+
+
+def _f32_instructions(product: Product, config: wb.Config) -> float:
+    """The time of all that hopper_fma.h issues for one k of a tile, in multiply-adds."""
+    item_rows, item_columns = config["ITEM_M"], config["ITEM_N"]
+    along_k = any(not product.lies_across_k(name) and name not in config["PACK"] for name in "xy")
+    each = 1 + _BANK_CONFLICTS * along_k + _LOADING * (item_rows + item_columns) / (item_rows * item_columns)
+    gathered = sum(config["TILE_M" if name == "x" else "TILE_N"] for name in hopper.gathered(product, config))
+    return float(config["TILE_M"] * config["TILE_N"] * each + _GATHERING * gathered)
+
+
 def _room(kind: str, config: wb.Config, group: int, stage_bytes: int, stages: int) -> int:
     """The work-groups of mma.h or tiled.h that a compute unit holds."""
     sums = config["TILE_M"] * config["TILE_N"] * config.get("LAYERS", 1)
-    registers = sums + (
-        _MMA_REGISTERS * group + stage_bytes // _COPIED_BYTES_PER_REGISTER
-        if kind == "mma"
-        else _TILED_REGISTERS * group
-    )
+    if kind == "mma":
+        registers = sums + _OTHER_REGISTERS * group + stage_bytes // _COPIED_BYTES_PER_REGISTER
+    else:
+        registers = min(2 * sums + _OTHER_REGISTERS * group, MOST_ITEM_REGISTERS * group)
     return int(max(1, min(REGISTERS // registers, LOCAL_BYTES // (stages * stage_bytes + RESERVED_LOCAL_BYTES))))
 
 
@@ -151,7 +196,7 @@ def _lines(product: Product, config: wb.Config, kind: str, operand: str, packed:
         return (own + existing) / 2 * _COPYING[kind][alignment], existing * requests
     if kind == "wgmma" and not packed and row_bytes % 32:  # such rows split memory sectors too
         requests += 1
-    if product.lies_across_k(operand) and not (packed and product.is_int8):
+    if product.lies_across_k(operand) != (packed and product.is_turned_by_packing(operand)):
         requests += CACHE_LINE / math.gcd(own * size, CACHE_LINE) - 1
     return min(own, every) * requests, existing * requests
 
@@ -168,6 +213,10 @@ def _lines_read(kind: str, config: wb.Config, group: int) -> float:
 
 def _scattering(product: Product, config: wb.Config) -> float:
     """The extra requests that writing a cache line of results takes."""
-    run = CACHE_LINE if config.get("MATH") != "wgmma" else 16 if config["TURNED"] else config["TILE_N"]
+    run = CACHE_LINE
+    if config.get("MATH") == "wgmma" and not config["TURNED"]:
+        run = config["TILE_N"]
+    elif config.get("MATH") == "wgmma" and config["SPLIT"] > 1:
+        run = 16
     requests = CACHE_LINE / math.gcd(run * product.result_type.itemsize, CACHE_LINE)
-    return requests - 1 + _STORING[product.alignment("OUT")]
+    return requests * _STORING[product.alignment("OUT")] - 1

@@ -95,8 +95,8 @@ INLINE void unpack_word(uint *parts, const Packed *packed, int number, int chann
     uint pairs = i < 2 ? 0x5140 : 0x7362, halves = i % 2 ? 0x7632 : 0x5410;
     uint transposed = pick_bytes(pick_bytes(words[0], words[1], pairs), pick_bytes(words[2], words[3], pairs), halves);
     uint word = WORD_LAYOUT ? words[i] : transposed;
-    parts[0] = CENTRED_BYTES(word ^ SIGN_BITS, zero);
-    parts[1] = CENTRED_BYTES((word ^ SIGN_BITS) >> 4, zero);
+    parts[0] = centred_bytes(word, false, zero);
+    parts[1] = centred_bytes(word, true, zero);
 #else
     UNROLL for (int pair = 0; pair < 4; pair++) {
         uint source = WORD_LAYOUT ? words[i] >> pair / 2 * 8 : pick_bytes(words[pair], 0, 0x1111 * i);

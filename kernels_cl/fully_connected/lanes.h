@@ -21,6 +21,12 @@ typedef struct {
     uint m, k, n;
 } Inputs;
 
+// w - zero as four bytes, from the low or the high nibbles. Masked first, those are shifted by the addition, for free.
+INLINE uint centred_bytes(uint word, bool high, uint zero) {
+    uint mask = LOW_NIBBLES << 4 * high;
+    return ((mask_and_flip(word, mask, SIGN_BITS & mask) >> 4 * high) + (0x80u - zero) * 0x01010101u) ^ 0x80808080u;
+}
+
 // w - zero as two f16, from the low or the high nibble of bytes 0 and 2.
 //
 // Under the exponent of 1024, a low nibble reads as the f16 1024 + w and a high one as 1024 + 16 w. One multiply-add,

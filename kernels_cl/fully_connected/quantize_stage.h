@@ -24,15 +24,22 @@ INLINE float largest_in_group(const uint *pairs) {
     return fabs(unpack_halves(larger_magnitudes(largest, largest >> 16)).x);
 }
 
+// 1 / scale as the sum of two floats. With it, two instructions give every f16 the q that rounding.h defines.
+INLINE float2 long_reciprocal(float scale) {
+    float high = reciprocal(scale);
+    return (float2)(high, fma(-scale, high, 1) * high);
+}
+
 // Of eight activations, the four that meet a word's low nibbles, or its high ones.
-INLINE uint quantized_word(const uint *pairs, float scale, bool high) {
-    uint bytes[4];
+INLINE uint word_of_halves(const uint *pairs, float2 inverse, bool high) {
+    float quotients[4];
     UNROLL for (int i = 0; i < 4; i++) {
         int k = K_OF_BYTE(4 * high + i);
         float2 pair = unpack_halves(pairs[k / 2]);
-        bytes[i] = quantized_bits(k % 2 ? pair.y : pair.x, scale);
+        float value = k % 2 ? pair.y : pair.x;
+        quotients[i] = fma(value, inverse.x, value * inverse.y);
     }
-    return pick_bytes(pick_bytes(bytes[0], bytes[1], 0x40), pick_bytes(bytes[2], bytes[3], 0x40), 0x5410);
+    return round_to_bytes(quotients);
 }
 
 INLINE void quantize_patch(uint stage, uint patch) {
@@ -44,7 +51,7 @@ INLINE void quantize_patch(uint stage, uint patch) {
     float scale = scale_for(largest_in_group(pairs));
     UNROLL for (int high = 0; high < 2; high++) {
         uint words[4];
-        UNROLL for (int i = 0; i < 4; i++) words[i] = quantized_word(pairs + 4 * i, scale, high);
+        UNROLL for (int i = 0; i < 4; i++) words[i] = word_of_halves(pairs + 4 * i, long_reciprocal(scale), high);
         store_to_local(stage + panel_offset(row, k + 16 * high), (uint4)(words[0], words[1], words[2], words[3]));
     }
     uint scale_at = stage + ROW_SCALES_AT + 4 * (k / SPAN * TILE_M + scale_place(row));
@@ -58,10 +65,10 @@ INLINE uint patches_in_stage(uint m) {
 
 // The warps take patches in turn, from one stage into the next. None may skip more than a lap, or it would misread
 // the next mbarrier that it waits at.
-INLINE void quantize_tiles(Work work, Cursor at, uint patches) {
+INLINE void quantize_jobs(Work work, Cursor at, uint patches) {
     uint patch = ((uint)get_local_id(0) - WG - COPIERS) / 32, warps = min(QUANTIZERS / 32u, STAGES * patches);
     if (patch >= warps) return;
-    FOR_TILES(tile, work) FOR_STEPS(step, work, 1) {
+    FOR_JOBS(number, work) FOR_STEPS(step, job_of(work, number), 1) {
         _Pragma("unroll 1") for (; patch < patches; patch += warps) {
             await_stage(at);
             quantize_patch(stage_of(work, at), patch);

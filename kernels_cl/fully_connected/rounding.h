@@ -17,9 +17,6 @@ INLINE float scale_for(float largest) {
     return largest < INFINITY ? exact_quotient(fmax(largest, SMALLEST_RANGE), INT8_RANGE) : NAN;
 }
 
-// Returns q in the lowest byte: adding 1.5 * 2^23 rounds a small float, and leaves the whole number in its low bits.
-INLINE uint quantized_bits(float value, float scale) { return as_uint(exact_quotient(value, scale) + 0x1.8p23f); }
-
 // For wgmma, row scales come in whole sixteens, each in the order in which the lanes of a quad take them.
 #define SCALED_ROWS(m) (((m) + 15) / 16 * 16)
 INLINE uint scale_place(uint row) { return row / 16 * 16 + row % 8 / 2 * 4 + row / 8 % 2 * 2 + row % 2; }

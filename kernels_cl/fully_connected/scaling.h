@@ -20,14 +20,12 @@ INLINE void begin_span(Sums *sums, float2 scales, uint stage, int span) {
 
 INLINE void change_span(Sums *sums, float2 scales, uint stage, int span) {
     finish_products(sums->running);
-    UNROLL for (int first = 0; first < LANE_SUMS; first += 8) {
-        float4 four = as_float4(load_local_quad(sums->row_scales + 8 * first));
-        float rows[4] = {four.x, four.y, four.z, four.w};
-        UNROLL for (int i = 0; i < 8; i++) {
-            float *total = sums->totals + first + i;
-            *total = fma(sums->running[first + i] * OF_CHANNEL(sums->scales, i), rows[i / 4 * 2 + i % 2], *total);
-            asm volatile("" : "+f"(*total));  // or the compiler puts this off, and keeps every span's sums
-        }
+    float rows[4];
+    UNROLL for (int i = 0; i < LANE_SUMS; i++) {
+        if (i % 8 == 0) vstore4(as_float4(load_local_quad(sums->row_scales + 8 * i)), 0, rows);
+        float *total = sums->totals + i;
+        *total = fma(sums->running[i] * OF_CHANNEL(sums->scales, i), rows[i / 4 % 2 * 2 + i % 2], *total);
+        asm volatile("" : "+f"(*total));  // or the compiler puts this off, and keeps every span's sums
     }
     begin_span(sums, scales, stage, span);
 }

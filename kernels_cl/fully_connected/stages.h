@@ -49,8 +49,10 @@ INLINE bool has_channel(Inputs in, uint channel) { return channel <= ((in.n - 1)
 INLINE bool has_k(Inputs in, uint k) { return WHOLE_STEPS | (k < in.k); }
 
 INLINE void copy_activations(uint stage, Inputs in, uint first_row, uint at) {
-    uint row = first_row + COPIER / 8, to = stage + FUSED * HALVES_AT + panel_offset(COPIER / 8, COPIER % 8 * 16);
-    at += COPIER % 8 * (PANEL_K / 8);
+    uint copier = COPIER;
+    if (COPY_ENGINE) asm volatile("" : "+r"(copier));  // this runs once, so its addresses should keep no registers
+    uint row = first_row + copier / 8, to = stage + FUSED * HALVES_AT + panel_offset(copier / 8, copier % 8 * 16);
+    at += copier % 8 * (PANEL_K / 8);
     __global const activation *from = in.x + (size_t)row * in.k + at;
     int rows = in.m - row;
     UNROLL for (int down = 0; down < TILE_M; down += COPIERS / 8, from += (size_t)in.k * (COPIERS / 8)) {
@@ -103,26 +105,33 @@ INLINE void copy_row_scales(uint stage, Inputs in, uint first_row, uint at) {
 #endif
 }
 
-INLINE void copy_step(uint stage, Inputs in, uint first_row, uint first_channel, uint at) {
-    copy_weights(stage, in, first_channel, at);
-    copy_by_span(stage + SCALES_AT, in.scales, 4, in, first_channel, at);
-    copy_by_span(stage + ZEROS_AT, in.zeros, 16, in, first_channel, at);
-    if (!COPY_ENGINE) copy_activations(stage, in, first_row, at);
-    copy_row_scales(stage, in, first_row, at);
+INLINE void copy_step(uint stage, Inputs in, Origin origin, uint at, bool by_engine) {
+    copy_weights(stage, in, origin.channel, at);
+    copy_by_span(stage + SCALES_AT, in.scales, 4, in, origin.channel, at);
+    copy_by_span(stage + ZEROS_AT, in.zeros, 16, in, origin.channel, at);
+    if (!by_engine) copy_activations(stage, in, origin.row, at);
+    copy_row_scales(stage, in, origin.row, at);
 }
 
-// With COPY_ENGINE, the last warp first makes the group's `map`, by way of local memory at `draft`.
-INLINE void copy_tiles(Work work, Cursor at, Inputs in, __global TensorMap *map, uint draft) {
-    bool drives_engine = COPY_ENGINE && same_in_warp(COPIER / 32) == COPIERS / 32 - 1;
-    if (drives_engine) make_tensor_map(map, draft, activation_boxes(in));
-    FOR_TILES(tile, work) {
-        uint row = first_row_of(work, tile), channel = first_channel_of(work, tile);
-        FOR_STEPS(step, work, 1) {
-            begin_filling(at);
-            if (drives_engine && is_elected()) load_activations(stage_of(work, at), at, map, row, step * TILE_K);
-            copy_step(stage_of(work, at), in, row, channel, step * TILE_K);
+// With COPY_ENGINE, the last warp makes the group's `map`, by way of local memory at `draft`. That and the engine's
+// first box take a microsecond, so the group's first step does without it.
+INLINE void copy_jobs(Work work, Cursor at, Inputs in, __global TensorMap *map, uint draft) {
+    bool drives_engine = COPY_ENGINE && same_in_warp(COPIER / 32) == COPIERS / 32 - 1, has_begun = false;
+    FOR_JOBS(number, work) {
+        Job job = job_of(work, number);
+        Origin origin = origin_of(work, job);
+        FOR_STEPS(step, job, 1) {
+            if (has_begun) begin_filling(at);
+            if (has_begun && drives_engine && is_elected())
+                load_activations(stage_of(work, at), at, map, origin.row, step * TILE_K);
+            copy_step(stage_of(work, at), in, origin, step * TILE_K, COPY_ENGINE && has_begun);
+            if (!has_begun) await_ring();
+            if (!has_begun && drives_engine && is_elected()) expect_bytes(at, 0);
             end_filling(&at);
+            if (!has_begun && drives_engine) make_tensor_map(map, draft, activation_boxes(in));
+            has_begun = true;
         }
     }
+    if (!has_begun) await_ring();
     finish_copies();
 }

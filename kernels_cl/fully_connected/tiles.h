@@ -123,6 +123,3 @@ INLINE void store_sum_of_layers(Output output, Place place, __local const float 
         store_output(output, place.row + at / GROUP_CHANNELS, place.channel + at % GROUP_CHANNELS, sum);
     }
 }
-
-// Four bytes of w - zero, from the low nibbles of `word`. The offset of 0x80 keeps borrows within each byte.
-#define CENTRED_BYTES(word, zero) ((((word) & LOW_NIBBLES) + (0x80u - (zero)) * 0x01010101u) ^ 0x80808080u)

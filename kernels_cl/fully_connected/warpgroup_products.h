@@ -31,38 +31,55 @@ INLINE void unpack_slice(Slice *slice) {
     }
 }
 
+// With TAKES_TURNS, a warpgroup waits at a barrier of its own until the one before has started a span's products.
+// Otherwise they tend to multiply at the same time, and then to scale at the same time, with the tensor cores idle.
+#define WARPGROUP ((uint)get_local_id(0) / 128)
+#define TURN_BARRIER(warpgroup) (2 + (warpgroup) % (WG / 128))
+
+INLINE void await_turn(void) {
+    if (TAKES_TURNS) asm volatile("bar.sync %0, 256;" : : "r"(TURN_BARRIER(WARPGROUP)) : "memory");
+}
+INLINE void pass_turn(void) {
+    if (TAKES_TURNS) asm volatile("bar.arrive %0, 256;" : : "r"(TURN_BARRIER(WARPGROUP + 1)) : "memory");
+}
+INLINE void open_turns(void) {
+    if (WARPGROUP == WG / 128 - 1) pass_turn();
+}
+
 // Returns when this slice's products have started, and those of the slice before have finished.
 INLINE void multiply_slice(Sums *sums, const Slice *slice, uint stage, int k) {
+    if (k % SPAN == 0) await_turn();
     open_products();
     UNROLL for (int i = 0; i < PRODUCTS; i++)
         start_product(sums->running, slice->weights[i], stage, k + i * PRODUCT_K, !INT8 || k % SPAN || i);
     close_products();
+    if ((k + SLICE_K) % SPAN == 0) pass_turn();
     if (k % SPAN) AWAIT_PRODUCTS(1);
 }
 
-// Returns the stage's address.
-INLINE uint await_operands(Work work, Cursor at) {
+// Returns the stage's address. A job's first step may not be the copy engine's.
+INLINE uint await_operands(Work work, Cursor at, bool is_first) {
     if (FUSED) await_quantizing(at);
-    else if (COPY_ENGINE) await_stage(at);
+    else if (COPY_ENGINE && !is_first) await_stage(at);
     else begin_reading(at);
     return stage_of(work, at);
 }
 
-INLINE void multiply_tile(float *totals, Work work, Cursor *at) {
+INLINE void multiply_job(float *totals, Work work, Job job, Cursor *at) {
     Sums sums = {{0}};
     Slice slices[2];
-    uint stage = await_operands(work, *at);
+    uint stage = await_operands(work, *at, true);
     load_slice(&slices[0], stage, 0);
     unpack_slice(&slices[0]);
     begin_span(&sums, slices[0].scales, stage, 0);
     pin_sums(sums.running);
-    FOR_STEPS(step, work, LAYERS) {
+    FOR_STEPS(step, job, LAYERS) {
         Cursor current = *at;
         UNROLL for (int i = 0; i < SLICES; i++) {
             multiply_slice(&sums, &slices[i % 2], stage, i * SLICE_K);
             if (i == SLICES - 1) {  // after the last step, its first slice is unpacked again and not used
                 UNROLL for (int layer = 0; layer < LAYERS; layer++) advance(at);
-                if (step + LAYERS < work.end_step) stage = await_operands(work, *at);
+                if (step + LAYERS < job.end_step) stage = await_operands(work, *at, false);
             }
             Slice *next = &slices[(i + 1) % 2];
             int k = (i + 1) % SLICES * SLICE_K;

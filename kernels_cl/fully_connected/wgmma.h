@@ -8,11 +8,11 @@
 
 #include "stages.h"
 
-#define WIDTH TILE_M
+#define WIDTH USED_ROWS
 #include "../shared/wgmma.h"
 
 // A lane's sum i is of channel i / 2 % 2, and of row i % 2 in the (i / 4)th eight.
-#define LANE_SUMS (TILE_M / 2)
+#define LANE_SUMS (USED_ROWS / 2)
 #define OF_CHANNEL(pair, i) ((i) / 2 % 2 ? (pair).y : (pair).x)
 #define PRODUCT_K (32 / OPERAND_BYTES)
 #define WARP_CHANNEL ((uint)get_local_id(0) % LAYER_ITEMS / 32 * 16)  // within the group
@@ -50,9 +50,11 @@ INLINE Fragment load_fragment(uint stage, uint k) {
 }
 
 INLINE void unpack_fragment(Fragment *weights, uint2 zeros) {
-    uint2 words = (uint2)(weights->parts[0], weights->parts[1]) ^ SIGN_BITS;
-    uint2 low = CENTRED_BYTES(words, zeros), high = CENTRED_BYTES(words >> 4, zeros);
-    *weights = (Fragment){{low.x, low.y, high.x, high.y}};
+    UNROLL for (int channel = 0; channel < 2; channel++) {
+        uint word = weights->parts[channel], zero = channel ? zeros.y : zeros.x;
+        weights->parts[channel] = centred_bytes(word, false, zero);
+        weights->parts[channel + 2] = centred_bytes(word, true, zero);
+    }
 }
 
 #else
@@ -83,9 +85,10 @@ INLINE void unpack_fragment(Fragment *weights, uint2 zeros) {
 
 // Starts multiplying all the rows, at `k` within the step. Unless `adding`, the sums start from zero.
 INLINE void start_product(accumulator *sums, Fragment weights, uint stage, uint k, uint adding) {
-    // From the top: the swizzle; then, in units of 16 bytes, the distance between groups of 8 rows, and the address.
-    uint offset = panel_offset(0, k * OPERAND_BYTES);
-    ulong rows = 1ul << 62 | 64ul << 32 | ((stage & 0x3FFFF) / 16 + offset / 16);
+    // The high word has the swizzle, and the distance between groups of 8 rows. That and the address count 16 bytes.
+    ulong rows;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(rows) : "r"((stage & 0x3FFFF) / 16), "n"(1 << 30 | 64));
+    rows += panel_offset(0, k * OPERAND_BYTES) / 16;
     const uint *parts = weights.parts;
     asm volatile("//sm_90a {.reg .pred adding; setp.ne.b32 adding, %134, 0; "
                  WGMMA "{%129, %130, %131, %132}, %133, adding" WGMMA_SIGNS ";}"

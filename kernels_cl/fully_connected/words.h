@@ -56,6 +56,9 @@ INLINE floatn centred_floats(uintn words, int nibble, uintn zero) {
 
 #if INT8
 
+// Four bytes of w - zero, from the low nibbles of `word`. The offset of 0x80 keeps borrows within each byte.
+#define CENTRED_BYTES(word, zero) ((((word) & LOW_NIBBLES) + (0x80u - (zero)) * 0x01010101u) ^ 0x80808080u)
+
 // sum + the dot product of four signed bytes with four more.
 INLINE int dot_bytes(uint a, uint b, int sum) {
 #if DP4A

@@ -121,6 +121,15 @@ INLINE uint round_pair(float2 pair) {
     return word;
 }
 
+// Four floats as signed bytes, rounded to the nearest. The assembler makes two instructions of this.
+INLINE uint round_to_bytes(const float *four) {
+    uint word;
+    asm("{.reg .s32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3; "
+        "cvt.rni.s32.f32 d, %4; cvt.pack.sat.s8.s32.b32 c, d, c, 0; cvt.pack.sat.s8.s32.b32 %0, b, a, c;}"
+        : "=r"(word) : "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]));
+    return word;
+}
+
 INLINE void store_local_word(uint address, uint bits) {
     asm volatile("st.shared.u32 [%0], %1;" : : "r"(address), "r"(bits) : "memory");
 }
@@ -138,6 +147,19 @@ INLINE uint load_word_or_zero(__global const uint *from, bool exists) {
     asm("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u32 %0, [%1];}"
         : "+r"(word) : "l"(from), "r"((uint)exists));
     return word;
+}
+
+INLINE void store_if(__global float4 *to, float4 four, bool wanted) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p st.global.v4.f32 [%0], {%1, %2, %3, %4};}"
+                 : : "l"(to), "f"(four.x), "f"(four.y), "f"(four.z), "f"(four.w), "r"((uint)wanted) : "memory");
+}
+
+// For what another work-group has just written, which the first-level cache doesn't know of.
+INLINE float4 load_fresh_or_zeros(__global const float4 *from, bool exists) {
+    float a = 0, b = 0, c = 0, d = 0;
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];}"
+                 : "+f"(a), "+f"(b), "+f"(c), "+f"(d) : "l"(from), "r"((uint)exists) : "memory");
+    return (float4)(a, b, c, d);
 }
 
 // For data that is read once: it leaves the first-level cache to the activations.

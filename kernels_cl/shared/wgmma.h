@@ -1,7 +1,7 @@
 // Hopper's wgmma: four warps multiply together, and the hardware reads local memory while the warps go on.
 //
 // NVIDIA's OpenCL compiler refuses these instructions. Behind "//sm_90a " the workbench adds them after it has run.
-// The includer defines WIDTH: the lines of the second operand, from 16 to 256 in sixteens.
+// The includer defines WIDTH: the lines of the second operand, 8, 24, or from 16 to 256 in sixteens.
 #pragma once
 
 #if INT8
@@ -33,8 +33,12 @@ typedef float accumulator;
 #define OPERANDS_30 OPERANDS_10 TEN(1) TEN(2)
 #define OPERANDS_60 OPERANDS_30 TEN(3) TEN(4) TEN(5)
 #define OPERANDS_90 OPERANDS_60 TEN(6) TEN(7) TEN(8)
-#if WIDTH == 16
+#if WIDTH == 8
+#define NAMED_SUMS "%0, %1, %2, %3"
+#elif WIDTH == 16
 #define NAMED_SUMS "%0, %1, %2, %3, %4, %5, %6, %7"
+#elif WIDTH == 24
+#define NAMED_SUMS OPERANDS_10 ", %10, %11"
 #elif WIDTH == 32
 #define NAMED_SUMS OPERANDS_10 ", %10, %11, %12, %13, %14, %15"
 #elif WIDTH == 48

@@ -21,7 +21,7 @@ from workbench.operators.fully_connected.problems import checked_kernel, make_ke
 from workbench.operators.fully_connected.shortlists import shortlist
 from workbench.operators.fully_connected.spaces import legal_space
 from workbench.operators.fully_connected.upstream import upstream_config
-from workbench.operators.fully_connected.warpgroups import legal_tiles
+from workbench.operators.fully_connected.warpgroups import Tile, legal_tiles
 
 DECODE = {"PATH": "decode", "TILE_M": 2, "TILE_N": 4, "TILE_K": 32, "BLOCKS": 4, "WG": 16, "SPLIT": 2}
 # OpenVINO's shape: a group makes 64 rows by 32 outputs, so it reads one half of a 64-wide block.
@@ -150,12 +150,35 @@ def test_every_wgmma_tile_over_many_steps(gpu, quantized, step, layout):
 
 
 @pytest.mark.parametrize(("m", "dynamic_group"), [(3, 64), (291, 64), (291, 0)])
-def test_a_work_group_makes_one_tile_after_another(gpu, m, dynamic_group):
+def test_a_work_group_does_one_job_after_another(gpu, m, dynamic_group):
+    """The last wave's few tiles are split, or not. A long K brings in the copy engine, and eight warps take turns."""
+
     def keep(tile):
-        return (tile.step, tile.warps, tile.layers, tile.split) == (128, 4, 1, 1) and tile.rows in (16, 112)
+        sizes = (tile.rows, tile.warps, tile.layers) in ((16, 4, 1), (112, 8, 1), (64, 4, 2))
+        return sizes and tile.step == 128 and tile.split in (1, 5, 16)
 
     n = 64 * (2 * gpu.compute_units + 3) - 5
-    assert_none_fails(wgmma_tiles(gpu, OSV64, m, 704, n, 64, dynamic_group, keep), gpu)
+    assert_none_fails(wgmma_tiles(gpu, OSV64, m, 832, n, 64, dynamic_group, keep), gpu)
+
+
+@pytest.mark.parametrize("dynamic_group", [0, 32])
+@pytest.mark.parametrize(("m", "rows", "warps"), [(7, 16, 4), (23, 32, 8), (85, 48, 4)])
+def test_wgmma_splits_k_in_every_way_even_more_than_it_has_steps(gpu, m, rows, warps, dynamic_group):
+    def keep(tile):
+        return (tile.rows, tile.step, tile.warps) == (rows, 256, warps) and tile.layers == 2 - tile.split % 2
+
+    assert_none_fails(wgmma_tiles(gpu, WORDS, m, 2208, 203, 32, dynamic_group, keep), gpu)
+
+
+@pytest.mark.parametrize("path", ["prefill", "fused"])
+def test_wgmma_rounds_the_nearest_f16_to_each_tie_as_the_definition_does(gpu, path):
+    """A row's largest value has each of f16's mantissas in turn."""
+    if gpu.compute_capability != (9, 0):
+        pytest.skip("wgmma needs Hopper")
+    steps = np.arange(1024, 2048, dtype=np.float32)[:, None] / np.float32(127)
+    x = (steps * np.minimum(np.arange(128) + 0.5, 127) * (-1) ** np.arange(128)).astype(np.float16)
+    y = ops.fully_connected(x, identity(), dynamic_group=128, device=gpu, config={"PATH": path, "MATH": "wgmma"})
+    assert np.array_equal(np.rint(y / steps), np.rint(x / steps))
 
 
 @pytest.mark.parametrize("path", ["prefill", "fused"])
@@ -395,6 +418,15 @@ def test_wgmmas_default_suits_the_sizes_that_a_config_names(m, dynamic_group):
             words = {name: str(value) for name, value in wanted.items()}
             default = shortlist(replace(GPU, compute_capability=(9, 0)), layer, **words)[0]
             assert default | wanted | {"MATH": "wgmma"} == default
+
+
+def test_only_the_tiles_of_a_part_filled_wave_are_split():
+    layer = Layer(m=128, k=4096, n=128 * 150, half=True, group=128, dynamic_group=0, layouts=(WORDS,))
+    tile = Tile(layer, fused=False, rows=128, step=128, warps=8, layers=1, split=7)
+    assert (tile.split_tiles(GPU), tile.groups(GPU)) == (18, 132)
+    # A group that took two parts of split tiles would keep the others waiting, so each job gets a group of its own.
+    assert replace(tile, split=8).groups(GPU) == 132 + 18 * 8
+    assert (replace(tile, split=1).split_tiles(GPU), replace(tile, split=1).partial_bytes(GPU)) == (0, 0)
 
 
 @pytest.mark.parametrize("name", ["decode", "prefill", "quantize"])

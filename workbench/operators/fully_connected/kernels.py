@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
+from workbench.operators import hopper
 from workbench.operators.building import bundled_source
 from workbench.operators.fully_connected import spaces, warpgroups
 from workbench.operators.fully_connected.layer import Layer
@@ -20,7 +21,7 @@ _TILE_PARAMETERS = ("PATH", "MATH", "TILE_M", "TILE_K", "BLOCKS", "WG", "SPLIT")
 # For the launches before and after the product.
 _GROUP_ITEMS = 128
 _SUM_ROWS = 4
-_TENSOR_MAP_BYTES = 128
+_QUANTIZED_AT_ONCE = 16
 _SCALED_ROWS = 16  # as in rounding.h
 
 
@@ -120,7 +121,7 @@ def _resident(device: wb.Device, layer: Layer, /, **config: Any) -> int | None:
 
 
 def _groups(device: wb.Device, layer: Layer, config: dict[str, Any]) -> int:
-    """Counts the work-groups of each split."""
+    """Counts the work-groups along the launch's first dimension."""
     if config["MATH"] == "wgmma":
         return Tile.of(layer, config).groups(device)
     rows = spaces.group_rows(*(config[name] for name in ("PATH", "MATH", "TILE_M", "BLOCKS", "WG")))
@@ -135,22 +136,18 @@ def _opencl_launches(device: wb.Device, layer: Layer) -> tuple[dict[str, Any], l
         return Tile.of(layer, config).items if config["MATH"] == "wgmma" else config["WG"], 1
 
     def items(**config: Any) -> tuple[int, int]:
-        return _groups(device, layer, config) * group(**config)[0], config["SPLIT"]
+        return _groups(device, layer, config) * group(**config)[0], 1 if config["MATH"] == "wgmma" else config["SPLIT"]
 
     def staged(PATH: str, MATH: str) -> wb.Scratch:
         return wb.Scratch(m * k * (4 if MATH == "float" else 1) if quantized and PATH != "fused" else 0)
 
-    def partials(MATH: str, TILE_M: int, TILE_N: int, BLOCKS: int, SPLIT: int) -> wb.Scratch:
-        if SPLIT == 1:
-            return wb.Scratch(0)
-        if MATH != "wgmma":
-            return wb.Scratch(4 * SPLIT * m * n)
-        tiles = -(-m // TILE_M) * -(-n // (BLOCKS * TILE_N))  # in split_k.h, each has a counter and every split's sums
-        return wb.Scratch(tiles * (16 + 4 * SPLIT * TILE_M * BLOCKS * TILE_N))
+    def partials(**config: Any) -> wb.Scratch:
+        if config["MATH"] == "wgmma":
+            return wb.Scratch(Tile.of(layer, config).partial_bytes(device))
+        return wb.Scratch(4 * config["SPLIT"] * m * n if config["SPLIT"] > 1 else 0)
 
     def maps(**config: Any) -> wb.Scratch:
-        groups = _groups(device, layer, config) * config["SPLIT"]
-        return wb.Scratch(_TENSOR_MAP_BYTES * groups if config["MATH"] == "wgmma" else 0)
+        return wb.Scratch(hopper.TENSOR_MAP_BYTES * _groups(device, layer, config) if config["MATH"] == "wgmma" else 0)
 
     def product(entry: str, rows: str, when: Callable[..., bool]) -> wb.Launch:
         names = ["y", "partials", rows, "x_scales", "weights", "scales", "zeros", "bias", "maps", "m", "k", "n"]
@@ -171,7 +168,11 @@ def _opencl_launches(device: wb.Device, layer: Layer) -> tuple[dict[str, Any], l
     if quantized:
         names = ["staged", "x_scales", "x", "m", "k"]
         quantize = wb.Launch(
-            "quantize", names, global_size=m * k // 8, local_size=_GROUP_ITEMS, when=lambda PATH: PATH != "fused"
+            "quantize",
+            names,
+            global_size=m * k // _QUANTIZED_AT_ONCE,
+            local_size=_GROUP_ITEMS,
+            when=lambda PATH: PATH != "fused",
         )
         launches = [quantize, *launches, product("prefill", "x", lambda PATH: PATH == "fused")]
     sum_splits = wb.Launch(

@@ -4,8 +4,10 @@ import heapq
 import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import groupby
 
 import workbench as wb
+from workbench.operators import hopper
 from workbench.operators.building import instruction_sets
 from workbench.operators.fully_connected import warpgroups
 from workbench.operators.fully_connected.estimates import estimated_time
@@ -61,8 +63,7 @@ def _decodes_faster_than_wgmma(layer: Layer) -> bool:
     But only wgmma quantizes without a first launch, and splits K cheaply, as a long, narrow layer needs.
     """
     fuses = layer.dynamic_group and layer.half
-    longest = max(6 * layer.n, 8192) if layer.span == 128 else max(4 * layer.n, 4096)
-    return layer.m <= 8 and not fuses and layer.k < longest
+    return layer.m <= 8 and not fuses and layer.k < max(4 * layer.n, 2048)
 
 
 def _configs_of(device: wb.Device, layer: Layer, wanted: dict[str, str], kind: str) -> list[wb.Config]:
@@ -101,7 +102,7 @@ def resident_decoders(device: wb.Device, layer: Layer, rows: int, groups: int, i
 
     With small groups of weights, its choice saves registers, and takes up to a third longer.
     """
-    if device.compute_capability != (9, 0) or layer.span == 128 or layer.dynamic_group or rows > 8:
+    if device.compute_capability != hopper.CAPABILITY or layer.span == 128 or layer.dynamic_group or rows > 8:
         return 0
     return min(math.ceil(groups / device.compute_units), _MOST_RESIDENT_ITEMS // items)
 
@@ -110,7 +111,9 @@ def _tensor_decode(device: wb.Device, layer: Layer) -> list[wb.Config]:
     rows, step = _rows_for(layer.m, 8, 32), math.gcd(layer.k, 128)
     # `depth` warps split each tile's K, so that all tiles' warps about fill the device once.
     room = device.compute_units * (18 if rows == 8 else 9)
-    depth = _power_of_two(min(room / -(-layer.n // 32), layer.k / step), 2, 16 if rows == 8 else 8)
+    tiles = -(-layer.n // 32)
+    deepest = 16 if rows == 8 and tiles <= device.compute_units else 8  # a compute unit holds only one such group
+    depth = _power_of_two(min(room / tiles, layer.k / step), 2, deepest)
     words = layer.layouts[-1] == WORDS
     blocks = 2 if rows == 8 and depth <= (4 if words else 2) else 1
     other_step = max(32, step // 2)
@@ -144,7 +147,10 @@ def _tensor_prefill(device: wb.Device, layer: Layer, kind: str) -> list[wb.Confi
 def _warpgroup_prefill(device: wb.Device, layer: Layer, wanted: dict[str, str]) -> list[wb.Config]:
     tiles = warpgroups.legal_tiles(layer)
     tiles = [tile for tile in tiles if all(str(tile.config[name]) == value for name, value in wanted.items())]
-    return [tile.config for tile in heapq.nsmallest(4, tiles, key=partial(estimated_time, device))]
+    time = partial(estimated_time, device)
+    # Each size of tile competes with its best split, so that those on the list differ in more than that.
+    sizes = groupby(tiles, lambda tile: (tile.fused, tile.rows, tile.step, tile.warps, tile.layers))
+    return [tile.config for tile in heapq.nsmallest(4, (min(splits, key=time) for _, splits in sizes), key=time)]
 
 
 def _portable_decode(device: wb.Device, layer: Layer, kind: str) -> list[wb.Config]:

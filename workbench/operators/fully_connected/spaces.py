@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import workbench as wb
+from workbench.operators import hopper
 from workbench.operators.building import instruction_sets, thread_counts
 from workbench.operators.fully_connected import warpgroups
 from workbench.operators.fully_connected.layer import Layer
@@ -21,7 +22,7 @@ def is_nvidia(device: wb.Device) -> bool:
 def maths(device: wb.Device, layer: Layer) -> list[str]:
     """Lists the values of MATH, usually fastest first. All give the same answer, to f32's rounding."""
     tensor = ["mma"] if device.compute_capability >= (8, 0) and (layer.half or layer.dynamic_group) else []
-    if tensor and device.compute_capability == (9, 0) and not (layer.dynamic_group and layer.span < 32):
+    if tensor and device.compute_capability == hopper.CAPABILITY and not (layer.dynamic_group and layer.span < 32):
         tensor.insert(0, "wgmma")
     integers = layer.dynamic_group and (device.kind == "gpu" or layer.span >= 32)  # short_products.h takes 32 k
     return [*tensor, "int", "float"] if integers else [*tensor, "float"]

@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from itertools import product
 
 import workbench as wb
+from workbench.operators import hopper
 from workbench.operators.fully_connected.layer import Layer
 from workbench.operators.fully_connected.layouts import padded
 
 _ROWS = range(16, 257, 16)
 _STEPS = (128, 256)
 _WARPS = ((4, 1), (4, 2), (8, 1), (8, 2), (12, 1), (16, 1))  # side by side, and their layers
-_SPLITS = (1, 2, 3, 4, 5, 6, 8, 12)
+_SPLITS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16)
 _WARP, _WARPGROUP, _WARP_CHANNELS = 32, 128, 16
-# What a compute unit holds, less the local memory that the driver and the kernel keep for themselves.
-_REGISTERS, _LOCAL_BYTES = 65536, 225 << 10
-# Registers of a work-item: the most, a copier's, those besides the sums, and more that help the compiler.
-_MOST_REGISTERS, _COPIER_REGISTERS, _OTHER_REGISTERS, _SPARE_REGISTERS = 255, 32, 64, 16
+# For the stages. The kernel keeps the rest for its mbarriers and a tensor map.
+_LOCAL_BYTES = hopper.local_bytes() - 1024
+# Registers of a work-item: a copier's, those besides the sums, and more that help the compiler.
+_COPIER_REGISTERS, _OTHER_REGISTERS, SPARE_REGISTERS = 32, 64, 16
 _FEWEST_STAGES, _MOST_STAGES = 3, 8
-# The copy engine starts half a microsecond late. With this many rows, and this much k in a work-group, it catches up.
-_ENGINE_ROWS, _ENGINE_K = 96, 2560
+_COUNTER_BYTES = 128  # as in rendezvous.h
+_TURN_ROWS = 80  # with fewer, a turn's barrier costs as much as it gains
+# The copy engine saves instructions, and repays its start with this many rows, and this much k in a work-group.
+_ENGINE_ROWS, _ENGINE_K = 96, 1536
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Tile:
         return -(-self.layer.m // self.rows) * -(-self.layer.n // self.channels)
 
     @property
+    def used_rows(self) -> int:
+        """wgmma also takes 8 or 24 rows."""
+        return self.rows - 8 if self.layer.m <= self.rows - 8 <= 24 else self.rows
+
+    @property
     def spans(self) -> int:
         """How often scales change in a step."""
         return self.step // math.gcd(self.layer.group, self.layer.dynamic_group, 128)
@@ -70,7 +78,7 @@ class Tile:
         items = self.multipliers + _WARPGROUP
         if not self.fused:
             return items
-        return items + _WARPGROUP * (2 if self.registers <= _share(_REGISTERS, items + 2 * _WARPGROUP) else 1)
+        return items + _WARPGROUP * (2 if self.registers <= _share(hopper.REGISTERS, items + 2 * _WARPGROUP) else 1)
 
     @property
     def registers(self) -> int:
@@ -80,7 +88,7 @@ class Tile:
     @property
     def lends_registers(self) -> bool:
         """Whether the copiers hand registers to the multipliers."""
-        tight = self.registers + _SPARE_REGISTERS > _share(_REGISTERS, self.items)
+        tight = self.registers + SPARE_REGISTERS > _share(hopper.REGISTERS, self.items)
         return tight and not self.fused and self.multipliers > _WARPGROUP
 
     @property
@@ -96,20 +104,43 @@ class Tile:
         return min(_MOST_STAGES, _LOCAL_BYTES // self.stage_bytes) // self.layers * self.layers
 
     @property
-    def fits(self) -> bool:
-        registers = _share(_REGISTERS, self.items)
+    def spare_registers(self) -> int:
+        """What a multiplier has beyond its needs."""
+        registers = _share(hopper.REGISTERS, self.items)
         if self.lends_registers:
             registers = _share(registers * self.items - _COPIER_REGISTERS * _WARPGROUP, self.multipliers)
-        return self.registers <= min(registers, _MOST_REGISTERS) and self.stages >= _FEWEST_STAGES
+        return min(registers, hopper.MOST_ITEM_REGISTERS) - self.registers
+
+    @property
+    def fits(self) -> bool:
+        return self.spare_registers >= 0 and self.stages >= _FEWEST_STAGES
 
     def groups(self, device: wb.Device) -> int:
-        """Counts the work-groups of each split. One that adds up no sums with others makes one tile after another."""
-        return min(self.count, device.compute_units) if self.split == self.layers == 1 else self.count
+        """Counts the work-groups. With one layer they stay for more jobs, if all split tiles can then start at once."""
+        split_tiles = self.split_tiles(device)
+        jobs = self.count + split_tiles * (self.split - 1)
+        stays = self.layers == 1 and (self.split == 1 or split_tiles * self.split <= device.compute_units)
+        return min(jobs, device.compute_units) if stays else jobs
+
+    def split_tiles(self, device: wb.Device) -> int:
+        """Counts the tiles whose K is split: those that would only part fill a last wave."""
+        return self.count % device.compute_units if self.split > 1 else 0
+
+    def partial_bytes(self, device: wb.Device) -> int:
+        """As in warpgroup_splits.h."""
+        warp_bytes = _COUNTER_BYTES + 4 * (self.split - 1) * self.used_rows * _WARP_CHANNELS
+        return self.split_tiles(device) * self.warps * warp_bytes
 
     def uses_copy_engine(self, device: wb.Device) -> bool:
-        own_k = self.layer.k * self.count / self.groups(device) / self.split
+        own_k = self.layer.k * self.count / self.groups(device)
         large = self.rows >= _ENGINE_ROWS and own_k >= _ENGINE_K and self.layer.k >= self.step
-        return large and not self.layer.dynamic_group
+        # It gains nothing for int8 in groups of 32, which is bound by its scaling.
+        return large and not self.fused and (not self.layer.dynamic_group or self.layer.span > 32)
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether two warpgroups multiply in turn. That pays in f16, unless their products are short."""
+        return (self.warps, self.layers) == (8, 1) and self.rows >= _TURN_ROWS and not self.layer.dynamic_group
 
     @property
     def slice_k(self) -> int:
@@ -123,7 +154,9 @@ DEFINES: dict[str, Callable[[Tile, wb.Device], int]] = {
     "STAGES": lambda tile, _: tile.stages,
     "SLICE_K": lambda tile, _: tile.slice_k,
     "ODD_N": lambda tile, _: tile.layer.n % 2,
-    "SPLITS_K": lambda tile, _: tile.split > 1,
+    "USED_ROWS": lambda tile, _: tile.used_rows,
+    "TAKES_TURNS": lambda tile, _: tile.takes_turns,
+    "COMPUTE_UNITS": lambda _, device: device.compute_units,
     "LENDS_REGISTERS": lambda tile, _: tile.lends_registers,
     "COPY_ENGINE": Tile.uses_copy_engine,
 }

@@ -7,14 +7,13 @@
 //   scratch   | a counter for each warp of each tile | tile 0, warp 0: quad 0 of each split, quad 1 of each ... | ...
 //
 // The wait ends, since a GPU starts work-groups in order, and has room for a whole wave of tiles with all their splits.
-// If another process holds compute units for seconds, the launch fails, and doesn't hang the GPU.
 #pragma once
+
+#include "../shared/rendezvous.h"
 
 #define STAGING_BYTES 0
 #define QUADS (LANE_SUMS / 4)
-#define COUNTER_BYTES 128
 #define LOADS_AT_ONCE 16
-#define MOST_LOOKS (1 << 24)  // at the counter: some seconds
 
 // One warp's part in its tile's exchange.
 typedef struct {
@@ -23,38 +22,14 @@ typedef struct {
     uint split, splits, first_owned;
 } Exchange;
 
-// The counter starts at COUNTER_MARK. The first split takes away what the others add, so it is there again once all
-// have arrived. A value that is far from the mark is stale.
 INLINE Exchange open_exchange(__global void *scratch, uint tiles, uint tile, uint warp) {
     uint split = get_group_id(1), splits = SPLITS;
     size_t number = (size_t)tile * MULTIPLYING_WARPS + warp, all = (size_t)tiles * MULTIPLYING_WARPS;
-    __global ulong *counter = (__global ulong *)((__global char *)scratch + number * COUNTER_BYTES);
-    __global uint4 *parts = (__global uint4 *)((__global char *)scratch + all * COUNTER_BYTES);
-    if (LANE == 0) {
-        ulong seen = *(volatile __global ulong *)counter;
-        if (seen - COUNTER_MARK + splits >= 2 * splits) atom_cmpxchg(counter, seen, COUNTER_MARK);
-    }
+    __global ulong *counter = (__global ulong *)((__global char *)scratch + number * RENDEZVOUS_BYTES);
+    __global uint4 *parts = (__global uint4 *)((__global char *)scratch + all * RENDEZVOUS_BYTES);
+    open_rendezvous(counter, splits);
     return (Exchange){counter, parts + number * QUADS * splits * 32 + LANE, split, splits,
                       (split + warp * QUADS) % splits};
-}
-
-INLINE void arrive(Exchange exchange) {
-    long step = exchange.split ? 1 : 1 - (long)exchange.splits;
-    meet_in_warp();
-    if (LANE == 0)
-        asm volatile("red.release.gpu.global.add.u64 [%0], %1;" : : "l"(exchange.counter), "l"(step) : "memory");
-    meet_in_warp();
-}
-
-INLINE void await_others(Exchange exchange) {
-    _Pragma("unroll 1") for (uint looks = 0;; looks++) {
-        ulong seen;
-        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(exchange.counter) : "memory");
-        if (seen == COUNTER_MARK) break;
-        // This fails the launch. `trap` would too, but then ptxas leaves borrowed registers unused.
-        if (looks == MOST_LOOKS) asm volatile("st.global.u32 [%0], 0;" : : "l"(0ul));
-    }
-    meet_in_warp();
 }
 
 INLINE void store_bits(__global result *to, uint bits) {
@@ -88,9 +63,9 @@ INLINE void exchange_and_store(Output output, Exchange exchange, const sum *sums
         if (quad != owned) exchange.parts[(quad * splits + exchange.split) * 32] = bits;
         else store_to_local(kept + quad / 2 * 512, bits), owned += splits;
     }
-    arrive(exchange);
+    arrive_at(exchange.counter, exchange.split, splits);
     if (exchange.first_owned >= QUADS) return;
-    await_others(exchange);
+    await_members(exchange.counter);
 
     sum4 total = 0;
     for (uint2 next = (uint2)(exchange.first_owned, 0), at = next; at.x < QUADS;) {  // a quad and a split

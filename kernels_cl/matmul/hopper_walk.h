@@ -10,6 +10,8 @@
 // a flag. They do that first, and the owner needs them last, so it seldom waits. It adds them in a fixed order.
 #pragma once
 
+#include "../shared/rendezvous.h"
+
 #ifndef STREAM_K
 #define STREAM_K 0  // 1: the work-groups share the last tiles' steps evenly. There must be a step for each
 #endif
@@ -64,10 +66,7 @@ INLINE void raise_flag(__global ulong *flag) {
 
 // The wait ends, since a work-group raises its flag before it waits for any other.
 INLINE void await_and_lower_flag(__global ulong *flag) {
-    ulong seen;
-    do asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(flag) : "memory");
-    while (seen != RAISED);
-    meet_in_warp();
+    await_value(flag, RAISED);
     if (LANE == 0) *flag = 0;
 }
 

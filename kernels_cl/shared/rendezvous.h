@@ -32,14 +32,17 @@ INLINE void arrive_at(__global ulong *counter, uint member, uint members) {
     meet_in_warp();
 }
 
-// For a warp that has arrived.
-INLINE void await_members(__global const ulong *counter) {
+// Returns once another work-group has published this value at `word`.
+INLINE void await_value(__global const ulong *word, ulong value) {
     _Pragma("unroll 1") for (uint looks = 0;; looks++) {
         ulong seen;
-        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(counter) : "memory");
-        if (seen == RENDEZVOUS_MARK) break;
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(word) : "memory");
+        if (seen == value) break;
         // Fails by storing to null. With `trap` in a kernel, the assembler ignores the registers that setmaxnreg adds.
         if (looks == RENDEZVOUS_LOOKS) asm volatile("st.global.u32 [%0], 0;" : : "l"(0ul));
     }
     meet_in_warp();
 }
+
+// For a warp that has arrived.
+INLINE void await_members(__global const ulong *counter) { await_value(counter, RENDEZVOUS_MARK); }

@@ -10,6 +10,7 @@ RESERVED_LOCAL_BYTES = 2 << 10
 
 # The copy engine reads a matrix's shape from a tensor map. Its rows must be a multiple of ROW_ALIGNMENT bytes long.
 TENSOR_MAP_BYTES, ROW_ALIGNMENT = 128, 16
+RENDEZVOUS_BYTES = 128  # as in shared/rendezvous.h
 
 
 def local_bytes(resident: int = 1) -> int:

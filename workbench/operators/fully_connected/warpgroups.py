@@ -20,7 +20,6 @@ _LOCAL_BYTES = hopper.local_bytes() - 1024
 # Registers of a work-item: a copier's, those besides the sums, and more that help the compiler.
 _COPIER_REGISTERS, _OTHER_REGISTERS, SPARE_REGISTERS = 32, 64, 16
 _FEWEST_STAGES, _MOST_STAGES = 3, 8
-_COUNTER_BYTES = 128  # as in rendezvous.h
 _TURN_ROWS = 80  # with fewer, a turn's barrier costs as much as it gains
 # The copy engine saves instructions, and repays its start with this many rows, and this much k in a work-group.
 _ENGINE_ROWS, _ENGINE_K = 96, 1536
@@ -128,7 +127,7 @@ class Tile:
 
     def partial_bytes(self, device: wb.Device) -> int:
         """As in warpgroup_splits.h."""
-        warp_bytes = _COUNTER_BYTES + 4 * (self.split - 1) * self.used_rows * _WARP_CHANNELS
+        warp_bytes = hopper.RENDEZVOUS_BYTES + 4 * (self.split - 1) * self.used_rows * _WARP_CHANNELS
         return self.split_tiles(device) * self.warps * warp_bytes
 
     def uses_copy_engine(self, device: wb.Device) -> bool:

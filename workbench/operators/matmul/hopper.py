@@ -1,11 +1,11 @@
 """What hopper.h takes of a GPU, and how it is launched."""
 
 import workbench as wb
-from workbench.operators.hopper import ROW_ALIGNMENT, TENSOR_MAP_BYTES, local_bytes
+from workbench.operators.hopper import RENDEZVOUS_BYTES, ROW_ALIGNMENT, TENSOR_MAP_BYTES, local_bytes
 from workbench.operators.matmul.product import Product
 
 _MOST_F32_STAGES, _FEWEST_BORROWING_SUMS = 8, 64
-_BARRIER_BYTES, _MAPS_BYTES, _COUNTER_BYTES = 256, 5 * TENSOR_MAP_BYTES, 128
+_BARRIER_BYTES, _MAPS_BYTES = 256, 5 * TENSOR_MAP_BYTES
 
 
 def runs(config: wb.Config) -> bool:
@@ -62,5 +62,5 @@ def groups(device: wb.Device, product: Product, config: wb.Config) -> tuple[int,
 
 def scratch_bytes(device: wb.Device, product: Product, config: wb.Config) -> int:
     at_once, split, waves = groups(device, product, config)
-    exchanged = warps(config) * _COUNTER_BYTES + 4 * split * config["TILE_M"] * config["TILE_N"]
+    exchanged = warps(config) * RENDEZVOUS_BYTES + 4 * split * config["TILE_M"] * config["TILE_N"]
     return at_once * waves * (split * _MAPS_BYTES + exchanged * (split > 1 or config.get("STREAM_K", False)))

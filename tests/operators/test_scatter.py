@@ -172,6 +172,8 @@ def test_tiles_cut_long_columns_into_bands(shape, index_shape, axis):
         ((90_000, 41), 5000, "slices", "targets"),
         ((90_000, 40), 20_000, "random", "elements"),
         ((90_000, 40), 90, "random", "targets"),
+        ((45_000, 24), 8000, "random", "dense"),
+        ((180_000, 48), 18_000, "random", "elements"),  # as sparse, but its totals overflow the cache
     ],
 )
 def test_a_gpus_default_path_follows_the_shape_and_the_indices(shape, count, pattern, path):

@@ -25,8 +25,9 @@ _IN_PLACE_COSTS = (0, 0.35, 1.0)
 # A tile's costs: starting it, looking at an index, moving a byte of the data, and reading a byte of the updates.
 _TILE, _INDEX, _TILE_BYTE, _UPDATE_BYTE = 62, 0.18, 0.06, 0.021
 _FLOAT_UPDATE = 0.22  # local memory has no atomic for floats, so an update retries
-# Moving data costs this many times as much where the tensors overflow the cache.
-_OVERFLOW = 1.4
+# Where the cache overflows, moving data costs this many times as much. A scattered update that waits for its total
+# costs more again.
+_OVERFLOW, _WAITING_OVERFLOW = 1.4, 1.5
 # A GPU reads this much at a time, so a narrower tile wastes bandwidth.
 _SECTOR_BYTES = 32
 
@@ -35,9 +36,12 @@ def launches_time(device: wb.Device, request: Request, path: str) -> float:
     in_place = request.in_place(atomic=True)
     total, by_rows, scattered = _IN_PLACE_COSTS if in_place else _PATH_COSTS[path]
     work = math.prod(request.shape) * (request.dtype.itemsize * _COPIED_BYTE + total)
+    overflows = request.overflows_cache(with_totals=not in_place and path != "cells")
+    if overflows and path in ("targets", "dense"):
+        scattered *= _WAITING_OVERFLOW
     work += max(1, math.prod(request.index_shape)) * (by_rows if request.by_slices else scattered)
     more = 0 if in_place else _FURTHER_LAUNCH if path == "elements" else _WAITING
-    return _FIRST_LAUNCH + _FURTHER_LAUNCH + more + _shared_out(work, device, request)
+    return _FIRST_LAUNCH + _FURTHER_LAUNCH + more + _shared_out(work, device, overflows)
 
 
 def tiles_time(device: wb.Device, request: Request, columns: int, bands: int) -> float:
@@ -49,8 +53,8 @@ def tiles_time(device: wb.Device, request: Request, columns: int, bands: int) ->
     waste = 1 if geometry_of(request).along_rows else max(1, _SECTOR_BYTES / (columns * itemsize))
     waste *= 1 if request.paddings == Paddings() else 2  # rows then straddle sectors
     moved = math.prod(request.shape) * _TILE_BYTE + math.prod(request.index_shape) * bands * reduces * _UPDATE_BYTE
-    return _FIRST_LAUNCH + waves * tile + _shared_out(moved * itemsize * waste, device, request)
+    return _FIRST_LAUNCH + waves * tile + _shared_out(moved * itemsize * waste, device, request.overflows_cache())
 
 
-def _shared_out(work: float, device: wb.Device, request: Request) -> float:
-    return work * (_OVERFLOW if request.overflows_cache else 1) / device.compute_units
+def _shared_out(work: float, device: wb.Device, overflows: bool) -> float:
+    return work * (_OVERFLOW if overflows else 1) / device.compute_units

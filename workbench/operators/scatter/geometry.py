@@ -70,7 +70,7 @@ def geometry_of(request: Request) -> Geometry:
     pitches = [tensor.padding.pitches(tensor.shape)[axis] for tensor in tensors]
     words = np.concatenate(
         [
-            [plain, request.overflows_cache, unused + axis],
+            [plain, request.overflows_cache(), unused + axis],
             [request.shape[request.axis], request.index_shape[request.axis], request.columns],
             [math.prod(request.shape), math.prod(request.index_shape)],
             *map(_divisor, (pitches[-1], request.index_shape[request.axis])),

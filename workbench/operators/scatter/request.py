@@ -47,11 +47,11 @@ class Request:
         """The number of the data's lines along the axis."""
         return math.prod(self.shape) // self.shape[self.axis]
 
-    @property
-    def overflows_cache(self) -> bool:
-        """Whether the four tensors together are too large for a GPU's cache."""
+    def overflows_cache(self, *, with_totals: bool = False) -> bool:
+        """Whether the four tensors together, and perhaps a total for each element, are too large for a GPU's cache."""
         updates = math.prod(self.index_shape) * (self.dtype.itemsize + self.index_type.itemsize)
-        return 2 * math.prod(self.shape) * self.dtype.itemsize + updates > _GPU_CACHE_BYTES
+        each = 2 * self.dtype.itemsize + with_totals * self.scratch_bytes
+        return math.prod(self.shape) * each + updates > _GPU_CACHE_BYTES
 
     def in_place(self, *, atomic: bool) -> bool:
         """Whether the output can serve as the totals, for workers that own their columns or that need atomics."""

@@ -36,8 +36,8 @@ _GPU_DEFAULTS = tuple(
 _CPU_DEFAULTS = tuple(
     (*tile, 6, 16, 8, False, False, 1) for tile in ((256, 128, 128), (128, 128, 256), (64, 64, 256), (32, 32, 128))
 )
-_AVX512_PIECE = {"ITEM_M": 8, "ITEM_N": 32, "VEC": 16}
-_FEWEST_WIDE_ROWS = 24  # with fewer, copying y is most of the time, and that piece is slower
+_AVX512_PIECE = {"ITEM_N": 32, "VEC": 16}
+_FEW_ROWS = 24  # under this many, strips of 4 rows waste less than strips of 8
 _MOST_SUMS_PER_ITEM = 128
 MOST_SPLIT_WAVES = 8
 _MOST_FETCHED_PER_ITEM = 40
@@ -115,7 +115,9 @@ def cpu_default(device: wb.Device, product: Product) -> wb.Config:
     choices = default_tiles(device)
     enough = (each for each in choices if product.tiles(each["TILE_M"], each["TILE_N"]) >= 4 * device.compute_units)
     tile = next(enough, choices[-1])
-    return tile | _AVX512_PIECE if device.vector_bytes >= 64 and product.m >= _FEWEST_WIDE_ROWS else tile
+    if device.vector_bytes < 64:
+        return tile
+    return tile | _AVX512_PIECE | {"ITEM_M": 4 if product.m < _FEW_ROWS else 8}
 
 
 def candidates(device: wb.Device, product: Product) -> list[wb.Config]:

@@ -39,11 +39,11 @@ def space_for(device: wb.Device) -> wb.Space:
 
 def default_for(device: wb.Device, product: Product) -> wb.Config:
     """On a GPU, gives each output as many work-items as fill the device, while each has a few values of k."""
+    if device.kind != "gpu":  # a core gains nothing by sharing a line, and small work-groups leave none of them idle
+        return {"WG": _GROUPS[0], "SLICES": 1, "SPLIT": 1}
     across = not _matrix_lies_along_k(product)
-    largest = 1024 if device.kind == "gpu" and across and product.k >= 1024 else 256
+    largest = 1024 if across and product.k >= 1024 else 256
     group = max(size for size in _GROUPS if size <= min(largest, device.max_group_size))
-    if device.kind != "gpu":
-        return {"WG": group, "SLICES": min(group, 16), "SPLIT": 1}
     teams = product.batch * product.m * product.n / lines_in_a_run(product)
     # Work-items that read along k need neighbours on the same line, for their loads to coalesce.
     filling = _ITEMS_TO_FILL_A_UNIT[across] * device.compute_units / teams

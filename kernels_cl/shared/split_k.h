@@ -1,4 +1,4 @@
-// Adds up the sums of work-groups that each took part of K, with no second launch, which costs a GPU about 4 us.
+// Adds up the sums of work-groups that each took part of K, with no second launch.
 //
 // Each work-group leaves its sums in scratch memory, and counts itself in. The one that arrives last adds them all, in
 // a fixed order, so results repeat bit for bit. No work-group ever waits for another.

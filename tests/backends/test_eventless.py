@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 import workbench as wb
+from workbench.kernel.keys import key_of
+from workbench.kernel.planning import Planner
+from workbench.measuring.trial import TIMING_VERSION, trial_key
 
 TEXT = """
 __kernel void number(__global int *y) { y[get_global_id(1) * 6 + get_global_id(0)] = get_local_id(0); }
@@ -41,3 +44,15 @@ def test_a_refused_launch_names_its_cause():
     row = wb.tune(kernel, device=posing(), store=None).frame.iloc[0]
     assert row["status"] == "launch_error"
     assert "INVALID_WORK_GROUP_SIZE" in row["message"]
+
+
+def test_only_times_that_were_stored_with_events_between_launches_are_measured_again():
+    several = Planner().job(kernel_ending_in(RAISE).variant()).plan
+    one, nvidia = replace(several, calls=several.calls[:1]), posing()
+
+    def is_reused(plan, device):
+        return trial_key(plan, {}, device, "warm") == key_of(TIMING_VERSION, plan.key, {}, device.key, "warm")
+
+    assert not is_reused(several, nvidia)
+    assert is_reused(one, nvidia)
+    assert is_reused(several, replace(nvidia, compute_capability=(0, 0)))

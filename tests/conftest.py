@@ -47,6 +47,13 @@ def gpu():
     return wb.find_device("gpu")
 
 
+@pytest.fixture
+def hopper_gpu(gpu):
+    if gpu.compute_capability != (9, 0):
+        pytest.skip("needs a Hopper GPU")
+    return gpu
+
+
 def _missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 

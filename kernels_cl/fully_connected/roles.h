@@ -22,8 +22,6 @@
 #define FIRST_REGISTERS (65536 / GROUP_ITEMS / 8 * 8)
 #define COPIER_REGISTERS (WG == 256 ? 40 : 32)
 #define MULTIPLIER_REGISTERS ((FIRST_REGISTERS * GROUP_ITEMS - COPIER_REGISTERS * COPIERS) / WG / 8 * 8)
-#define KEEP_REGISTERS(change, count) \
-    if (LENDS_REGISTERS) asm volatile("//sm_90a setmaxnreg." #change ".sync.aligned.u32 %0;" : : "n"(count))
 
 // The ring's address, and the jobs of the whole launch. The tiles that would leave a last wave part empty come first,
 // as SPLIT jobs each. Every other tile is one job.

@@ -45,10 +45,8 @@
 #define LANE_SUMS (WARP_M * WARP_N / 32)
 #define WARP_CORNER(warp) ((uint3)((warp) / WARPS_ACROSS * WARP_M, (warp) % WARPS_ACROSS * WARP_N, 0))
 #define RESIDENT (ELEMENT_BYTES == 4 && MULTIPLYING_WARPS < 8 ? 2 : 1)  // work-groups on a compute unit
-#define LENDS (ELEMENT_BYTES == 4 && LANE_SUMS >= 64)  // the other warps lend registers to those that multiply
-#define KEEP_REGISTERS(change, count) \
-    if (LENDS) asm volatile("//sm_90a setmaxnreg." #change ".sync.aligned.u32 %0;" : : "n"(count))
-#define COPIERS (GATHERS || LENDS ? 128 : 64)  // the copying warp and its helpers; one of those makes out's map
+#define LENDS_REGISTERS (ELEMENT_BYTES == 4 && LANE_SUMS >= 64)  // the other warps lend them to those that multiply
+#define COPIERS (GATHERS || LENDS_REGISTERS ? 128 : 64)  // the copying warp and its helpers; one makes out's map
 #define GROUP (32 * MULTIPLYING_WARPS + COPIERS)
 #define RING_BYTES (STAGES * STAGE_BYTES)
 // Tiles in a band. Short ones put sharers close together; long ones keep more in the cache from wave to wave.

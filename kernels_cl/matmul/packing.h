@@ -49,18 +49,28 @@ __kernel void pad_rows(__global uint4 *restrict packed, __global const element *
     if (row < rows) packed[piece] = gather_piece(from + row * length + at, length - at);
 }
 
+// A work-group of the transposes takes one square of a stack of matrices, which are stored as [rows][columns].
+typedef struct {
+    size_t matrix;
+    uint row, column;
+} Square;
+
+INLINE Square own_square(uint side, uint rows, uint columns) {
+    uint across = (columns + side - 1) / side, down = (rows + side - 1) / side, square = get_group_id(0);
+    return (Square){square / across / down, square / across % down * side, square % across * side};
+}
+
 #if INT8
 
 // Each [k][lines] matrix becomes [lines][packed_pitch(k)]. A work-item turns 16 k of 4 lines, and a work-group of 256
 // a square of 128, in which both its reads and its writes cover whole memory sectors.
 __kernel void transpose_int8(__global uchar *restrict packed, __global const element *restrict from, int k, int lines) {
-    uint across = ((uint)lines + 127) / 128, down = ((uint)k + 127) / 128;
-    uint square = get_group_id(0), item = get_local_id(0);
-    size_t matrix = square / across / down;
-    uint line = square % across * 128 + item / 32 % 4 * 32 + item % 8 * 4;
-    uint first_k = square / across % down * 128 + item / 128 * 64 + item / 8 % 4 * 16;
+    Square square = own_square(128, k, lines);
+    uint item = get_local_id(0);
+    uint line = square.column + item / 32 % 4 * 32 + item % 8 * 4;
+    uint first_k = square.row + item / 128 * 64 + item / 8 % 4 * 16;
     if (line >= lines || first_k >= k) return;
-    from += (matrix * k + first_k) * lines + line;
+    from += (square.matrix * k + first_k) * lines + line;
     uint words[16];
     UNROLL for (int i = 0; i < 16; i++, from += lines)
         gather_words(words + i, 1, from, first_k + i < k ? min(lines - line, 4u) : 0);
@@ -69,7 +79,7 @@ __kernel void transpose_int8(__global uchar *restrict packed, __global const ele
         UNROLL for (int j = 0; j < 4; j++)
             turned[j] = pick_bytes(pick_bytes(words[4 * j], words[4 * j + 1], both),
                                    pick_bytes(words[4 * j + 2], words[4 * j + 3], both), 0x5410);
-        __global uchar *to = packed + (matrix * lines + line + i) * packed_pitch(k) + first_k;
+        __global uchar *to = packed + (square.matrix * lines + line + i) * packed_pitch(k) + first_k;
         if (line + i < lines) *(__global uint4 *)to = (uint4)(turned[0], turned[1], turned[2], turned[3]);
     }
 }
@@ -79,18 +89,17 @@ __kernel void transpose_int8(__global uchar *restrict packed, __global const ele
 // Each [lines][k] matrix becomes [k][packed_pitch(lines)]. A work-item turns a square of 4, and a work-group of 256 one
 // of 64.
 __kernel void transpose_f32(__global float *restrict packed, __global const float *restrict from, int k, int lines) {
-    uint across = ((uint)k + 63) / 64, down = ((uint)lines + 63) / 64;
-    uint square = get_group_id(0), item = get_local_id(0);
-    size_t matrix = square / across / down;
-    uint first_k = square % across * 64 + item / 32 % 2 * 32 + item % 8 * 4;
-    uint line = square / across % down * 64 + item / 64 * 16 + item / 8 % 4 * 4;
+    Square square = own_square(64, lines, k);
+    uint item = get_local_id(0);
+    uint first_k = square.column + item / 32 % 2 * 32 + item % 8 * 4;
+    uint line = square.row + item / 64 * 16 + item / 8 % 4 * 4;
     if (line >= lines || first_k >= k) return;
     float values[4][4];
     UNROLL for (uint i = 0; i < 4; i++)
         UNROLL for (uint j = 0; j < 4; j++)
-            values[j][i] = from[(matrix * lines + min(line + i, lines - 1u)) * k + min(first_k + j, k - 1u)];
+            values[j][i] = from[(square.matrix * lines + min(line + i, lines - 1u)) * k + min(first_k + j, k - 1u)];
     UNROLL for (uint j = 0; j < 4; j++) {
-        __global float *to = packed + (matrix * k + first_k + j) * packed_pitch(lines) + line;
+        __global float *to = packed + (square.matrix * k + first_k + j) * packed_pitch(lines) + line;
         if (first_k + j < k) *(__global float4 *)to = vload4(0, values[j]);
     }
 }

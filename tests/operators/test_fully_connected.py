@@ -125,8 +125,6 @@ def test_every_kernel_of_a_gpu_reads_every_layout(gpu, mix, k, n):
 
 def wgmma_tiles(gpu, layout, m, k, n, group, dynamic_group, keep, *, signed=False):
     """Returns a kernel over the tiles that `keep` accepts."""
-    if gpu.compute_capability != (9, 0):
-        pytest.skip("wgmma needs Hopper")
     x, *parts = layer_data(m, k, n, signed=signed, dtype="float16", group=group)
     weights = ops.Int4Weights(*parts, layout)
     layer = layer_of(x, weights, dynamic_group, [layout])
@@ -137,7 +135,7 @@ def wgmma_tiles(gpu, layout, m, k, n, group, dynamic_group, keep, *, signed=Fals
 @pytest.mark.parametrize("layout", range(4))
 @pytest.mark.parametrize("step", [128, 256])
 @pytest.mark.parametrize("quantized", [False, True])
-def test_every_wgmma_tile_over_many_steps(gpu, quantized, step, layout):
+def test_every_wgmma_tile_over_many_steps(hopper_gpu, quantized, step, layout):
     """A tile's size picks its layout and its split. In groups of 32 or 64, the last step is short."""
 
     def keep(tile):
@@ -146,49 +144,45 @@ def test_every_wgmma_tile_over_many_steps(gpu, quantized, step, layout):
 
     group = (128, 32, 64, 128)[(layout + step // 256) % 4]
     sizes = (275, 2944 + group % 128, 479 - layout // 2, group, group * quantized)
-    assert_none_fails(wgmma_tiles(gpu, list(LAYOUTS)[layout], *sizes, keep, signed=step == 256), gpu)
+    assert_none_fails(wgmma_tiles(hopper_gpu, list(LAYOUTS)[layout], *sizes, keep, signed=step == 256), hopper_gpu)
 
 
 @pytest.mark.parametrize(("m", "dynamic_group"), [(3, 64), (291, 64), (291, 0)])
-def test_a_work_group_does_one_job_after_another(gpu, m, dynamic_group):
+def test_a_work_group_does_one_job_after_another(hopper_gpu, m, dynamic_group):
     """The last wave's few tiles are split, or not. A long K brings in the copy engine, and eight warps take turns."""
 
     def keep(tile):
         sizes = (tile.rows, tile.warps, tile.layers) in ((16, 4, 1), (112, 8, 1), (64, 4, 2))
         return sizes and tile.step == 128 and tile.split in (1, 5, 16)
 
-    n = 64 * (2 * gpu.compute_units + 3) - 5
-    assert_none_fails(wgmma_tiles(gpu, OSV64, m, 832, n, 64, dynamic_group, keep), gpu)
+    n = 64 * (2 * hopper_gpu.compute_units + 3) - 5
+    assert_none_fails(wgmma_tiles(hopper_gpu, OSV64, m, 832, n, 64, dynamic_group, keep), hopper_gpu)
 
 
 @pytest.mark.parametrize("dynamic_group", [0, 32])
 @pytest.mark.parametrize(("m", "rows", "warps"), [(7, 16, 4), (23, 32, 8), (85, 48, 4)])
-def test_wgmma_splits_k_in_every_way_even_more_than_it_has_steps(gpu, m, rows, warps, dynamic_group):
+def test_wgmma_splits_k_in_every_way_even_more_than_it_has_steps(hopper_gpu, m, rows, warps, dynamic_group):
     def keep(tile):
         return (tile.rows, tile.step, tile.warps) == (rows, 256, warps) and tile.layers == 2 - tile.split % 2
 
-    assert_none_fails(wgmma_tiles(gpu, WORDS, m, 2208, 203, 32, dynamic_group, keep), gpu)
+    assert_none_fails(wgmma_tiles(hopper_gpu, WORDS, m, 2208, 203, 32, dynamic_group, keep), hopper_gpu)
 
 
 @pytest.mark.parametrize("path", ["prefill", "fused"])
-def test_wgmma_rounds_the_nearest_f16_to_each_tie_as_the_definition_does(gpu, path):
+def test_wgmma_rounds_the_nearest_f16_to_each_tie_as_the_definition_does(hopper_gpu, path):
     """A row's largest value has each of f16's mantissas in turn."""
-    if gpu.compute_capability != (9, 0):
-        pytest.skip("wgmma needs Hopper")
     steps = np.arange(1024, 2048, dtype=np.float32)[:, None] / np.float32(127)
     x = (steps * np.minimum(np.arange(128) + 0.5, 127) * (-1) ** np.arange(128)).astype(np.float16)
-    y = ops.fully_connected(x, identity(), dynamic_group=128, device=gpu, config={"PATH": path, "MATH": "wgmma"})
+    y = ops.fully_connected(x, identity(), dynamic_group=128, device=hopper_gpu, config={"PATH": path, "MATH": "wgmma"})
     assert np.array_equal(np.rint(y / steps), np.rint(x / steps))
 
 
 @pytest.mark.parametrize("path", ["prefill", "fused"])
-def test_wgmma_rounds_half_to_even_and_nan_and_inf_spoil_only_their_rows(gpu, path):
-    if gpu.compute_capability != (9, 0):
-        pytest.skip("wgmma needs Hopper")
+def test_wgmma_rounds_half_to_even_and_nan_and_inf_spoil_only_their_rows(hopper_gpu, path):
     x = np.random.default_rng(0).integers(-254, 255, (21, 128)).astype(np.float16) / 2
     x[:, 9], x[1] = 127, x[1] * 1e-6
     x[2, 100], x[3, 5], x[12, 77] = np.nan, np.inf, -np.inf
-    y = ops.fully_connected(x, identity(), dynamic_group=128, device=gpu, config={"PATH": path, "MATH": "wgmma"})
+    y = ops.fully_connected(x, identity(), dynamic_group=128, device=hopper_gpu, config={"PATH": path, "MATH": "wgmma"})
     finite = np.isfinite(x).all(axis=1)
     assert np.array_equal(y[finite], model(x[finite], np.eye(128), 1, 0, 128).astype(np.float16))
     assert not np.isfinite(y[~finite]).any()

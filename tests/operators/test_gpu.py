@@ -90,13 +90,6 @@ def test_every_tensor_core_tile_of_int8(gpu, check, turn):
     check(kernel, tensor_core_tiles(kernel.where(lambda PACK: swaps["trans_y"] or "y" not in PACK))[turn // 2 :: 4])
 
 
-@pytest.fixture
-def hopper_gpu(gpu):
-    if gpu.compute_capability != CAPABILITY:
-        pytest.skip("needs a Hopper GPU")
-    return gpu
-
-
 @pytest.mark.parametrize("way", range(3), ids=["whole", "split", "streamed"])
 @pytest.mark.parametrize("turn", range(4))
 def test_every_f32_tile_of_hopper(hopper_gpu, check, turn, way):

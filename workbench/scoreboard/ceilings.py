@@ -1,6 +1,5 @@
 """A device's measured copy bandwidth and f32 arithmetic rate: the two lines of a roofline."""
 
-import math
 import time
 import warnings
 from collections import Counter
@@ -75,7 +74,7 @@ def ceilings_after_a_lead(device: Device) -> Ceilings:
     Cached data and integers can really do that. But a virtual machine's cores may also have shared one real core for
     a while, which halves a ceiling and shows no load.
     """
-    is_old = time.monotonic() - _measured_at_s.get(device, math.inf) > _RECENT_S
+    is_old = time.monotonic() - _measured_at_s[device] > _RECENT_S
     return _measured_again(device) if is_old and not device.is_gpu else ceilings(device)
 
 
